@@ -1,0 +1,1 @@
+"""Settings: what can change a result (`Experiment`) and what cannot (`Runtime`)."""

@@ -1,0 +1,45 @@
+"""The error for bad input, and the words that go with it."""
+
+import difflib
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from typing import NoReturn
+
+
+class InputError(ValueError):
+    """Something the user gave is wrong. The message names the cause and the remedy."""
+
+
+def nearest(given: str, choices: Iterable[str]) -> str:
+    """The choice that is spelled most like `given`."""
+    return max(
+        choices, key=lambda c: difflib.SequenceMatcher(None, given.lower(), c.lower()).ratio()
+    )
+
+
+def suggest(given: str, choices: Iterable[str]) -> str:
+    """Two sentences for an error message: the nearest choice, then the others."""
+    options = list(choices)
+    return f"Did you mean '{nearest(given, options)}'? The choices are: {listed(options, 12)}."
+
+
+def listed(items: Sequence[str], most: int = 5) -> str:
+    """A comma-separated list that stays short."""
+    rest = f" and {len(items) - most} more" if len(items) > most else ""
+    return ", ".join(items[:most]) + rest
+
+
+def exit_with(command: Callable[[], int]) -> NoReturn:
+    """Exit with a command's status; bad input is one message and status 2."""
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="replace", line_buffering=True)
+    try:
+        status = command()
+    except InputError as error:
+        print(f"error: {error}", file=sys.stderr)
+        status = 2
+    except KeyboardInterrupt:
+        print("\nInterrupted. The same command continues from here.", file=sys.stderr)
+        status = 130
+    sys.exit(status)

@@ -1,0 +1,20 @@
+"""`Runtime`: where and on what a sweep runs. None of it is part of a key."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """What one trial is given."""
+
+    cpus: int = 1
+    gpus: float = 0.0
+
+
+def cache_folder() -> Path:
+    """Where pretrained weights and file digests are kept between sweeps."""
+    if named := os.environ.get("AAC_CACHE"):
+        return Path(named).expanduser().resolve()
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "aac-sweep"

@@ -1,0 +1,196 @@
+"""Every setting that can change a result, with its `paper` value.
+
+A dagger (†) marks a value that is this project's choice and no paper's.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from aac.config.fields import Condition, setting
+
+SCRATCH = "scratch"
+PUBLISHED = "panns"
+
+
+class Spectrogram(NamedTuple):
+    """The numbers behind a front-end preset."""
+
+    sample_rate: int
+    hop: int
+    window: int = 1024
+    bands: int = 64
+    low_hz: float = 50.0
+    high_hz: float = 14_000.0
+
+
+SPECTROGRAMS = {
+    "panns": Spectrogram(32_000, 320),
+    "lhdff": Spectrogram(44_100, 512),
+    "coarse": Spectrogram(32_000, 1280),
+}
+
+
+def _is(path: str, *values: str) -> Condition:
+    return lambda settings: settings[path] in values
+
+
+def _positive(*paths: str) -> Condition:
+    return lambda settings: any(settings[path] > 0 for path in paths)
+
+
+def _uses_high(settings: Mapping[str, Any]) -> bool:
+    return bool(settings["fusion.name"] != "low")
+
+
+_PROXIED = _positive("proxy.weight")
+
+
+@dataclass(frozen=True)
+class Frontend:
+    preset: str = setting(
+        "panns",
+        "Log-mel rate and hop: 32 kHz and 320, 44.1 kHz† and 512, or 32 kHz and 1280†.",
+        choices=tuple(SPECTROGRAMS),
+    )
+
+    @property
+    def spectrogram(self) -> Spectrogram:
+        return SPECTROGRAMS[self.preset]
+
+
+@dataclass(frozen=True)
+class Augment:
+    time_stripes: int = setting(2, "SpecAugment stripes across time, per clip.", low=0)
+    time_width: int = setting(
+        64, "A time stripe is under this many frames.", low=1, when=_positive("augment.time_stripes")
+    )
+    band_stripes: int = setting(2, "SpecAugment stripes across frequency, per clip.", low=0)
+    band_width: int = setting(
+        8,
+        "A frequency stripe is under this many bands.",
+        low=1,
+        high=64,
+        when=_positive("augment.band_stripes"),
+    )
+    fill: str = setting(
+        "either",
+        "What a stripe holds: zeros, the mean of this clip and another, or one of the two, "
+        "drawn per clip†.",
+        choices=("either", "zero", "mixture"),
+        when=_positive("augment.time_stripes", "augment.band_stripes"),
+    )
+
+
+@dataclass(frozen=True)
+class Encoder:
+    name: str = setting("cnn10", "The audio encoder.", choices=("cnn10",))
+    width: int = setting(64, "Channels of the first block; each later block doubles them.", low=1)
+    dropout: float = setting(0.2, "Dropout after each block.", low=0, high=0.95)
+    weights: str = setting(
+        PUBLISHED,
+        f"`{PUBLISHED}` (the published checkpoint, from the cache), `{SCRATCH}`, or a "
+        "checkpoint's path.",
+    )
+
+
+@dataclass(frozen=True)
+class Fusion:
+    name: str = setting(
+        "high", "Which LHDFF features the decoders read.", choices=("high", "low", "fused", "dual")
+    )
+    hidden: int = setting(
+        1024, "Width of the layer between the last block and x_high.", low=1, when=_uses_high
+    )
+    dropout: float = setting(0.2, "Dropout after each of LHDFF's linear layers.", low=0, high=0.95)
+    tap: int = setting(
+        3,
+        "The block that gives x_low.",
+        low=1,
+        high=3,
+        when=_is("fusion.name", "low", "fused", "dual"),
+    )
+    alignment: str = setting(
+        "front",
+        "How x_high reaches x_low's length: zeros in front, zeros behind, or repeated frames†.",
+        choices=("front", "behind", "upsample"),
+        when=_is("fusion.name", "fused", "dual"),
+    )
+    shared_decoders: bool = setting(
+        False, "One set of weights for both decoders.", when=_is("fusion.name", "dual")
+    )
+    renormalise: bool = setting(
+        False, "Renormalise the sum of the two log-softmaxes†.", when=_is("fusion.name", "dual")
+    )
+
+
+@dataclass(frozen=True)
+class Decoder:
+    name: str = setting("transformer", "The caption decoder.", choices=("transformer",))
+    layers: int = setting(2, "Decoder layers.", low=1)
+    width: int = setting(128, "Width of the decoder, its embedding and its audio input.", low=2)
+    heads: int = setting(4, "Attention heads; they must divide the width.", low=1)
+    feedforward: int = setting(2048, "Width of the feed-forward layers.", low=1)
+    dropout: float = setting(0.2, "Dropout in the decoder.", low=0, high=0.95)
+    embedding: str = setting(
+        "word2vec",
+        "Word embedding: word2vec and frozen, random and frozen, or trained.",
+        choices=("word2vec", "random", "trained"),
+    )
+
+
+@dataclass(frozen=True)
+class Proxy:
+    """Stage 2 of proxy-space regularisation: the term added to the captioning loss."""
+
+    weight: float = setting(0.0, "λ, the weight of the proxy loss. 0 is the baseline.", low=0)
+    loss: str = setting(
+        "cosine", "Distance to the proxy.", choices=("cosine", "mse", "mae"), when=_PROXIED
+    )
+    pooling: str = setting(
+        "mean",
+        "Pooling of the decoder's hidden states.",
+        choices=("mean", "max", "mean_max"),
+        when=_PROXIED,
+    )
+
+
+@dataclass(frozen=True)
+class Stage1:
+    """Stage 1 of proxy-space regularisation: the caption encoder that gives the proxies."""
+
+    m: int = setting(4, "M, the captions per clip in a batch.", low=2, when=_PROXIED)
+    clips: int = setting(64, "N, the clips in a batch†.", low=2, when=_PROXIED)
+    width: int = setting(512, "Width of the caption encoder and the proxies.", low=1, when=_PROXIED)
+    dropout: float = setting(0.5, "Dropout after pooling.", low=0, high=0.95, when=_PROXIED)
+    epochs: int = setting(50, "Epochs†; the first tenth warms up†.", low=1, when=_PROXIED)
+    lr: float = setting(0.01, "SGD's peak rate†, with momentum 0.9†.", low=1e-12, when=_PROXIED)
+
+
+@dataclass(frozen=True)
+class Train:
+    epochs: int = setting(30, "Epochs; each visits every clip and caption pair.", low=1)
+    lr: float = setting(5e-4, "Adam's peak rate.", low=1e-12)
+    batch_size: int = setting(32, "Pairs in a batch, or clips with `train.all_captions`.", low=1)
+    all_captions: bool = setting(False, "Encode each clip once for all its captions.")
+    warmup_epochs: int = setting(5, "Epochs of linear warm-up.", low=0)
+    schedule: str = setting(
+        "step", "After the warm-up: steps of × 0.1, or a cosine to 0†.", choices=("step", "cosine")
+    )
+    step_epochs: int = setting(
+        10, "Epochs between steps.", low=1, when=_is("train.schedule", "step")
+    )
+    label_smoothing: float = setting(0.1, "Label smoothing.", low=0, high=0.95)
+    gradient_norm: float = setting(2.0, "Gradients are clipped to this norm.", low=1e-12)
+    validation_beam: int = setting(3, "Beam width when choosing the epoch†.", low=1, high=100)
+    precision: str = setting(
+        "auto",
+        "Number type of the training steps; `auto` is mixed only where the hardware has it.",
+        choices=("auto", "fp32", "bf16", "fp16"),
+    )
+
+
+@dataclass(frozen=True)
+class Decode:
+    beam: int = setting(3, "Beam width; 1 is greedy.", low=1, high=100)
+    max_tokens: int = setting(30, "Most tokens in a caption, the end token included.", low=1)

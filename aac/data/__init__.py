@@ -1,0 +1,1 @@
+"""Corpora, audio, vocabulary and batches."""

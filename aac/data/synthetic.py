@@ -1,0 +1,84 @@
+"""The built-in corpus: sound synthesised from a seed, written in Clotho's layout."""
+
+import itertools
+import shutil
+import uuid
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import soundfile
+
+from aac.data.clotho import FOLDERS, SYNTHETIC_MARK, table_name
+from aac.data.synthetic_events import EVENTS, RATE, Samples
+from aac.store.files import write_csv
+
+#: Part of the folder's name. Raise it when the sounds or captions change.
+VERSION = 1
+CLIPS = {"train": 144, "val": 36, "test": 36}
+
+_CAPTIONS = 5
+_WORDINGS = {
+    "alone": ("{a}", "{a} nearby", "{a} for a moment", "{a} in a quiet place"),
+    "sequence": ("{a} and then {b}", "{a}, then {b}", "{a} before {b}", "first {a} and then {b}"),
+    "overlap": ("{a} while {b}", "{b} while {a}", "{a} as {b}", "{b} as {a}"),
+}
+
+
+def write_synthetic(folder: Path, seed: int = 0, clips: Mapping[str, int] = CLIPS) -> None:
+    """Write the corpus, unless it is there. It appears whole or not at all."""
+    if (folder / SYNTHETIC_MARK).exists():
+        return
+    draft = folder.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        for number, split in enumerate(FOLDERS):
+            _write_split(draft, split, clips[split], np.random.default_rng([seed, number]))
+        (draft / SYNTHETIC_MARK).write_text(
+            f"Sounds and captions made by aac-sweep from seed {seed}. None of it is a recording.\n"
+        )
+        draft.rename(folder)
+    except OSError:
+        if not (folder / SYNTHETIC_MARK).exists():  # otherwise another sweep was quicker
+            raise
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def _write_split(folder: Path, split: str, count: int, rng: np.random.Generator) -> None:
+    audio = folder / FOLDERS[split]
+    audio.mkdir(parents=True)
+    rows = []
+    for number in range(count):
+        scene = list(_WORDINGS)[number % len(_WORDINGS)]
+        kinds = rng.choice(list(EVENTS), 1 if scene == "alone" else 2, replace=False).tolist()
+        name = f"synthetic_{split}_{number:03}_{scene}_{'_'.join(kinds)}.wav"
+        with (audio / name).open("wb") as file:
+            soundfile.write(file, _mix(scene, kinds, rng), RATE, "PCM_16", format="WAV")
+        rows.append([name, *_describe(scene, kinds, rng)])
+    header = ["file_name", *(f"caption_{n + 1}" for n in range(_CAPTIONS))]
+    write_csv(folder / table_name(split), header, rows)
+
+
+def _mix(scene: str, kinds: list[str], rng: np.random.Generator) -> Samples:
+    start = rng.uniform(0.05, 0.2)
+    placed = []
+    for kind in kinds:
+        seconds = rng.uniform(0.7, 1.1) if scene == "sequence" else rng.uniform(1.2, 2.0)
+        times = np.arange(int(seconds * RATE)) / RATE
+        sound = EVENTS[kind].sound(times, rng) * np.clip(np.minimum(times, times[::-1]) * 100, 0, 1)
+        placed.append((int(start * RATE), sound / np.abs(sound).max() * rng.uniform(0.15, 0.45)))
+        start += seconds + rng.uniform(0.02, 0.15) if scene == "sequence" else rng.uniform(0, 0.15)
+    length = max(offset + len(sound) for offset, sound in placed) + int(rng.uniform(0.05, 0.3) * RATE)
+    mix = rng.standard_normal(length) * rng.uniform(0.001, 0.004)
+    for offset, sound in placed:
+        mix[offset : offset + len(sound)] += sound
+    return mix
+
+
+def _describe(scene: str, kinds: list[str], rng: np.random.Generator) -> list[str]:
+    wordings = [
+        template.format(a=phrases[0], b=phrases[-1]).capitalize() + "."
+        for template in _WORDINGS[scene]
+        for phrases in itertools.product(*(EVENTS[kind].phrases for kind in kinds))
+    ]
+    return [wordings[index] for index in rng.choice(len(wordings), _CAPTIONS, replace=False)]

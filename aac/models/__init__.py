@@ -1,0 +1,1 @@
+"""The front end, encoders, decoders, fusion and beam search."""

@@ -1,0 +1,37 @@
+"""Padded sequences, and pooling that never sees the padding."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+
+class Frames(NamedTuple):
+    values: Tensor  # (B, T, D)
+    #: Kept on the CPU, so that asking about lengths never waits for a GPU.
+    lengths: Tensor  # (B,), each at least 1
+
+    @property
+    def valid(self) -> Tensor:
+        """(B, T), true for real frames."""
+        return length_mask(self.lengths, self.values.shape[1], self.values.device)
+
+    def select(self, rows: Tensor) -> "Frames":
+        """The clips at `rows`, a CPU tensor in which they may repeat."""
+        on_device = rows.to(self.values.device, non_blocking=True)
+        return Frames(self.values.index_select(0, on_device), self.lengths[rows])
+
+
+def length_mask(lengths: Tensor, total: int, device: torch.device) -> Tensor:
+    return (torch.arange(total) < lengths[:, None]).to(device, non_blocking=True)
+
+
+def pool(values: Tensor, valid: Tensor, how: str) -> Tensor:
+    """`mean`, `max`, or their sum `mean_max`, over each row's valid positions."""
+    # values: (B, T, D); valid: (B, T), at least one true in each row
+    if how == "mean_max":
+        return pool(values, valid, "mean") + pool(values, valid, "max")
+    padding = ~valid[:, :, None]
+    if how == "max":
+        return values.masked_fill(padding, -torch.inf).amax(1)  # (B, D)
+    return values.masked_fill(padding, 0).sum(1) / valid.sum(1, keepdim=True)  # (B, D)

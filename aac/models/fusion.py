@@ -1,0 +1,56 @@
+"""LHDFF's low- and high-dimensional features (Sun et al., arXiv 2210.05037)."""
+
+import torch
+from torch import nn
+
+from aac.config.settings import Fusion
+from aac.models.frames import Frames
+
+
+class FeatureFusion(nn.Module):
+    """From the trunk's blocks to what each decoder reads."""
+
+    def __init__(self, settings: Fusion, block_widths: list[int], width: int) -> None:
+        super().__init__()
+        self.settings = settings
+        last, drop = len(block_widths), settings.dropout
+        #: The trunk's blocks that `forward` takes, in order.
+        self.blocks = {"high": [last], "low": [settings.tap]}.get(settings.name, [last, settings.tap])
+        if settings.name != "low":
+            self.high = nn.Sequential(
+                *_dense(block_widths[-1], settings.hidden, drop),
+                *_dense(settings.hidden, width, drop),
+            )
+        if settings.name != "high":
+            self.low = nn.Sequential(*_dense(block_widths[settings.tap - 1], width, drop))
+
+    def forward(self, blocks: list[Frames]) -> list[Frames]:
+        name = self.settings.name
+        if name == "low":
+            return [Frames(self.low(blocks[0].values), blocks[0].lengths)]
+        high = Frames(self.high(blocks[0].values), blocks[0].lengths)
+        if name == "high":
+            return [high]
+        low = Frames(self.low(blocks[1].values), blocks[1].lengths)
+        fused = fuse(low, high, self.settings.alignment)
+        return [fused] if name == "fused" else [fused, high]
+
+
+def _dense(inputs: int, outputs: int, dropout: float) -> list[nn.Module]:
+    return [nn.Linear(inputs, outputs), nn.ReLU(), nn.Dropout(dropout)]
+
+
+def fuse(low: Frames, high: Frames, alignment: str) -> Frames:
+    """x_low + x_high, with x_high brought to each clip's own x_low length."""
+    position = torch.arange(low.values.shape[1])[None, :]  # (1, T′)
+    long, short = low.lengths[:, None], high.lengths[:, None]  # (B, 1)
+    if alignment == "upsample":
+        source = position * short // long  # (B, T′): the frame of x_high for each frame of x_low
+    elif alignment == "front":
+        source = position - (long - short)
+    else:
+        source = position.expand(len(long), -1)
+    present = ((source >= 0) & (source < short)).to(low.values.device, non_blocking=True)
+    source = source.clamp(0, high.values.shape[1] - 1).to(low.values.device, non_blocking=True)
+    aligned = high.values.gather(1, source[:, :, None].expand_as(low.values))  # (B, T′, D)
+    return Frames(low.values + aligned * present[:, :, None], low.lengths)

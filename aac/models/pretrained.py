@@ -1,0 +1,34 @@
+"""Strict loading of a PANNs checkpoint: a mismatch never trains from scratch in silence."""
+
+from pathlib import Path
+
+import torch
+from torch import nn
+
+from aac.config.errors import InputError, listed
+
+_NOT_IN_TRUNK = ("spectrogram_extractor.", "logmel_extractor.", "fc1.", "fc_audioset.")
+
+
+def load_panns(trunk: nn.Module, path: Path) -> None:
+    remedy = "Name the published checkpoint of this encoder, or set encoder.weights=scratch."
+    try:
+        stored = dict(torch.load(path, map_location="cpu", weights_only=True)["model"])
+    except Exception as error:  # torch raises a different type for each way a file can be wrong
+        raise InputError(
+            f"{path} is not a PANNs checkpoint, or is cut off ({type(error).__name__}). {remedy}"
+        ) from error
+    tensors = {key: value for key, value in stored.items() if not key.startswith(_NOT_IN_TRUNK)}
+    needed = trunk.state_dict()
+    problems = {
+        "lacks": [key for key in needed if key not in tensors],
+        "also has": [key for key in tensors if key not in needed],
+        "has another shape for": [
+            key for key in needed if key in tensors and tensors[key].shape != needed[key].shape
+        ],
+    }
+    if found := [f"{what} {listed(keys, 3)}" for what, keys in problems.items() if keys]:
+        raise InputError(
+            f"{path} does not fit {type(trunk).__name__}: it {'; it '.join(found)}. {remedy}"
+        )
+    trunk.load_state_dict(tensors)

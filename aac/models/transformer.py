@@ -1,0 +1,124 @@
+"""A post-norm Transformer decoder that can also run a token at a time from a cache."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from aac.config.settings import Decoder
+from aac.models.frames import Frames
+
+KeysValues = tuple[Tensor, Tensor]  # each (rows, heads, positions, width / heads)
+
+
+class Attention(nn.Module):
+    def __init__(self, settings: Decoder) -> None:
+        super().__init__()
+        self.heads, self.dropout = settings.heads, settings.dropout
+        self.query = nn.Linear(settings.width, settings.width)
+        self.key_value = nn.Linear(settings.width, 2 * settings.width)
+        self.output = nn.Linear(settings.width, settings.width)
+        # The start that torch.nn.MultiheadAttention takes: Xavier over the three projections.
+        bound = math.sqrt(6 / (4 * settings.width))
+        for projection in (self.query, self.key_value):
+            nn.init.uniform_(projection.weight, -bound, bound)
+        for projection in (self.query, self.key_value, self.output):
+            nn.init.zeros_(projection.bias)
+
+    def keys_values(self, source: Tensor) -> KeysValues:
+        keys, values = self.key_value(source).chunk(2, dim=-1)
+        return self._by_head(keys), self._by_head(values)
+
+    def forward(
+        self, hidden: Tensor, source: KeysValues, mask: Tensor | None = None, causal: bool = False
+    ) -> Tensor:
+        attended = functional.scaled_dot_product_attention(
+            self._by_head(self.query(hidden)),
+            *source,
+            attn_mask=mask,
+            dropout_p=self.dropout if self.training else 0.0,
+            is_causal=causal,
+        )
+        return self.output(attended.transpose(1, 2).flatten(2))
+
+    def _by_head(self, values: Tensor) -> Tensor:
+        return values.view(*values.shape[:2], self.heads, -1).transpose(1, 2)
+
+
+class Layer(nn.Module):
+    def __init__(self, settings: Decoder) -> None:
+        super().__init__()
+        self.self_attention = Attention(settings)
+        self.cross_attention = Attention(settings)
+        self.feedforward = nn.Sequential(
+            nn.Linear(settings.width, settings.feedforward),
+            nn.GELU(),
+            nn.Dropout(settings.dropout),
+            nn.Linear(settings.feedforward, settings.width),
+        )
+        self.norms = nn.ModuleList(nn.LayerNorm(settings.width) for _ in range(3))
+        self.drop = nn.Dropout(settings.dropout)
+
+    def forward(
+        self, hidden: Tensor, audio: KeysValues, mask: Tensor, past: KeysValues | None
+    ) -> tuple[Tensor, KeysValues]:
+        # hidden: (B·K, L, D), K captions for each of the B clips in `audio`; L is 1 after a `past`
+        keys, values = self.self_attention.keys_values(hidden)
+        if past is not None:
+            keys, values = torch.cat([past[0], keys], 2), torch.cat([past[1], values], 2)
+        attended = self.self_attention(hidden, (keys, values), causal=past is None)
+        hidden = self.norms[0](hidden + self.drop(attended))
+        # A clip's K captions query its audio together, so the audio is never copied.
+        queries = hidden.reshape(len(mask), -1, hidden.shape[2])  # (B, K·L, D)
+        heard = self.cross_attention(queries, audio, mask).view_as(hidden)
+        hidden = self.norms[1](hidden + self.drop(heard))
+        return self.norms[2](hidden + self.drop(self.feedforward(hidden))), (keys, values)
+
+
+@dataclass
+class Cache:
+    """Each layer's keys and values: of the audio by clip, and of the words so far by caption."""
+
+    audio: list[KeysValues]
+    mask: Tensor  # (B, 1, 1, T)
+    words: list[KeysValues | None]
+    position: int = 0
+
+    def reorder(self, rows: Tensor) -> None:
+        self.words = [past and (past[0][rows], past[1][rows]) for past in self.words]
+
+
+class TransformerDecoder(nn.Module):
+    def __init__(self, settings: Decoder, vocabulary_size: int) -> None:
+        super().__init__()
+        self.width = settings.width
+        self.drop = nn.Dropout(settings.dropout)
+        self.layers = nn.ModuleList(Layer(settings) for _ in range(settings.layers))
+        self.output = nn.Linear(settings.width, vocabulary_size)
+
+    def start(self, audio: Frames) -> Cache:
+        sources = [layer.cross_attention.keys_values(audio.values) for layer in self._layers()]
+        return Cache(sources, audio.valid[:, None, None, :], [None] * len(sources))
+
+    def forward(self, embedded: Tensor, cache: Cache) -> Tensor:
+        """Hidden states (B·K, L, D), for whole captions from a new cache or for one more word."""
+        places = sinusoids(cache.position, embedded.shape[1], self.width, embedded.device)
+        hidden: Tensor = self.drop(embedded * math.sqrt(self.width) + places)
+        for index, layer in enumerate(self.layers):
+            hidden, cache.words[index] = layer(
+                hidden, cache.audio[index], cache.mask, cache.words[index]
+            )
+        cache.position += embedded.shape[1]
+        return hidden
+
+    def _layers(self) -> list[Layer]:
+        return [layer for layer in self.layers if isinstance(layer, Layer)]
+
+
+def sinusoids(first: int, count: int, width: int, device: torch.device) -> Tensor:
+    """(count, width): sines in the even columns and cosines in the odd ones."""
+    positions = torch.arange(first, first + count, device=device)[:, None]
+    angles = positions * 10_000 ** (-torch.arange(0, width, 2, device=device) / width)
+    return torch.stack([angles.sin(), angles.cos()], dim=2).flatten(1)[:, :width]

@@ -1,0 +1,1 @@
+"""Features, proxy, train, decode and score: plain functions from store to store."""

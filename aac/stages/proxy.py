@@ -1,0 +1,31 @@
+"""From training captions to a fixed proxy for each training clip."""
+
+import time
+from collections.abc import Collection
+
+from aac.config.runtime import Runtime
+from aac.data.vocabulary import Vocabulary
+from aac.stages.jobs import ProxyJob
+from aac.store.files import write_json
+from aac.store.layout import HISTORY, PROXIES
+from aac.training.checkpoint import save_tensors
+from aac.training.hardware import claim_hardware
+from aac.training.proxy_loop import train_proxies
+
+
+def run_proxy(job: ProxyJob, runtime: Runtime, redo: Collection[str] = ()) -> None:
+    with job.step.claim():
+        if not job.step.is_due(redo):
+            return
+        started, hardware = time.time(), claim_hardware(runtime)
+        vocabulary = Vocabulary.of(job.train.captions)
+        train, val = (vocabulary.encode_clips(split.captions) for split in (job.train, job.val))
+        proxies = train_proxies(job.settings, train, val, len(vocabulary), job.seed, hardware.device)
+        save_tensors(job.step.work / PROXIES, {"proxies": proxies.vectors})
+        write_json(job.step.work / HISTORY, proxies.history)
+        details = {
+            "chosen_epoch": proxies.chosen_epoch,
+            "val_eer": proxies.history[proxies.chosen_epoch]["val_eer"],
+            "clips_left_out": sum(len(clip) < job.settings.m for clip in train),
+        }
+        job.step.publish([PROXIES, HISTORY], [], started, details=details, **hardware.facts())

@@ -1,0 +1,121 @@
+"""From features and proxies to the weights of the epoch with the best validation CIDEr-D."""
+
+import time
+from collections.abc import Callable, Collection, Sequence
+from itertools import chain
+from pathlib import Path
+
+from safetensors import SafetensorError
+from torch import Tensor
+
+from aac.config.runtime import Runtime
+from aac.data.features import Features
+from aac.data.vocabulary import Vocabulary
+from aac.metrics.cider import CiderD
+from aac.metrics.ptb import split_in_process
+from aac.models.captioner import Captioner
+from aac.models.pretrained import load_panns
+from aac.stages.jobs import TrainJob
+from aac.store.files import digest, write_json
+from aac.store.fingerprint import fingerprint
+from aac.store.layout import HISTORY, PROXIES, VOCABULARY, WEIGHTS
+from aac.training.caption_loop import CaptionTrainer, TrainingSet
+from aac.training.captioning import caption_clips
+from aac.training.checkpoint import load_tensors, prefixed, save_tensors, section
+from aac.training.hardware import Hardware, claim_hardware
+from aac.training.word2vec import fill_with_word2vec
+
+Epoch = dict[str, float]
+
+CHECKPOINT = "checkpoint.safetensors"
+# Fixed, so that the `decode` settings never decide which epoch is kept.
+_VALIDATION_TOKENS = 30
+
+
+def run_train(
+    job: TrainJob,
+    runtime: Runtime,
+    redo: Collection[str] = (),
+    on_epoch: Callable[[Epoch], None] = lambda epoch: None,
+) -> None:
+    """Train, continuing from the last finished epoch if an earlier attempt was stopped."""
+    with job.step.claim():
+        if job.step.is_due(redo):
+            _train(job, claim_hardware(runtime, job.experiment.train.precision), on_epoch)
+
+
+def _train(job: TrainJob, hardware: Hardware, on_epoch: Callable[[Epoch], None]) -> None:
+    started, work = time.time(), job.step.work
+    upstream = [above.step.require() for above in (job.train, job.val, job.proxy) if above]
+    vocabulary = Vocabulary.of(job.train.split.captions)
+    trainer = make_trainer(job, vocabulary, hardware)
+    validate = _validator(job, trainer.model, vocabulary)
+
+    # A checkpoint from other code, data or number type would continue as a run that is neither.
+    made_from = [above.content for above in upstream]
+    basis = digest([fingerprint("train"), hardware.precision, made_from])
+    history, best, restarted = _resume(trainer, work / CHECKPOINT, basis)
+    for epoch in range(len(history), job.experiment.train.epochs):
+        begun = time.perf_counter()
+        entry = {"epoch": epoch + 1, **trainer.run_epoch(epoch), "val_cider_d": validate()}
+        history.append(entry | {"seconds": time.perf_counter() - begun})
+        if _chosen(history) is history[-1]:
+            weights = trainer.model.state_dict()
+            best = {name: tensor.to("cpu", copy=True) for name, tensor in weights.items()}
+        notes = {"basis": basis, "history": history}
+        save_tensors(work / CHECKPOINT, trainer.state() | prefixed("best", best), notes)
+        write_json(work / HISTORY, history)
+        on_epoch(history[-1])
+
+    save_tensors(work / WEIGHTS, best)
+    write_json(work / VOCABULARY, vocabulary.tokens)
+    write_json(work / HISTORY, history)
+    details = {"chosen_epoch": _chosen(history)["epoch"], "restarted": restarted}
+    files = [WEIGHTS, VOCABULARY, HISTORY]
+    job.step.publish(files, upstream, started, details=details, **hardware.facts())
+
+
+def make_trainer(job: TrainJob, vocabulary: Vocabulary, hardware: Hardware) -> CaptionTrainer:
+    """The model as it is before its first step, with its data and optimiser."""
+    captions = vocabulary.encode_clips(job.train.split.captions)
+    model = Captioner(job.experiment, len(vocabulary), job.seed)
+    if job.weights is not None:
+        load_panns(model.encoder, job.weights.path)
+    if job.experiment.decoder.embedding == "word2vec":
+        fill_with_word2vec(model.embedding, list(chain(*captions)), job.seed)
+    proxies = load_tensors(job.proxy.step.folder / PROXIES)[0]["proxies"] if job.proxy else None
+    data = TrainingSet(Features(job.train.step.folder), captions, proxies)
+    return CaptionTrainer(model, job.experiment, data, job.seed, hardware)
+
+
+def _validator(job: TrainJob, model: Captioner, vocabulary: Vocabulary) -> Callable[[], float]:
+    # Never Java's tokenizer here: the chosen epoch must not depend on what a node has installed.
+    features, width = Features(job.val.step.folder), job.experiment.train.validation_beam
+    cider = CiderD([list(map(split_in_process, clip)) for clip in job.val.split.captions])
+
+    def validate() -> float:
+        captions = caption_clips(model, vocabulary, features, width, _VALIDATION_TOKENS)
+        return cider(list(map(split_in_process, captions))).corpus
+
+    return validate
+
+
+def _chosen(history: Sequence[Epoch]) -> Epoch:
+    """The best epoch on validation; of equals, the earliest."""
+    return max(history, key=lambda entry: entry["val_cider_d"])
+
+
+def _resume(
+    trainer: CaptionTrainer, path: Path, basis: str
+) -> tuple[list[Epoch], dict[str, Tensor], str | None]:
+    """The epochs so far, the best weights so far, and why a checkpoint was not used."""
+    if not path.exists():
+        return [], {}, None
+    try:
+        tensors, notes = load_tensors(path)
+    except SafetensorError:
+        return [], {}, "its checkpoint was damaged"
+    if notes["basis"] != basis:
+        return [], {}, "its checkpoint came from other source, features or number type"
+    trainer.restore(tensors)
+    return notes["history"], section("best", tensors), None

@@ -1,0 +1,1 @@
+"""Keys, run folders and atomic writes."""

@@ -1,0 +1,43 @@
+"""The names of what is stored under a root, and the version of its format."""
+
+from pathlib import Path
+
+from aac.config.errors import InputError
+
+FORMAT = 1
+
+STAGES = ("features", "proxy", "train", "decode", "score")
+SCORED_SPLITS = ("val", "test")
+
+MARKER = "step.json"
+FAILURE = "failure.json"
+WEIGHTS = "weights.safetensors"
+VOCABULARY = "vocabulary.json"
+HISTORY = "history.json"
+PROXIES = "proxies.safetensors"
+SCORES = "scores.json"
+CAPTION_COLUMNS = ("file_name", "caption_predicted")
+
+
+def runs_folder(root: Path) -> Path:
+    return root / "runs"
+
+
+def report_folder(root: Path, sweep: str) -> Path:
+    return root / "reports" / sweep
+
+
+def captions_file(split: str) -> str:
+    return f"captions_{split}.csv"
+
+
+def per_clip_file(split: str) -> str:
+    return f"per_clip_{split}.csv"
+
+
+def check_format(found: int, path: Path) -> None:
+    if found > FORMAT:
+        raise InputError(
+            f"{path} has format {found}, and this aac-sweep reads up to format {FORMAT}. "
+            "Upgrade aac-sweep, or use another --root."
+        )

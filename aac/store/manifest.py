@@ -1,0 +1,94 @@
+"""A sweep as it is stored: its configurations, and the steps behind each of their seeds."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from aac.config.errors import InputError, suggest
+from aac.config.fields import Value
+from aac.store.files import read_json, write_json
+from aac.store.layout import FORMAT, check_format, runs_folder
+from aac.store.steps import Step
+
+
+@dataclass(frozen=True)
+class Run:
+    """One configuration at one seed, by the keys of its steps."""
+
+    seed: int
+    train: str
+    decode: str
+    score: str
+
+    def steps(self, root: Path) -> tuple[Step, Step, Step]:
+        train = Step("train", runs_folder(root) / "train" / self.train)
+        decode = Step("decode", train.folder / "decode" / self.decode, train)
+        return train, decode, Step("score", decode.folder / "score" / self.score, decode)
+
+
+@dataclass(frozen=True)
+class Configuration:
+    name: str
+    #: Its value on each axis that has an effect on it.
+    axes: dict[str, Value]
+    #: Every setting that has an effect, by dotted path.
+    settings: dict[str, Value]
+    #: What a reader of its numbers must know, such as "synthetic data".
+    labels: list[str]
+    runs: list[Run]
+
+
+@dataclass(frozen=True)
+class Manifest:
+    name: str
+    corpus: str
+    #: The same for two copies of a corpus, and different if any clip or caption differs.
+    corpus_digest: str
+    size: str
+    axes: list[str]
+    #: Settings that the user fixed for the whole sweep.
+    fixed: dict[str, Value]
+    baseline: str
+    notes: list[str]
+    configurations: list[Configuration]
+    format: int = FORMAT
+
+    def save(self, root: Path) -> None:
+        write_json(_folder(root) / f"{self.name}.json", asdict(self))
+
+
+def load_manifests(root: Path, names: list[str]) -> list[Manifest]:
+    """The named sweeps under `root`, or all of them."""
+    stored = {path.stem: path for path in sorted(_folder(root).glob("*.json"))}
+    if not stored:
+        raise InputError(
+            f"There is no sweep under {root}. Run one first, such as "
+            "`python sweeps/grid_m_lambda.py`, or name its folder with --root."
+        )
+    for name in names:
+        if name not in stored:
+            raise InputError(f"There is no sweep '{name}' under {root}. {suggest(name, stored)}")
+    return [_load(stored[name]) for name in dict.fromkeys(names or stored)]
+
+
+def _folder(root: Path) -> Path:
+    return runs_folder(root) / "sweeps"
+
+
+def _load(path: Path) -> Manifest:
+    try:
+        content = read_json(path)
+        check_format(content["format"], path)
+        content["configurations"] = [
+            Configuration(**entry | {"runs": [Run(**run) for run in entry["runs"]]})
+            for entry in content["configurations"]
+        ]
+        return Manifest(**content)
+    except InputError:
+        raise
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(
+            f"{path} is damaged ({error}). Run its sweep's command again: that writes the file "
+            "anew and reuses the finished runs."
+        ) from error

@@ -1,0 +1,48 @@
+"""The device, number type and memory layout that a step computes with."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import nn
+
+from aac.config.runtime import Runtime
+
+_HALF_TYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
+
+
+@dataclass(frozen=True)
+class Hardware:
+    device: torch.device
+    precision: str
+
+    def autocast(self) -> torch.autocast:
+        half = _HALF_TYPES.get(self.precision)
+        return torch.autocast(self.device.type, half, enabled=half is not None)
+
+    def place(self, model: nn.Module) -> None:
+        model.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def facts(self) -> dict[str, Any]:
+        """What a step records of it."""
+        cuda = self.device.type == "cuda"
+        return {
+            "device": torch.cuda.get_device_name(self.device) if cuda else "cpu",
+            "precision": self.precision,
+            "threads": torch.get_num_threads(),
+        }
+
+
+def claim_hardware(runtime: Runtime, precision: str = "fp32") -> Hardware:
+    """Keep torch to the trial's CPUs, and pick its device and number type."""
+    torch.set_num_threads(runtime.cpus)
+    device = torch.device("cuda" if runtime.gpus > 0 and torch.cuda.is_available() else "cpu")
+    return Hardware(device, native_precision(device) if precision == "auto" else precision)
+
+
+def native_precision(device: torch.device) -> str:
+    """A half type only where the hardware has it: emulated bf16 is many times slower than fp32."""
+    if device.type == "cuda":
+        major, _ = torch.cuda.get_device_capability(device)
+        return "bf16" if major >= 8 else "fp16" if major == 7 else "fp32"
+    return "bf16" if torch.cpu._is_avx512_bf16_supported() else "fp32"
