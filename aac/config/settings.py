@@ -63,7 +63,10 @@ class Frontend:
 class Augment:
     time_stripes: int = setting(2, "SpecAugment stripes across time, per clip.", low=0)
     time_width: int = setting(
-        64, "A time stripe is under this many frames.", low=1, when=_positive("augment.time_stripes")
+        64,
+        "A time stripe is under this many frames.",
+        low=1,
+        when=_positive("augment.time_stripes"),
     )
     band_stripes: int = setting(2, "SpecAugment stripes across frequency, per clip.", low=0)
     band_width: int = setting(

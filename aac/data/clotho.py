@@ -83,7 +83,10 @@ def _read_split(folder: Path, split: str) -> Split:
                 "Give each clip one row."
             )
         else:
-            clips[name], lines[name] = Clip(name, files.paths[name], _captions(table, row)), row.line
+            clips[name], lines[name] = (
+                Clip(name, files.paths[name], _captions(table, row)),
+                row.line,
+            )
     if missing:
         raise InputError(
             f"{audio} lacks {len(missing)} of the {len(rows)} clips that {table.name} names: "
@@ -102,7 +105,9 @@ def _captions(table: Path, row: Row) -> tuple[str, ...]:
     )
     captions = tuple(text for _, text in numbered if words(text))
     if not captions:
-        raise InputError(f"{table}, line {row.line}: the clip has no caption. Add one or remove it.")
+        raise InputError(
+            f"{table}, line {row.line}: the clip has no caption. Add one or remove it."
+        )
     return captions
 
 

@@ -68,7 +68,9 @@ def _mix(scene: str, kinds: list[str], rng: np.random.Generator) -> Samples:
         sound = EVENTS[kind].sound(times, rng) * np.clip(np.minimum(times, times[::-1]) * 100, 0, 1)
         placed.append((int(start * RATE), sound / np.abs(sound).max() * rng.uniform(0.15, 0.45)))
         start += seconds + rng.uniform(0.02, 0.15) if scene == "sequence" else rng.uniform(0, 0.15)
-    length = max(offset + len(sound) for offset, sound in placed) + int(rng.uniform(0.05, 0.3) * RATE)
+    length = max(offset + len(sound) for offset, sound in placed) + int(
+        rng.uniform(0.05, 0.3) * RATE
+    )
     mix = rng.standard_normal(length) * rng.uniform(0.001, 0.004)
     for offset, sound in placed:
         mix[offset : offset + len(sound)] += sound

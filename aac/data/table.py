@@ -1,6 +1,5 @@
 """Read a delimited table however it was saved: any common encoding, separator or line end."""
 
-import codecs
 import csv
 import io
 import re
@@ -10,18 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from aac.config.errors import InputError
-
-MAX_BYTES = 256 * 2**20
+from aac.config.text import read_text
 
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 50
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-)
 
 
 @dataclass(frozen=True)
@@ -32,7 +23,7 @@ class Row:
 
 
 def column_name(text: str) -> str:
-    """`File Name`, `file-name` and `file_name` are one column, as are `caption1` and `Caption 1`."""
+    """`File Name` and `file_name` are one column, as are `caption1` and `Caption 1`."""
     return "_".join(re.findall(r"[^\W\d_]+|\d+", text.casefold()))
 
 
@@ -42,7 +33,7 @@ def read_table(path: Path, is_header: Callable[[Sequence[str]], bool], wanted: s
     Titles above the header, blank rows and repeats of the header are passed over. `wanted`
     describes the header, for the error when there is none.
     """
-    lines = io.StringIO(read_text(path), newline="").readlines()
+    lines = io.StringIO(unicodedata.normalize("NFC", read_text(path)), newline="").readlines()
     for start, line in enumerate(lines[:_HEADER_WITHIN]):
         for separator in _SEPARATORS:
             names = [column_name(cell) for cell in line.split(separator)]
@@ -51,28 +42,6 @@ def read_table(path: Path, is_header: Callable[[Sequence[str]], bool], wanted: s
     first = next((line.strip()[:80] for line in lines if line.strip()), None)
     found = f"Its first line is {first!r}" if first else "It is empty"
     raise InputError(f"{path} has no header with {wanted}. {found}. Add that header line.")
-
-
-def read_text(path: Path) -> str:
-    """A text file's content, from UTF-8, UTF-16, UTF-32 or Windows-1252."""
-    try:
-        if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"{path} is over {MAX_BYTES >> 20} MiB. Check that it is the table.")
-        raw = path.read_bytes()
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from error
-    if raw.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        raise InputError(f"{path} is a workbook or an archive, not text. Save it as UTF-8 CSV.")
-    encodings = [name for mark, name in _MARKS if raw.startswith(mark)][:1]
-    if not encodings and raw[:200].count(0) > len(raw[:200]) // 4:
-        encodings = ["utf-16-le" if raw[1:200:2].count(0) > raw[:200:2].count(0) else "utf-16-be"]
-    for encoding in encodings or ["utf-8", "cp1252"]:
-        try:
-            text = raw.decode(encoding)
-        except UnicodeDecodeError:
-            continue
-        return unicodedata.normalize("NFC", text.replace("\ufeff", "").rstrip("\x1a\0"))
-    raise InputError(f"{path} is in an encoding that is not recognised. Save it as UTF-8.")
 
 
 def _rows(
@@ -98,7 +67,9 @@ def _rows(
                 )
             if "".join(cells).strip() and [column_name(cell) for cell in cells] != names:
                 cells += [""] * (len(names) - len(cells))
-                yield Row(line, {name: cell for name, cell in zip(names, cells, strict=False) if name})
+                yield Row(
+                    line, {name: cell for name, cell in zip(names, cells, strict=False) if name}
+                )
             line = following
     except csv.Error as error:
         raise InputError(f"{path}, line {line}: {error}. Check the double quotes there.") from error

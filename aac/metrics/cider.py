@@ -24,7 +24,9 @@ class CiderD:
         clips_with: Counter[Ngram] = Counter()
         for clip in references:
             split = [text.split() for text in clip]
-            clips_with.update({gram for words in split for n in ORDERS for gram in ngrams(words, n)})
+            clips_with.update(
+                {gram for words in split for n in ORDERS for gram in ngrams(words, n)}
+            )
         self._rarest = math.log(len(references))
         self._idf = {gram: self._rarest - math.log(count) for gram, count in clips_with.items()}
         self._references = [[self._weigh(text) for text in clip] for clip in references]
@@ -43,7 +45,10 @@ class CiderD:
     def _weigh(self, text: str) -> _Weighted:
         words = text.split()
         vectors = [
-            {gram: n * self._idf.get(gram, self._rarest) for gram, n in ngrams(words, order).items()}
+            {
+                gram: n * self._idf.get(gram, self._rarest)
+                for gram, n in ngrams(words, order).items()
+            }
             for order in ORDERS
         ]
         norms = [math.hypot(*vector.values()) for vector in vectors]
@@ -54,7 +59,9 @@ def _similarity(caption: _Weighted, reference: _Weighted) -> float:
     total = 0.0
     for index, theirs in enumerate(reference.vectors):
         ours = caption.vectors[index]
-        overlap = sum(min(w, theirs[gram]) * theirs[gram] for gram, w in ours.items() if gram in theirs)
+        overlap = sum(
+            min(w, theirs[gram]) * theirs[gram] for gram, w in ours.items() if gram in theirs
+        )
         if overlap:
             total += overlap / (caption.norms[index] * reference.norms[index])
     gap = caption.length - reference.length

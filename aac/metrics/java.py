@@ -26,7 +26,9 @@ def java_command() -> list[str]:
 
 
 def jar(relative: str) -> Path:
-    return Path(str(metadata.distribution("pycocoevalcap").locate_file(f"pycocoevalcap/{relative}")))
+    return Path(
+        str(metadata.distribution("pycocoevalcap").locate_file(f"pycocoevalcap/{relative}"))
+    )
 
 
 @cache

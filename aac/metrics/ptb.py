@@ -52,7 +52,7 @@ _ORDINARY = re.compile(
 
 
 def split_in_process(caption: str) -> str:
-    """Lower-case tokens joined by spaces. Java's result where `is_ordinary`, and near it elsewhere."""
+    """Lower-case tokens joined by spaces: Java's where `is_ordinary`, and near them elsewhere."""
     tokens = []
     for match in _TOKEN.finditer(caption.lower().translate(_QUOTES)):
         token = match["word"] or match[0]

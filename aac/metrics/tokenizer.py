@@ -35,7 +35,9 @@ def split_with_java(lines: Sequence[str]) -> list[str]:
     # The tokenizer looks past a line's end, so a neutral line keeps each caption from the next.
     text = "".join(f"{line}\nx\n" for line in lines).encode(errors="replace")
     try:
-        answer = subprocess.run(command, input=text, capture_output=True, timeout=_PATIENCE, check=True)
+        answer = subprocess.run(
+            command, input=text, capture_output=True, timeout=_PATIENCE, check=True
+        )
     except (OSError, subprocess.SubprocessError) as error:
         raise Unavailable(f"Java's tokenizer failed: {error}") from error
     split = answer.stdout.decode(errors="replace").splitlines()

@@ -49,8 +49,12 @@ class Captioner(nn.Module):
         `tokens` holds K captions for each of the B clips that `caches` were started on.
         """
         embedded = self.embedding(tokens)
-        hidden = [reader(embedded, cache) for reader, cache in zip(self.readers, caches, strict=True)]
-        logits = [reader.output(states) for reader, states in zip(self.readers, hidden, strict=True)]
+        hidden = [
+            reader(embedded, cache) for reader, cache in zip(self.readers, caches, strict=True)
+        ]
+        logits = [
+            reader.output(states) for reader, states in zip(self.readers, hidden, strict=True)
+        ]
         return sum_log_softmax(logits, self.renormalise), hidden
 
 

@@ -15,7 +15,9 @@ class FeatureFusion(nn.Module):
         self.settings = settings
         last, drop = len(block_widths), settings.dropout
         #: The trunk's blocks that `forward` takes, in order.
-        self.blocks = {"high": [last], "low": [settings.tap]}.get(settings.name, [last, settings.tap])
+        self.blocks = {"high": [last], "low": [settings.tap]}.get(
+            settings.name, [last, settings.tap]
+        )
         if settings.name != "low":
             self.high = nn.Sequential(
                 *_dense(block_widths[-1], settings.hidden, drop),

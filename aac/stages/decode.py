@@ -29,7 +29,9 @@ def run_decode(job: DecodeJob, runtime: Runtime, redo: Collection[str] = ()) -> 
         files = []
         for source in job.splits:
             features = Features(source.step.folder)
-            captions = caption_clips(model, vocabulary, features, settings.beam, settings.max_tokens)
+            captions = caption_clips(
+                model, vocabulary, features, settings.beam, settings.max_tokens
+            )
             names = [clip.name for clip in source.split.clips]
             files.append(captions_file(source.split.name))
             write_csv(job.step.work / files[-1], CAPTION_COLUMNS, zip(names, captions, strict=True))

@@ -20,7 +20,9 @@ def run_proxy(job: ProxyJob, runtime: Runtime, redo: Collection[str] = ()) -> No
         started, hardware = time.time(), claim_hardware(runtime)
         vocabulary = Vocabulary.of(job.train.captions)
         train, val = (vocabulary.encode_clips(split.captions) for split in (job.train, job.val))
-        proxies = train_proxies(job.settings, train, val, len(vocabulary), job.seed, hardware.device)
+        proxies = train_proxies(
+            job.settings, train, val, len(vocabulary), job.seed, hardware.device
+        )
         save_tensors(job.step.work / PROXIES, {"proxies": proxies.vectors})
         write_json(job.step.work / HISTORY, proxies.history)
         details = {

@@ -51,7 +51,7 @@ def _scorer(split: Split) -> Scorer:
 
 def _read_captions(folder: Path, split: Split) -> list[str]:
     with (folder / captions_file(split.name)).open(encoding="utf-8", newline="") as file:
-        by_name = {name: caption for name, caption in csv.reader(file)}
+        by_name = {row[0]: row[1] for row in csv.reader(file)}
     return [by_name[clip.name] for clip in split.clips]
 
 

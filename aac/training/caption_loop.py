@@ -49,12 +49,17 @@ class CaptionTrainer:
         if data.proxies is not None:
             seed_torch(seed, "init", "projection")
             self.parts["proxy_loss"] = ProxyLoss(
-                experiment.proxy, len(model.decoders), experiment.decoder.width, data.proxies.shape[1]
+                experiment.proxy,
+                len(model.decoders),
+                experiment.decoder.width,
+                data.proxies.shape[1],
             )
         hardware.place(self.parts)
         self.trained = [weight for weight in self.parts.parameters() if weight.requires_grad]
         self.optimizer = torch.optim.Adam(self.trained, fused=hardware.device.type == "cuda")
-        self.scaler = torch.amp.GradScaler(hardware.device.type, enabled=hardware.precision == "fp16")
+        self.scaler = torch.amp.GradScaler(
+            hardware.device.type, enabled=hardware.precision == "fp16"
+        )
         self.samples = samples([len(clip) for clip in data.captions], experiment.train.all_captions)
 
     def run_epoch(self, epoch: int) -> dict[str, float]:

@@ -1,6 +1,6 @@
 """The captioning loss and both stages' proxy losses. All are computed in fp32."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -74,4 +74,8 @@ def _cosine_distance(a: Tensor, b: Tensor) -> Tensor:
     return (1 - functional.cosine_similarity(a, b, dim=1)).mean()
 
 
-_DISTANCES = {"cosine": _cosine_distance, "mse": functional.mse_loss, "mae": functional.l1_loss}
+_DISTANCES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
+    "cosine": _cosine_distance,
+    "mse": functional.mse_loss,
+    "mae": functional.l1_loss,
+}

@@ -32,7 +32,12 @@ class Proxies:
 
 
 def train_proxies(
-    settings: Stage1, train: Clips, val: Clips, vocabulary_size: int, seed: int, device: torch.device
+    settings: Stage1,
+    train: Clips,
+    val: Clips,
+    vocabulary_size: int,
+    seed: int,
+    device: torch.device,
 ) -> Proxies:
     """Clips with fewer than M captions stay out of the batches, and still get a proxy."""
     seed_torch(seed, "init", "caption encoder")

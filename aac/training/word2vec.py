@@ -8,7 +8,9 @@ from torch import nn
 from aac.models.seeds import stream
 
 
-def fill_with_word2vec(embedding: nn.Embedding, captions: Sequence[Sequence[int]], seed: int) -> None:
+def fill_with_word2vec(
+    embedding: nn.Embedding, captions: Sequence[Sequence[int]], seed: int
+) -> None:
     """Overwrite the row of each token in `captions` with its CBOW vector (window 3)."""
     from gensim.models import Word2Vec  # takes a second, and most tiny runs never need it
 

@@ -1,0 +1,41 @@
+"""`aac.toml` in the current folder: the flags' defaults, which reach a submitted job too."""
+
+import os
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from aac.config.errors import InputError, suggest
+from aac.config.text import read_text
+
+FILE = Path("aac.toml")
+_KEYS = ("data", "size", "root", "name", "seeds", "set", "gpus_per_trial", "cpus_per_trial")
+
+
+def read_defaults() -> dict[str, Any]:
+    if not FILE.exists():
+        return {}
+    try:
+        content = tomllib.loads(read_text(FILE).replace("\r\n", "\n").replace("\r", "\n"))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(
+            f"{FILE.resolve()} is not valid TOML: {error}. Text needs quotes, as in "
+            "data = '/data/clotho'."
+        ) from error
+    defaults = {key.replace("-", "_"): value for key, value in content.items()}
+    for key, value in defaults.items():
+        if key not in _KEYS:
+            raise InputError(f"{FILE.resolve()} has an unknown key '{key}'. {suggest(key, _KEYS)}")
+        if key in ("data", "size", "root", "name") and not isinstance(value, str):
+            raise InputError(f"In {FILE.resolve()}, {key} must be text. Put it in quotes.")
+    return defaults
+
+
+def choose_root(flag: str | None) -> Path:
+    """`--root`, else `AAC_ROOT`, else `aac.toml`, else the current folder."""
+    named = flag or os.environ.get("AAC_ROOT") or read_defaults().get("root") or "."
+    root = Path(named).expanduser().resolve()
+    nearest_existing = next(path for path in (root, *root.parents) if path.exists())
+    if not nearest_existing.is_dir():
+        raise InputError(f"--root {root}: {nearest_existing} is a file. Name a folder.")
+    return root

@@ -1,0 +1,90 @@
+"""What a sweep says about itself before it runs."""
+
+from collections.abc import Collection, Sequence, Sized
+from pathlib import Path
+
+from aac.config.fields import show
+from aac.config.runtime import Runtime
+from aac.data.corpus import Corpus
+from aac.metrics.score import METRICS
+from aac.metrics.scorer import lacking_here
+from aac.sweep.plan import Plan, Trial, stale_counts
+from aac.sweep.resources import Node, trials_at_once
+
+
+def heading(
+    plan: Plan, corpus: Corpus, data: Path | None, nodes: Sequence[Node], runtime: Runtime
+) -> list[str]:
+    manifest = plan.manifest
+    clips = "/".join(str(len(split.clips)) for split in corpus.splits)
+    source = "built in" if data is None else str(data)
+    cpus, gpus = sum(node.cpus for node in nodes), sum(node.gpus for node in nodes)
+    share = _count(runtime.cpus, "CPU") + (f" and {runtime.gpus:g} GPU" if runtime.gpus else "")
+    seeds = " ".join(str(run.seed) for run in manifest.configurations[0].runs)
+    fixed = ", ".join(f"{key}={show(value)}" for key, value in manifest.fixed.items())
+    facts = {
+        "sweep": manifest.name,
+        "corpus": f"{corpus.name} ({source}), {clips} clips to train/validate/test",
+        "size": manifest.size,
+        "root": str(plan.root),
+        "devices": f"{_count(cpus, 'CPU')} and {_count(gpus, 'GPU')} on "
+        f"{_count(len(nodes), 'node')}; {share} per trial, {trials_at_once(nodes, runtime)} at once",
+        "grid": f"{_count(len(manifest.configurations), 'configuration')}, seeds {seeds}"
+        + (f"; {fixed}" if fixed else ""),
+    }
+    return [f"{name:8}{fact}" for name, fact in facts.items()]
+
+
+def warnings(plan: Plan) -> list[str]:
+    lines = [f"note: {note}" for note in plan.manifest.notes]
+    lines += [f"note: {METRICS[name]} will be n/a: {why}." for name, why in lacking_here().items()]
+    steps = {job.step for t in plan.due("score") for job in (t.training, t.job.decoding, t.job)}
+    steps |= {job.step for job in plan.features} | {job.step for job in plan.proxies}
+    for folder in sorted(step.folder for step in steps if step.damaged()):
+        lines.append(f"warning: a file in {folder} was changed or removed; that step runs again.")
+    if plan.redo and not any(trial.due for trial in plan.trials):
+        lines.append(f"note: nothing here was made by an older source of {', '.join(plan.redo)}.")
+    return lines + stale_warning(plan, plan.redo)
+
+
+def stale_warning(plan: Plan, redo: Collection[str] = ()) -> list[str]:
+    counts = stale_counts(plan, redo)
+    if not counts:
+        return []
+    stages = ", ".join(f"{stage} in {_count(count, 'trial')}" for stage, count in counts.items())
+    flags = " ".join(f"--redo {stage}" for stage in counts)
+    return [
+        f"warning: stale results are reused. aac's source has changed since it ran {stages}. "
+        f"To run them again, add: {flags}"
+    ]
+
+
+def listing(plan: Plan) -> list[str]:
+    """A line for each configuration, with what is left to do at each seed."""
+    by_config: dict[str, list[Trial]] = {}
+    for trial in plan.trials:
+        by_config.setdefault(trial.config, []).append(trial)
+    width = max(map(len, by_config))
+    lines = [
+        f"  {config:{width}}  "
+        + ", ".join(f"seed {t.training.seed}: {t.due[0] if t.due else 'done'}" for t in trials)
+        for config, trials in by_config.items()
+    ]
+    steps: dict[str, Sized] = {
+        "features": plan.features,
+        "proxy": plan.proxies,
+        "train": plan.trainings,
+        "decode": plan.due("decode"),
+        "score": plan.due("score"),
+    }
+    counts = ", ".join(f"{len(jobs)} {stage}" for stage, jobs in steps.items())
+    return ["", *lines, "", f"Steps to run: {counts}"]
+
+
+def tally(plan: Plan) -> str:
+    due = len(plan.due("score"))
+    return f"{len(plan.trials)} trials: {len(plan.trials) - due} done, {due} to run"
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"

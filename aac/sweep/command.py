@@ -1,0 +1,104 @@
+"""A sweep file as a command: check, plan, run, report."""
+
+import signal
+import sys
+import tempfile
+import threading
+from collections.abc import Sequence
+from contextlib import ExitStack
+from functools import cache
+from pathlib import Path
+
+from aac.config.errors import InputError
+from aac.data import synthetic
+from aac.data.clotho import SYNTHETIC_MARK, read_clotho
+from aac.data.corpus import Corpus
+from aac.reports.publish import publish_report
+from aac.store.layout import report_folder, runs_folder
+from aac.sweep import announce
+from aac.sweep.checks import check_corpus, check_weights_load, find_weights
+from aac.sweep.cluster import Cluster
+from aac.sweep.definition import Sweep
+from aac.sweep.execution import Execution
+from aac.sweep.flags import Flags, folder_name, parse_flags
+from aac.sweep.grid import expand
+from aac.sweep.isolation import restore_home
+from aac.sweep.plan import Plan, make_plan
+from aac.sweep.resources import choose_runtime, trials_at_once
+
+
+def run_command(sweep: Sweep, argv: Sequence[str] | None) -> int:
+    restore_home()
+    flags = parse_flags(argv)
+    with Cluster() as cluster:
+        plan, corpus = _plan(sweep, flags, cluster)
+        nodes = cluster.nodes()
+        runtime = choose_runtime(nodes, flags.cpus_per_trial, flags.gpus_per_trial)
+        lines = announce.heading(plan, corpus, flags.data, nodes, runtime) + announce.warnings(plan)
+        lines += announce.listing(plan) if flags.dry_run else []
+        print(*lines, announce.tally(plan), sep="\n")
+        if flags.dry_run:
+            return 0
+        for job in {(job.weights, job.experiment.encoder): job for job in plan.trainings}.values():
+            if job.weights is not None:
+                check_weights_load(job.experiment, job.weights)
+        _prepare_root(flags.root)
+        if flags.data is None:
+            synthetic.write_synthetic(_synthetic_folder(flags.root))
+            plan, _ = _plan(sweep, flags, cluster)
+        plan.manifest.save(flags.root)
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, signal.default_int_handler)  # `ray job stop`, as Ctrl-C
+        execution = Execution(plan, runtime, trials_at_once(nodes, runtime))
+        execution.run(cluster)
+
+    print()
+    publish_report(flags.root, plan.manifest, report_folder(flags.root, plan.manifest.name))
+    for line in announce.stale_warning(plan):
+        print(line)
+    if execution.failures:
+        print(f"\n{len(execution.failures)} of {len(plan.trials)} trials failed:", file=sys.stderr)
+        print(*(f"  {failure}" for failure in execution.failures), sep="\n", file=sys.stderr)
+    return 1 if execution.failures else 0
+
+
+def _plan(sweep: Sweep, flags: Flags, lifetime: ExitStack) -> tuple[Plan, Corpus]:
+    grid = expand(sweep, flags.size, flags.overrides)
+    corpus = read_clotho(flags.data or _synthetic_to_plan_with(flags.root, lifetime))
+    notes = check_corpus(corpus, [cell.experiment for cell in grid.cells])
+    find = cache(find_weights)
+    encoders = {cell.name: cell.experiment.encoder for cell in grid.cells}
+    weights = {name: find(encoder.name, encoder.weights) for name, encoder in encoders.items()}
+    name = flags.name or folder_name(f"{Path(sys.argv[0]).stem}-{corpus.name}-{flags.size}")
+    plan = make_plan(
+        name, flags.root, corpus, flags.size, grid, flags.seeds, weights, flags.redo, notes
+    )
+    return plan, corpus
+
+
+def _synthetic_folder(root: Path) -> Path:
+    return runs_folder(root) / "corpora" / f"synthetic-{synthetic.VERSION}"
+
+
+def _synthetic_to_plan_with(root: Path, lifetime: ExitStack) -> Path:
+    """The root's copy, or a passing one: a dry run or a refusal leaves the root as it was."""
+    folder = _synthetic_folder(root)
+    if not (folder / SYNTHETIC_MARK).exists():
+        folder = Path(lifetime.enter_context(tempfile.TemporaryDirectory())) / folder.name
+        synthetic.write_synthetic(folder)
+    return folder
+
+
+def _prepare_root(root: Path) -> None:
+    if "working_dir_files" in root.parts:
+        raise InputError(
+            f"The root {root} is in Ray's temporary copy of --working-dir, which Ray deletes "
+            "with all results. Name a lasting folder with --root."
+        )
+    try:
+        runs_folder(root).mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=runs_folder(root)).close()
+    except OSError as error:
+        raise InputError(
+            f"Cannot write under {root}: {error.strerror}. Name another folder with --root."
+        ) from error

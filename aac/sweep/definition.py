@@ -1,0 +1,49 @@
+"""`Sweep`: what a sweep file says."""
+
+import sys
+import traceback
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from types import TracebackType
+from typing import NoReturn
+
+from aac.config.errors import InputError, exit_with
+from aac.config.experiment import Experiment
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sweep:
+    """Every combination of `grid`'s values, laid over `base`, at each seed.
+
+    Keys are short keys such as `"lambda"`, or dotted paths such as `"decoder.layers"`.
+    `baseline` holds enough settings to pick the configuration that the others are compared with;
+    without it, that is the first. At `--size tiny`, the axes in `tiny_grid` replace `grid`'s.
+    """
+
+    base: Experiment = field(default_factory=Experiment)
+    grid: Mapping[str, Iterable[object]] = field(default_factory=dict)
+    baseline: Mapping[str, object] = field(default_factory=dict)
+    tiny_grid: Mapping[str, Iterable[object]] = field(default_factory=dict)
+
+    def main(self, argv: Sequence[str] | None = None) -> NoReturn:
+        """Run as a command, with `argv` or the process's own flags, and exit.
+
+        The status is 0 when all is done, 1 if a trial failed, and 2 for bad input.
+        """
+        from aac.sweep.command import run_command
+
+        exit_with(lambda: run_command(self, argv))
+
+
+def _explain_bad_input(
+    kind: type[BaseException], error: BaseException, trace: TracebackType | None
+) -> None:
+    """A sweep file builds its `Experiment` before `main` runs, and gets the same one message."""
+    frames = traceback.extract_tb(trace)
+    if isinstance(error, InputError) and frames and not hasattr(sys, "ps1"):
+        print(f"error: {frames[0].filename}, line {frames[0].lineno}: {error}", file=sys.stderr)
+        sys.exit(2)
+    _usual_hook(kind, error, trace)
+
+
+_usual_hook, sys.excepthook = sys.excepthook, _explain_bad_input

@@ -1,0 +1,135 @@
+"""The plan: every trial of a sweep, and which of its steps are still to run."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from aac.config.experiment import effective
+from aac.config.settings import SCRATCH
+from aac.data.corpus import Corpus
+from aac.stages.jobs import FeaturesJob, ProxyJob, ScoreJob, TrainJob, Weights, run_jobs
+from aac.stages.score import score_is_due
+from aac.store.layout import STAGES
+from aac.store.manifest import Configuration, Manifest, Run
+from aac.sweep.grid import Cell, Grid
+
+_Job = TypeVar("_Job", FeaturesJob, ProxyJob, TrainJob)
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One configuration at one seed."""
+
+    config: str
+    job: ScoreJob
+    #: Those of train, decode and score that must run.
+    due: tuple[str, ...]
+
+    @property
+    def training(self) -> TrainJob:
+        return self.job.decoding.training
+
+    @property
+    def label(self) -> str:
+        return f"{self.config} seed {self.training.seed}"
+
+
+@dataclass(frozen=True)
+class Plan:
+    root: Path
+    manifest: Manifest
+    #: In the grid's order, so that whole rows of the table arrive early.
+    trials: list[Trial]
+    redo: frozenset[str]
+    #: The shared steps that must run first.
+    features: list[FeaturesJob]
+    proxies: list[ProxyJob]
+
+    def due(self, stage: str) -> list[Trial]:
+        return [trial for trial in self.trials if stage in trial.due]
+
+    @property
+    def trainings(self) -> list[TrainJob]:
+        return _distinct(trial.training for trial in self.due("train"))
+
+
+def make_plan(
+    name: str,
+    root: Path,
+    corpus: Corpus,
+    size: str,
+    grid: Grid,
+    seeds: Sequence[int],
+    weights: Mapping[str, Weights | None],
+    redo: frozenset[str],
+    notes: Sequence[str],
+) -> Plan:
+    """`weights` has each cell's checkpoint, by the cell's name. Nothing is written."""
+    trials, configurations = [], []
+    for cell in grid.cells:
+        jobs = [run_jobs(root, corpus, cell.experiment, seed, weights[cell.name]) for seed in seeds]
+        trials += [Trial(cell.name, job, _due(job, redo)) for job in jobs]
+        labels = _labels(corpus, size, cell)
+        runs = list(map(_run, jobs))
+        configurations.append(
+            Configuration(cell.name, cell.axes, effective(cell.experiment), labels, runs)
+        )
+    manifest = Manifest(
+        name=name,
+        corpus=corpus.name,
+        corpus_digest=corpus.digest,
+        size=size,
+        axes=grid.axes,
+        fixed=grid.fixed,
+        baseline=grid.baseline,
+        notes=[*grid.notes, *notes],
+        configurations=configurations,
+    )
+    trainings = [trial.training for trial in trials if "train" in trial.due]
+    decodings = [trial.job.decoding for trial in trials if "decode" in trial.due]
+    read = [job.train for job in trainings] + [split for job in decodings for split in job.splits]
+    features = [job for job in _distinct(read) if job.step.is_due(redo)]
+    used = _distinct(job.proxy for job in trainings if job.proxy)
+    return Plan(root, manifest, trials, redo, features, [j for j in used if j.step.is_due(redo)])
+
+
+def stale_counts(plan: Plan, redo: Collection[str] = ()) -> dict[str, int]:
+    """By stage, how many trials rest on work of an older source that `redo` will not replace."""
+    counts: Counter[str] = Counter()
+    for trial in plan.trials:
+        training, decoding = trial.training, trial.job.decoding
+        kept = [job.step for job in (training, decoding, trial.job) if not job.step.is_due(redo)]
+        # What is still to be made will read the shared steps as they are stored.
+        if decoding.step not in kept:
+            read = [*decoding.splits, *([] if kept else [training.train, training.proxy])]
+            kept += [job.step for job in read if job and not job.step.is_due(redo)]
+        counts.update({stage for step in kept for stage in step.require().stale})
+    return {stage: counts[stage] for stage in STAGES if counts[stage]}
+
+
+def _due(job: ScoreJob, redo: Collection[str]) -> tuple[str, ...]:
+    if job.decoding.training.step.is_due(redo):
+        return "train", "decode", "score"
+    if job.decoding.step.is_due(redo):
+        return "decode", "score"
+    return ("score",) if score_is_due(job, redo) else ()
+
+
+def _run(job: ScoreJob) -> Run:
+    training = job.decoding.training
+    return Run(training.seed, training.step.key, job.decoding.step.key, job.step.key)
+
+
+def _labels(corpus: Corpus, size: str, cell: Cell) -> list[str]:
+    applies = {
+        "synthetic data": corpus.synthetic,
+        "tiny size": size == "tiny",
+        "encoder not pretrained": cell.experiment.encoder.weights == SCRATCH,
+    }
+    return [label for label, true in applies.items() if true]
+
+
+def _distinct(jobs: Iterable[_Job]) -> list[_Job]:
+    return list({job.step.key: job for job in jobs}.values())

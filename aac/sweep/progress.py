@@ -1,0 +1,92 @@
+"""Progress with time left: one live line in a terminal, and a line now and then in a log."""
+
+import shutil
+import sys
+import threading
+import time
+from collections.abc import Callable, Mapping
+from typing import TextIO
+
+_LOG_EVERY = 30.0
+
+
+def duration(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    if hours:
+        return f"{hours} h {minutes:02} min"
+    return f"{minutes} min {rest:02} s" if minutes else f"{rest} s"
+
+
+class Progress:
+    """Safe to call from any thread."""
+
+    def __init__(
+        self,
+        trials: int,
+        epochs: Mapping[str, int],
+        at_once: int,
+        stream: TextIO | None = None,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        """`epochs` has, for each training, how many it has to run."""
+        self._stream, self._clock = stream or sys.stdout, clock
+        self._live = self._stream.isatty()
+        self._lock = threading.RLock()
+        self._trials, self._ended, self._at_once = trials, 0, at_once
+        self._left = dict(epochs)
+        self._pace: dict[str, float] = {}
+        self._epochs_run, self._seconds_run = 0, 0.0
+        self._started = self._logged = clock()
+
+    def say(self, line: str) -> None:
+        with self._lock:
+            self._write(f"{line}\n", status=self._live and self._epochs_run > 0)
+
+    def epoch(self, training: str, left: int, seconds: float) -> None:
+        with self._lock:
+            self._left[training] = left
+            self._pace[training] = (self._pace.get(training, seconds) + seconds) / 2
+            self._epochs_run += 1
+            self._seconds_run += seconds
+            if self._live:
+                self._write("", status=True)
+            elif self._epochs_run == 1 or self._clock() - self._logged >= _LOG_EVERY:
+                self._logged = self._clock()
+                self._write(f"{self.status()}\n", status=False)
+
+    def training_ended(self, training: str) -> None:
+        with self._lock:
+            self._left.pop(training, None)
+
+    def trial_ended(self, line: str) -> None:
+        with self._lock:
+            self._ended += 1
+            self.say(f"[{self._ended:>{len(str(self._trials))}}/{self._trials}] {line}")
+
+    def close(self) -> None:
+        with self._lock:
+            self._write("", status=False)
+            self._live = False
+
+    def status(self) -> str:
+        elapsed = duration(self._clock() - self._started)
+        return (
+            f"{self._ended} of {self._trials} trials ended, {sum(self._left.values())} epochs to "
+            f"go; {elapsed} so far, about {duration(self.seconds_left())} left"
+        )
+
+    def seconds_left(self) -> float:
+        """When the last training would end, if each waiting one takes the first free worker."""
+        usual = self._seconds_run / max(1, self._epochs_run)
+        workers = [0.0] * max(1, self._at_once)
+        for training in sorted(self._left, key=lambda name: name not in self._pace):
+            first_free = workers.index(min(workers))
+            workers[first_free] += self._left[training] * self._pace.get(training, usual)
+        return max(workers)
+
+    def _write(self, text: str, status: bool) -> None:
+        erase = "\r\x1b[K" if self._live else ""
+        tail = self.status()[: shutil.get_terminal_size().columns - 1] if status else ""
+        self._stream.write(erase + text + tail)
+        self._stream.flush()

@@ -1,0 +1,75 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from aac.config.offline import NO_REPORTING
+from aac.data.clotho import read_clotho
+from aac.data.synthetic import write_synthetic
+from aac.metrics.meteor import Meteor
+from aac.metrics.scorer import lacking_here
+from aac.sweep.isolation import LOOPBACK
+from tests.support import PROJECT
+
+# No test may reach a cluster, a tracking server or a root that the developer has set up.
+for name in ("RAY_ADDRESS", "RAY_API_SERVER_ADDRESS", "MLFLOW_TRACKING_URI", "AAC_ROOT"):
+    os.environ.pop(name, None)
+os.environ.update(NO_REPORTING | LOOPBACK)
+os.environ["OMP_NUM_THREADS"] = "1"  # tensors this small only lose time on more
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+DATA = Path(os.environ.get("AAC_TEST_DATA") or PROJECT.parent / "shared" / "data").resolve()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def away_from_the_users_files(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("AAC_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.chdir(tmp_path_factory.mktemp("cwd"))
+        yield
+
+
+@pytest.fixture(scope="session")
+def reference_data():
+    def folder(name):
+        if not (DATA / name).is_dir():
+            pytest.skip(f"{DATA / name} is missing; AAC_TEST_DATA names the reference data")
+        return DATA / name
+
+    return folder
+
+
+@pytest.fixture(scope="session")
+def java():
+    if lack := lacking_here():
+        pytest.skip(lack["meteor"])
+
+
+@pytest.fixture
+def no_java(monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path / "nothing"))
+    monkeypatch.delenv("JAVA_HOME", raising=False)
+
+
+@pytest.fixture(scope="session")
+def meteor():
+    """Shared, because Java takes seconds to start."""
+    scorer = Meteor()
+    yield scorer
+    scorer.close()
+
+
+@pytest.fixture(scope="session")
+def corpus_folder(tmp_path_factory):
+    """A very small synthetic corpus. Copy it before changing it."""
+    folder = tmp_path_factory.mktemp("corpus") / "small"
+    write_synthetic(folder, seed=1, clips={"train": 12, "val": 6, "test": 6})
+    return folder
+
+
+@pytest.fixture(scope="session")
+def corpus(corpus_folder):
+    return read_clotho(corpus_folder)

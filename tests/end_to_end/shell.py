@@ -1,0 +1,107 @@
+"""Commands as a user types them, in a folder and a home of their own."""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+
+from tests.support import PROJECT
+
+PATIENCE = 900
+
+
+class Shell:
+    def __init__(self, folder):
+        self.folder, self.home = folder / "project", folder / "home"
+        self.home.mkdir()
+        for name in ("sweeps", "cluster"):
+            shutil.copytree(PROJECT / name, self.folder / name)
+        # Ray's sockets need a short path, and a private one keeps other clusters out of sight.
+        self._ray = tempfile.TemporaryDirectory(
+            prefix="aac-", dir="/tmp", ignore_cleanup_errors=True
+        )
+        inherited = {key: value for key, value in os.environ.items() if "RAY_AUTH" not in key}
+        self.environment = inherited | {
+            "HOME": str(self.home),
+            "RAY_TMPDIR": self._ray.name,
+            "VIRTUAL_ENV": sys.prefix,
+            "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
+        }
+
+    def run(self, *command, status=0, **variables):
+        """A command's output and errors together."""
+        with self.start(*command, **variables) as process:
+            assert process.wait(PATIENCE) == status, process.output()
+            return process.output()
+
+    @contextmanager
+    def start(self, *command, **variables):
+        """A running command. What is left of it afterwards is ended, by process id."""
+        with tempfile.NamedTemporaryFile() as log:
+            process = subprocess.Popen(
+                [str(part) for part in command],
+                cwd=self.folder,
+                env=self.environment | variables,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=subprocess.STDOUT,
+                start_new_session=True,
+            )
+            process.output = lambda: Path(log.name).read_text(encoding="utf-8")
+            try:
+                yield process
+            finally:
+                family = descendants(process) if process.poll() is None else []
+                process.terminate()
+                with suppress(subprocess.TimeoutExpired):
+                    process.wait(60)
+                for member in family:
+                    with suppress(psutil.NoSuchProcess):
+                        member.kill()
+                with suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
+
+    @contextmanager
+    def head(self, *flags):
+        """`cluster/local.sh` on free ports. `process.address` is the cluster's."""
+        port = free_port()
+        ports = [f"--port={port}", f"--dashboard-port={free_port()}"]
+        ports += [f"--dashboard-agent-listen-port={free_port()}"]
+        ports += [f"--ray-client-server-port={free_port()}"]
+        ports += ["--min-worker-port=0", "--max-worker-port=0"]
+        with self.start("cluster/local.sh", "--num-cpus=2", *ports, *flags) as process:
+            wait_for(lambda: "--block" in process.output(), process)
+            process.address = f"127.0.0.1:{port}"
+            yield process
+
+
+def descendants(process):
+    return psutil.Process(process.pid).children(recursive=True)
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def wait_for(condition, process):
+    """The condition's first true value, for which the process must stay alive."""
+    deadline = time.monotonic() + PATIENCE
+    while not (value := condition()):
+        assert process.poll() is None and time.monotonic() < deadline, process.output()
+        time.sleep(0.05)
+    return value
+
+
+def all_ended(processes):
+    _, alive = psutil.wait_procs(processes, timeout=60)
+    return all(process.status() == psutil.STATUS_ZOMBIE for process in alive)

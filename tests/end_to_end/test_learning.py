@@ -1,0 +1,38 @@
+"""The tiny size learns from sound."""
+
+import statistics
+
+import pytest
+
+from aac.data.synthetic_events import EVENTS
+from tests.end_to_end.shell import Shell
+from tests.support import read_csv
+
+pytestmark = pytest.mark.slow
+
+SWEEP = ["python", "sweeps/grid_m_lambda.py", "--name", "study", "--gpus-per-trial", "0"]
+
+
+def test_on_real_recordings_each_configuration_is_far_above_ignoring_the_audio(
+    tmp_path, reference_data
+):
+    shell = Shell(tmp_path)
+    flags = ["--size", "tiny", "--set", "m=4", "--set", "lambda=0,0.5"]
+    shell.run(*SWEEP, "--data", reference_data("esc10"), *flags)
+    summary = read_csv(shell.folder / "reports" / "study" / "summary.csv")
+    cider = [row for row in summary if row["metric"] == "cider_d"]
+    assert [row["n"] for row in cider] == ["3", "3"]
+    assert min(float(row["mean"]) for row in cider) >= 0.40  # one caption for all gets 0.19
+
+
+def test_the_demos_captions_name_the_events_in_the_audio(tmp_path):
+    shell = Shell(tmp_path)
+    assert "15 trials: 0 done, 15 to run" in shell.run(*SWEEP)
+    for run in read_csv(shell.folder / "reports" / "study" / "runs.csv"):
+        (captions,) = (shell.folder / run["run_dir"]).rglob("captions_test.csv")
+        right = [
+            all((kind in row["file_name"]) == (kind in row["caption_predicted"]) for kind in EVENTS)
+            for row in read_csv(captions)
+        ]
+        # There are 21 sets of one or two events, and the commonest is in about one clip in nine.
+        assert statistics.mean(right) >= 0.6

@@ -1,0 +1,101 @@
+"""A sweep file under plain `python`, with the cluster that it starts for itself."""
+
+import re
+import shutil
+import signal
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import pytest
+
+from aac.config.offline import NO_REPORTING
+from aac.sweep.isolation import LOOPBACK
+from tests.end_to_end.shell import Shell, all_ended, descendants, wait_for
+from tests.support import QUICK_FLAGS, mlflow_runs, quick_job, read_csv, run_in_process, tensors_of
+
+
+@pytest.fixture
+def shell(tmp_path):
+    shell = Shell(tmp_path)
+    for name in NO_REPORTING | LOOPBACK:  # the sweep must set these itself
+        del shell.environment[name]
+    return shell
+
+
+def fusion_sweep(data, *flags):
+    command = ["python", "sweeps/grid_fusion.py", "--name", "study", "--gpus-per-trial", "0"]
+    return [*command, "--data", data, "--size", "tiny", *flags]
+
+
+def report(shell):
+    return read_csv(shell.folder / "reports" / "study" / "runs.csv")
+
+
+def test_every_fusion_runs_without_java_and_then_needs_no_ray(shell, corpus_folder):
+    shell.environment |= {"PATH": str(Path(sys.executable).parent), "JAVA_HOME": ""}
+    command = fusion_sweep(corpus_folder, *QUICK_FLAGS, "--seeds", "0", "--set", "beam=1,3")
+    printed = shell.run(*command)
+    assert printed.index("METEOR will be n/a: Java was not found") < printed.index("Starting Ray")
+    assert "METEOR is n/a in 8 runs: Java was not found" in printed
+    assert not re.search(r"INFO|WARNING|pid=|\x1b", printed)
+    runs = report(shell)
+    assert [(run["state"], run["meteor"]) for run in runs] == [("done", "")] * 8
+    assert len({run["run_dir"] for run in runs}) == 4
+    assert list(shell.home.iterdir()) == []
+    assert "Starting Ray" not in shell.run(*command)
+
+
+@pytest.mark.slow
+def test_a_failing_trial_or_proxy_fails_alone(shell, corpus_folder):
+    settings = ["fusion=high", "epochs=2", "lambda=1", "lr=0.001,1e30", "stage1.lr=0.1,1e38"]
+    flags = [part for setting in settings for part in ("--set", setting)]
+    printed = shell.run(*fusion_sweep(corpus_folder, "--seeds", "0", *flags), status=1)
+    assert "3 of 4 trials failed" in printed and "Traceback" not in printed
+    assert "its proxy step failed" in printed and "try a lower lr" in printed
+    assert [run["state"] for run in report(shell)] == ["done", "failed", "failed", "failed"]
+    statuses = [run.info.status for run in mlflow_runs(shell.folder, "study").values()]
+    assert sorted(statuses) == ["FAILED"] * 6 + ["FINISHED"] * 2
+
+
+@pytest.mark.slow
+def test_a_damaged_sound_file_stops_the_sweep_before_training(shell, corpus_folder, tmp_path):
+    copy = shutil.copytree(corpus_folder, tmp_path / "corpus")
+    damaged = [min((copy / split).iterdir()) for split in ("development", "evaluation")]
+    for file in damaged:
+        file.write_text("not sound")
+    printed = shell.run(*fusion_sweep(copy), status=2)
+    assert all(file.name in printed for file in damaged) and "Traceback" not in printed
+    assert not list(shell.folder.rglob("*.safetensors"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("fault", ["ctrl-c", "sigterm", "worker killed"])
+def test_an_interrupted_sweep_ends_as_an_undisturbed_one(
+    shell, corpus, corpus_folder, tmp_path, fault
+):
+    flags = [flag.replace("epochs=3", "epochs=60") for flag in QUICK_FLAGS]
+    command = fusion_sweep(corpus_folder, *flags, "--seeds", "0", "--set", "fusion=high")
+    with shell.start(*command) as sweep:
+        wait_for(lambda: "epochs to go" in sweep.output(), sweep)
+        family = descendants(sweep)
+        if fault == "worker killed":
+            (worker,) = [process for process in family if is_trial(process)]
+            worker.kill()
+        else:
+            sweep.send_signal(signal.SIGINT if fault == "ctrl-c" else signal.SIGTERM)
+        assert sweep.wait(300) == (0 if fault == "worker killed" else 130), sweep.output()
+        assert "Traceback" not in sweep.output() and all_ended(family)
+    assert "RUNNING" not in [run.info.status for run in mlflow_runs(shell.folder, "study").values()]
+    shell.run(*command)
+
+    run_in_process(job := quick_job(tmp_path / "undisturbed", corpus, {"epochs": 60}))
+    folders = (shell.folder / report(shell)[0]["run_dir"], job.decoding.training.step.folder)
+    resumed, undisturbed = (tensors_of(folder / "weights.safetensors") for folder in folders)
+    assert resumed == undisturbed
+
+
+def is_trial(process):
+    with suppress(psutil.Error):
+        return "ImplicitFunc" in " ".join(process.cmdline())

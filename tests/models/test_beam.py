@@ -1,0 +1,123 @@
+import math
+
+import pytest
+import torch
+
+from aac.config.experiment import resolve
+from aac.data.vocabulary import END, START
+from aac.models.beam import beam_search
+from aac.models.captioner import Captioner
+from aac.models.frames import Frames
+from aac.training.captioning import SPECIAL
+
+LENGTHS = [83, 16, 47, 5, 64]
+VARIANTS = [
+    {"fusion": "high"},
+    {"fusion": "low", "fusion.tap": 2},
+    {"fusion": "fused", "fusion.alignment": "upsample"},
+    {"fusion": "dual", "decoder.layers": 2},
+    {"fusion": "dual", "fusion.shared_decoders": True, "fusion.renormalise": True},
+]
+
+
+def lively_model(settings):
+    """Random, but scaled so that its captions depend on the audio and end at various lengths."""
+    model = Captioner(resolve("tiny", settings), 9, seed=3).eval().requires_grad_(False)
+    for name, weight in model.named_parameters():
+        if "conv1" in name or "conv2" in name or "cross_attention" in name:
+            weight *= 2
+        elif ".bn" in name and name.endswith("bias"):
+            weight.normal_(std=0.2)  # so that padding would not stay zero by itself
+    return model
+
+
+def clips():
+    generator = torch.Generator().manual_seed(0)
+    values = torch.randn(len(LENGTHS), max(LENGTHS), 64, generator=generator)
+    return Frames(values * torch.arange(1, 6)[:, None, None], torch.tensor(LENGTHS))
+
+
+def alone(batch, index):
+    return Frames(
+        batch.values[index : index + 1, : LENGTHS[index]], batch.lengths[index : index + 1]
+    )
+
+
+def plain_beam(model, audio, width, max_tokens):
+    """One clip, one hypothesis at a time, each run from its first token."""
+    live, finished = [(0.0, [START])], []
+    for length in range(1, max_tokens + 1):
+        candidates = []
+        for score, tokens in live:
+            log_p = model(torch.tensor([tokens]), model.start(audio))[0][0, -1].tolist()
+            allowed = [word for word in range(len(log_p)) if word not in SPECIAL.banned]
+            candidates += [(score + log_p[word], [*tokens, word]) for word in allowed]
+        live = []
+        for score, tokens in sorted(candidates, reverse=True)[: width - len(finished)]:
+            if tokens[-1] == END or length == max_tokens:
+                finished.append((score / length, [t for t in tokens[1:] if t != END]))
+            else:
+                live.append((score, tokens))
+    return max(finished)[1]
+
+
+@pytest.mark.parametrize("width", [1, 3, 8])
+@pytest.mark.parametrize("settings", VARIANTS, ids=str)
+def test_the_cached_batched_beam_equals_a_plain_one_on_each_clip_alone(settings, width):
+    model, batch = lively_model(settings), clips()
+    expected = [plain_beam(model, model.encode(alone(batch, i)), width, 8) for i in range(5)]
+    assert width == 1 or len(set(map(tuple, expected))) > 1, "the clips must be told apart"
+    assert beam_search(model, model.encode(batch), SPECIAL, width, 8) == expected
+
+
+@pytest.mark.parametrize("settings", VARIANTS, ids=str)
+def test_padding_changes_no_probability(settings):
+    model, batch = lively_model(settings), clips()
+    tokens = torch.tensor([[START, 4, 5, 6]])
+    together = model(tokens.expand(5, -1), model.start(model.encode(batch)))[0]
+    for index in range(5):
+        single = model(tokens, model.start(model.encode(alone(batch, index))))[0]
+        torch.testing.assert_close(together[index], single[0], atol=1e-4, rtol=1e-4)
+
+
+class Bigrams:
+    """A model whose next word depends on the last word alone."""
+
+    def __init__(self, table):
+        self.log_p = torch.full((7, 7), 1e-9)
+        for (last, word), p in table.items():
+            self.log_p[last, word] = p
+        self.log_p.log_()
+
+    def start(self, audio):
+        return []
+
+    def __call__(self, tokens, caches):
+        return self.log_p[tokens], []
+
+
+def search(table, width, max_tokens=5):
+    audio = [Frames(torch.zeros(1, 1, 1), torch.ones(1))]
+    return beam_search(Bigrams(table), audio, SPECIAL, width, max_tokens)[0]
+
+
+def test_ranking_is_per_token_and_width_one_is_greedy():
+    # [4] has probability 0.6 · 0.7 = 0.42 over two tokens: 0.648 each.
+    # [5, 6] has only 0.4 · 0.9 · 0.9 = 0.324, but over three: 0.687 each.
+    table = {(START, 4): 0.6, (START, 5): 0.4, (4, END): 0.7, (5, 6): 0.9, (6, END): 0.9}
+    assert search(table, width=1) == [4]
+    assert search(table, width=2) == [5, 6]
+
+
+def test_a_finished_hypothesis_is_not_continued():
+    assert search({(START, 4): 0.5, (4, END): 0.5, (END, 5): 1, (5, 5): 1}, width=1) == [4]
+
+
+def test_a_caption_stops_at_the_limit_and_never_holds_a_banned_token():
+    table = {(START, 3): 0.9, (START, 4): 0.1, (4, 4): 1}
+    assert search(table, width=2, max_tokens=3) == [4, 4, 4]
+
+
+def test_a_broken_model_is_an_error_and_not_an_empty_caption():
+    with pytest.raises(FloatingPointError):
+        search({(START, word): math.nan for word in range(7)}, width=2)

@@ -1,0 +1,98 @@
+import json
+import math
+
+import numpy as np
+import pytest
+import torch
+
+from aac.config.errors import InputError
+from aac.config.settings import SPECTROGRAMS, Encoder
+from aac.data.audio import read_audio
+from aac.models.frames import Frames
+from aac.models.frontend import LogMel
+from aac.models.panns import Cnn10
+from aac.models.pretrained import load_panns
+
+
+def reference_weights(shapes):
+    """The weights that the reference outputs were computed with, by the rule in their SOURCE.md."""
+    tensors = {}
+    for k, (key, shape) in enumerate(sorted(shapes.items())):
+        i = np.arange(math.prod(shape), dtype=np.int64)
+        u = np.sin(i * i % 1_000_003 + k).reshape(shape)
+        if key.endswith("num_batches_tracked"):
+            value = 0 * u
+        elif len(shape) > 1:
+            value = 2 * u / math.sqrt(math.prod(shape[1:]))
+        elif key.startswith("bn0.running"):
+            value = -30 + 5 * u if key.endswith("mean") else 400 + 100 * u
+        else:
+            value = 1 + 0.2 * u if key.endswith(("running_var", "weight")) else 0.1 * u
+        tensors[key] = torch.tensor(value, dtype=torch.float32)
+    return tensors
+
+
+def logmel_of(path):
+    return LogMel(SPECTROGRAMS["panns"])(torch.from_numpy(read_audio(path, 32_000)))
+
+
+def test_the_log_mel_equals_panns(reference_data):
+    panns = reference_data("panns")
+    np.testing.assert_allclose(
+        logmel_of(panns / "clip.wav"), np.load(panns / "logmel.npy"), atol=1e-3
+    )
+
+
+def test_the_trunk_equals_panns_from_a_checkpoint_of_the_published_form(reference_data, tmp_path):
+    panns = reference_data("panns")
+    shapes = json.loads((panns / "keys.json").read_text())["Cnn10"]
+    torch.save({"iteration": 1, "model": reference_weights(shapes)}, tmp_path / "cnn10.pth")
+    trunk = Cnn10(Encoder(), bands=64).eval()
+    load_panns(trunk, tmp_path / "cnn10.pth")
+    with torch.no_grad():
+        (output,) = trunk(Frames(logmel_of(panns / "clip.wav")[None], torch.tensor([101])), [4])
+    np.testing.assert_allclose(output.values[0].T, np.load(panns / "cnn10_trunk.npy"), atol=1e-3)
+
+
+def test_a_tone_peaks_in_the_band_of_its_frequency_and_silence_is_minus_100_db():
+    # Slaney's scale puts 50 Hz at 0.75, 1 kHz at 15 and 14 kHz at 15 + 27·ln 14 / ln 6.4 = 53.39.
+    # The 64 centres divide that range into 65, so 1 kHz is 17.6 steps up: between bands 16 and 17.
+    logmel = LogMel(SPECTROGRAMS["panns"])
+    tone = logmel(torch.sin(2 * math.pi * 1000 * torch.arange(32_000) / 32_000))
+    assert tone.shape == (101, 64)
+    assert tone[50].topk(2).indices.tolist() == [17, 16]
+    assert logmel(torch.zeros(10)).unique().tolist() == [-100]
+
+
+def test_the_bands_statistics_leave_out_padding():
+    trunk = Cnn10(Encoder(width=2), bands=64).train()
+    values = torch.full((2, 40, 64), -30.0)
+    values[1, 20:] = 0
+    trunk(Frames(values, torch.tensor([40, 20])), [1])
+    assert trunk.bn0.running_mean.tolist() == pytest.approx([-3] * 64)  # momentum is 0.1
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda model: model.pop("conv_block4.bn2.bias"), "lacks conv_block4.bn2.bias"),
+        (
+            lambda model: model.update({"conv_block5.bn1.bias": torch.ones(1)}),
+            "also has conv_block5",
+        ),
+        (lambda model: model.update({"bn0.bias": torch.ones(3)}), "another shape for bn0.bias"),
+    ],
+)
+def test_a_checkpoint_that_does_not_fit_is_refused(tmp_path, change, message):
+    trunk = Cnn10(Encoder(width=2), bands=64)
+    model = trunk.state_dict()
+    change(model)
+    torch.save({"model": model}, tmp_path / "wrong.pth")
+    with pytest.raises(InputError, match=message):
+        load_panns(trunk, tmp_path / "wrong.pth")
+
+
+def test_a_file_that_is_no_checkpoint_is_refused(tmp_path):
+    (tmp_path / "page.pth").write_text("<html>Too many requests</html>")
+    with pytest.raises(InputError, match="not a PANNs checkpoint"):
+        load_panns(Cnn10(Encoder(width=2), bands=64), tmp_path / "page.pth")

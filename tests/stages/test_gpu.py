@@ -1,0 +1,36 @@
+import json
+
+import pytest
+import torch
+
+from aac.config.runtime import Runtime
+from aac.stages.decode import run_decode
+from aac.stages.features import run_features
+from aac.stages.proxy import run_proxy
+from aac.stages.train import run_train
+from tests.support import quick_job, read_csv
+
+pytestmark = [
+    pytest.mark.gpu,
+    pytest.mark.skipif(not torch.cuda.is_available(), reason="torch finds no CUDA device"),
+]
+
+
+@pytest.mark.parametrize("precision", ["auto", "fp32", "fp16"])
+def test_every_stage_runs_and_resumes_on_a_gpu(tmp_path, corpus, precision):
+    settings = {"lambda": 1, "fusion": "dual", "augment.band_stripes": 2, "epochs": 10}
+    decoding = quick_job(tmp_path, corpus, settings | {"train.precision": precision}).decoding
+    training, gpu = decoding.training, Runtime(gpus=1)
+    for features in (training.train, *decoding.splits):
+        run_features(features)
+    run_proxy(training.proxy, gpu)
+    with pytest.raises(ZeroDivisionError):
+        run_train(training, gpu, on_epoch=lambda entry: 1 / 0)
+    run_train(training, gpu)
+    run_decode(decoding, gpu)
+    history = json.loads((training.step.folder / "history.json").read_text())
+    assert history[-1]["loss"] < history[0]["loss"] / 2
+    assert training.step.require().device == torch.cuda.get_device_name()
+    assert all(
+        row["caption_predicted"] for row in read_csv(decoding.step.folder / "captions_test.csv")
+    )

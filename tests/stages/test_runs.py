@@ -1,0 +1,218 @@
+import json
+import shutil
+
+import pytest
+import torch
+from safetensors.torch import load_file
+
+from aac.config.errors import InputError
+from aac.config.experiment import resolve
+from aac.config.runtime import Runtime
+from aac.data.batches import Sample
+from aac.data.clotho import read_clotho
+from aac.data.features import Features
+from aac.data.synthetic import write_synthetic
+from aac.data.vocabulary import Vocabulary
+from aac.metrics.meteor import Meteor
+from aac.models.panns import Cnn10
+from aac.stages.features import run_features
+from aac.stages.jobs import Weights, run_jobs
+from aac.stages.score import run_score, score_is_due
+from aac.stages.train import make_trainer, run_train
+from aac.training.captioning import caption_clips
+from aac.training.hardware import claim_hardware
+from tests.metrics.reference import their_scores, their_tokens
+from tests.support import prepare, pretend_edit, quick_job, read_csv, run_in_process, tensors_of
+
+EVERYTHING_RANDOM = {
+    "lambda": 0.5,
+    "fusion": "dual",
+    "encoder.dropout": 0.1,
+    "augment.time_stripes": 2,
+    "augment.time_width": 8,
+    "augment.band_stripes": 2,
+    "decoder.embedding": "word2vec",
+}
+
+
+def history(training):
+    entries = json.loads((training.step.folder / "history.json").read_text())
+    return [{key: value for key, value in entry.items() if key != "seconds"} for entry in entries]
+
+
+def outcome(training):
+    return history(training), tensors_of(training.step.folder / "weights.safetensors")
+
+
+def trainer_for(job, precision="fp32"):
+    training = prepare(job)
+    vocabulary = Vocabulary.of(training.train.split.captions)
+    return make_trainer(training, vocabulary, claim_hardware(Runtime(), precision)), vocabulary
+
+
+def stop_after(epoch):
+    def on_epoch(entry):
+        if entry["epoch"] == epoch:
+            raise KeyboardInterrupt
+
+    return on_epoch
+
+
+@pytest.mark.parametrize("settings", [EVERYTHING_RANDOM, {"fusion": "low"}], ids=["dual", "low"])
+def test_a_run_repeats_bit_for_bit_resumed_or_not(tmp_path, corpus, settings):
+    whole, resumed = (prepare(quick_job(tmp_path / name, corpus, settings)) for name in "ab")
+    other = prepare(quick_job(tmp_path / "a", corpus, settings, seed=1))
+    run_train(whole, Runtime())
+    with pytest.raises(KeyboardInterrupt):
+        run_train(resumed, Runtime(), on_epoch=stop_after(1))
+    assert resumed.step.is_due()
+    run_train(other, Runtime())
+    epochs = []
+    run_train(resumed, Runtime(), on_epoch=lambda entry: epochs.append(entry["epoch"]))
+    assert epochs == [2, 3]
+    assert outcome(resumed) == outcome(whole) != outcome(other)
+    assert not resumed.step.work.exists()
+
+
+@pytest.mark.parametrize("fault", ["damaged", "other source"])
+def test_a_checkpoint_that_cannot_be_trusted_is_not_continued(tmp_path, corpus, monkeypatch, fault):
+    training = prepare(quick_job(tmp_path, corpus))
+    with pytest.raises(KeyboardInterrupt):
+        run_train(training, Runtime(), on_epoch=stop_after(2))
+    if fault == "damaged":
+        checkpoint = training.step.work / "checkpoint.safetensors"
+        checkpoint.write_bytes(checkpoint.read_bytes()[:-9])
+    else:
+        pretend_edit(monkeypatch, "train")
+    epochs = []
+    run_train(training, Runtime(), on_epoch=lambda entry: epochs.append(entry["epoch"]))
+    assert epochs == [1, 2, 3]
+    assert fault in training.step.require().details["restarted"]
+
+
+def test_the_kept_weights_are_the_best_epochs_on_validation(tmp_path, corpus, monkeypatch):
+    trainer, _ = trainer_for(job := quick_job(tmp_path, corpus))
+    for epoch in range(2):
+        trainer.run_epoch(epoch)
+    scores = iter([0.1, 0.3, 0.3])
+    monkeypatch.setattr("aac.stages.train._validator", lambda *_: lambda: next(scores))
+    training = job.decoding.training
+    run_train(training, Runtime())
+    assert training.step.require().details["chosen_epoch"] == 2
+    second = {name: t.numpy().tobytes() for name, t in trainer.model.state_dict().items()}
+    assert tensors_of(training.step.folder / "weights.safetensors") == second
+
+
+def test_at_one_seed_two_configurations_see_the_same_batches(tmp_path, corpus, monkeypatch):
+    seen, padded = [], Features.padded
+    monkeypatch.setattr(Features, "padded", lambda self, c: seen[-1].append(c) or padded(self, c))
+    for settings, seed in [({}, 0), (EVERYTHING_RANDOM, 0), ({}, 1)]:
+        seen.append([])
+        trainer_for(quick_job(tmp_path, corpus, settings, seed))[0].run_epoch(0)
+    assert seen[0] == seen[1] != seen[2]
+
+
+@pytest.mark.parametrize("captions", [[(0, 1), (2, 3)], [(0, 1, 2), (3,)]], ids=["even", "uneven"])
+def test_encoding_a_clip_once_gives_the_loss_of_encoding_it_for_each_caption(
+    tmp_path, corpus, captions
+):
+    trainer, _ = trainer_for(quick_job(tmp_path, corpus, {"lambda": 2, "fusion": "dual"}))
+    trainer.run_epoch(0)
+    trainer.parts.eval()
+    once = trainer.losses([Sample(*sample) for sample in enumerate(captions)], None)
+    pairs = [Sample(clip, (c,)) for clip, chosen in enumerate(captions) for c in chosen]
+    torch.testing.assert_close(once, trainer.losses(pairs, None))
+    torch.testing.assert_close(once["loss"], once["caption_loss"] + 2 * once["proxy_loss"])
+
+
+def test_each_axis_of_the_proxy_loss_changes_what_is_learned(tmp_path, corpus):
+    variants = [{"lambda": 0}, {}, {"lambda": 2}, {"m": 2}, {"loss": "mse"}, {"loss": "mae"}]
+    variants += [{"pooling": "max"}, {"pooling": "mean_max"}]
+    jobs = [quick_job(tmp_path, corpus, {"lambda": 1} | variant) for variant in variants]
+    assert len({trainer_for(job)[0].run_epoch(0)["caption_loss"] for job in jobs}) == len(variants)
+
+
+def test_a_trained_model_follows_the_audio_alone_or_in_a_padded_batch(
+    tmp_path, corpus, monkeypatch
+):
+    trainer, vocabulary = trainer_for(quick_job(tmp_path, corpus, {"epochs": 50, "lr": 0.002}))
+    for epoch in range(50):
+        trainer.run_epoch(epoch)
+    together = caption_clips(trainer.model, vocabulary, trainer.data.features, 3, 30)
+    monkeypatch.setattr("aac.training.captioning._BATCH", 1)
+    assert caption_clips(trainer.model, vocabulary, trainer.data.features, 3, 30) == together
+    events = [clip.path.stem.split("_")[4:] for clip in corpus.train.clips]
+    heard = [
+        all(kind in text for kind in kinds) for kinds, text in zip(events, together, strict=True)
+    ]
+    assert sum(heard) >= 9
+
+
+def test_bf16_takes_a_step_close_to_fp32s(tmp_path, corpus):
+    job = quick_job(tmp_path, corpus, {"lambda": 1, "fusion": "dual", "train.batch_size": 12})
+    exact, mixed = (trainer_for(job, kind)[0].run_epoch(0)["loss"] for kind in ("fp32", "bf16"))
+    assert mixed != exact and mixed == pytest.approx(exact, rel=0.02)
+
+
+def test_paper_size_trains_from_a_checkpoint_and_captions(tmp_path):
+    write_synthetic(tmp_path / "corpus", clips={"train": 2, "val": 2, "test": 2})
+    settings = {"lambda": 1, "fusion": "dual", "epochs": 1, "stage1.epochs": 1, "lr": 1e-9}
+    experiment = resolve("paper", settings)
+    stored = Cnn10(experiment.encoder, 64).state_dict()
+    torch.save({"model": stored}, tmp_path / "cnn10.pth")
+    weights = Weights(tmp_path / "cnn10.pth", "0")
+    job = run_jobs(tmp_path, read_clotho(tmp_path / "corpus"), experiment, 0, weights)
+    run_in_process(job)
+    trained = load_file(job.decoding.training.step.folder / "weights.safetensors")
+    key = "conv_block4.conv2.weight"
+    torch.testing.assert_close(trained[f"encoder.{key}"], stored[key])
+    assert job.decoding.training.step.require().precision in ("fp32", "bf16")
+    assert len(read_csv(job.decoding.step.folder / "captions_test.csv")) == 2
+
+
+def test_a_runs_scores_are_pycocoevalcaps_on_its_stored_captions(tmp_path, corpus, java, meteor):
+    run_in_process(job := quick_job(tmp_path, corpus, {"epochs": 6}), meteor)
+    stored = json.loads((job.step.folder / "scores.json").read_text())["scores"]
+    for split in (corpus.val, corpus.test):
+        rows = read_csv(job.decoding.step.folder / f"captions_{split.name}.csv")
+        per_clip = read_csv(job.step.folder / f"per_clip_{split.name}.csv")
+        assert [row["file_name"] for row in rows] == [clip.name for clip in split.clips]
+        flat = their_tokens([text for clip in split.captions for text in clip])
+        references = [flat[start : start + 5] for start in range(0, len(flat), 5)]
+        captions = their_tokens([row["caption_predicted"] for row in rows])
+        for metric, (whole, clips) in their_scores(captions, references).items():
+            assert stored[split.name][metric] == pytest.approx(whole, abs=1e-9)
+            assert [float(row[metric]) for row in per_clip] == pytest.approx(list(clips), abs=1e-9)
+    best = max(entry["val_cider_d"] for entry in history(job.decoding.training))
+    assert stored["val"]["cider_d"] == best > 0
+
+
+def test_once_java_is_there_only_scoring_is_due(tmp_path, corpus, java, meteor, monkeypatch):
+    job = quick_job(tmp_path, corpus)
+    with monkeypatch.context() as patch:
+        patch.setenv("PATH", "")
+        patch.delenv("JAVA_HOME", raising=False)
+        run_in_process(job, Meteor())
+        assert not score_is_due(job)
+    assert score_is_due(job) and not job.decoding.step.is_due()
+    run_score(job, meteor)
+    assert "meteor" in json.loads((job.step.folder / "scores.json").read_text())["scores"]["test"]
+    assert not score_is_due(job)
+
+
+def test_a_loss_that_is_not_a_number_fails_the_run(tmp_path, corpus):
+    training = prepare(quick_job(tmp_path, corpus, {"lr": 1e30}))
+    with pytest.raises(FloatingPointError):
+        run_train(training, Runtime())
+    assert training.step.is_due() and "try a lower lr" in training.step.failure()["message"]
+
+
+def test_every_unreadable_file_is_named_in_one_pass(tmp_path, corpus_folder):
+    copy = shutil.copytree(corpus_folder, tmp_path / "corpus")
+    first, *_, last = sorted((copy / "development").iterdir())
+    first.write_bytes(b"")
+    last.write_text("not sound")
+    features = quick_job(tmp_path, read_clotho(copy)).decoding.training.train
+    with pytest.raises(InputError, match=f"{first.name}.*{last.name}"):
+        run_features(features)
+    assert features.step.is_due()

@@ -1,0 +1,30 @@
+import shutil
+
+import pytest
+
+from aac.store.fingerprint import PACKAGE, fingerprint
+from aac.store.layout import STAGES
+
+
+def stale_after(tmp_path, module, old, new):
+    copy = shutil.copytree(PACKAGE, tmp_path / "aac")
+    source = (copy / module).read_text(encoding="utf-8")
+    assert old in source
+    (copy / module).write_text(source.replace(old, new), encoding="utf-8")
+    return [stage for stage in STAGES if fingerprint(stage, copy) != fingerprint(stage)]
+
+
+@pytest.mark.parametrize(
+    ("module", "old", "new", "stale"),
+    [
+        ("models/transformer.py", "nn.GELU()", "nn.ReLU()", ["train", "decode"]),
+        ("models/frontend.py", "1e-10", "1e-9", ["features"]),
+        ("models/caption_encoder.py", "affine=False", "affine=True", ["proxy"]),
+        ("metrics/rouge.py", "_BETA = 1.2", "_BETA = 1.0", ["score"]),
+        ("reports/render.py", '"  "', '"   "', []),
+        ("models/transformer.py", "nn.GELU()", "nn.GELU(\n\n)  # a remark\n", []),
+        ("models/transformer.py", "A post-norm Transformer", "Another docstring", []),
+    ],
+)
+def test_an_edit_makes_stale_the_stages_that_run_it(tmp_path, module, old, new, stale):
+    assert stale_after(tmp_path, module, old, new) == stale

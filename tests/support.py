@@ -1,0 +1,85 @@
+"""Helpers that several test files share."""
+
+import csv
+from pathlib import Path
+
+from aac import Sweep
+from aac.config.experiment import resolve
+from aac.config.runtime import Runtime
+from aac.stages.jobs import run_jobs
+from aac.stages.score import run_score
+from aac.sweep.grid import expand
+from aac.sweep.plan import make_plan
+
+PROJECT = Path(__file__).resolve().parents[1]
+
+#: Enough training for captions to differ by seed, in about a second.
+QUICK = {"epochs": 3, "lr": 0.005, "train.batch_size": 3, "stage1.epochs": 2}
+QUICK_FLAGS = [part for key, value in QUICK.items() for part in ("--set", f"{key}={value}")]
+
+
+def quick_job(root, corpus, settings=(), seed=0, weights=None):
+    return run_jobs(root, corpus, resolve("tiny", QUICK, dict(settings)), seed, weights)
+
+
+def quick_plan(root, corpus, grid, seeds=(0, 1), redo=(), name="study"):
+    cells = expand(Sweep(grid=grid), "tiny", {key: [value] for key, value in QUICK.items()})
+    weights = dict.fromkeys(cell.name for cell in cells.cells)
+    return make_plan(name, root, corpus, "tiny", cells, seeds, weights, frozenset(redo), [])
+
+
+def prepare(job, redo=()):
+    """Run the steps that training reads."""
+    from aac.stages.features import run_features
+    from aac.stages.proxy import run_proxy
+
+    training = job.decoding.training
+    for features in (training.train, *job.decoding.splits):
+        run_features(features, redo)
+    if training.proxy:
+        run_proxy(training.proxy, Runtime(), redo)
+    return training
+
+
+def run_in_process(job, meteor=None, redo=()):
+    """Every stage of a run without Ray; scoring too, if given a METEOR."""
+    from aac.stages.decode import run_decode
+    from aac.stages.train import run_train
+
+    run_train(prepare(job, redo), Runtime(), redo)
+    run_decode(job.decoding, Runtime(), redo)
+    if meteor is not None:
+        run_score(job, meteor, redo)
+
+
+def read_csv(path):
+    with path.open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def tensors_of(path):
+    from safetensors.numpy import load_file
+
+    return {name: array.tobytes() for name, array in load_file(path).items()}
+
+
+def pretend_edit(monkeypatch, *stages):
+    """As if the source of these stages had been edited."""
+    from aac.store.fingerprint import fingerprint
+
+    def edited(stage):
+        return "edited" if stage in stages else fingerprint(stage)
+
+    monkeypatch.setattr("aac.store.steps.fingerprint", edited)
+    monkeypatch.setattr("aac.stages.train.fingerprint", edited)
+
+
+def mlflow_runs(root, sweep):
+    """A sweep's runs by name, which must be distinct."""
+    from aac.tracking.backend import Backend
+
+    client = Backend(root).client()
+    runs = client.search_runs([client.get_experiment_by_name(sweep).experiment_id])
+    by_name = {run.info.run_name: run for run in runs}
+    assert len(by_name) == len(runs)
+    return by_name

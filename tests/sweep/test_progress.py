@@ -1,0 +1,47 @@
+import io
+
+from aac.sweep.progress import Progress, duration
+
+
+class Terminal(io.StringIO):
+    def isatty(self):
+        return True
+
+
+def three_trainings(stream, clock=lambda: 0):
+    return Progress(3, dict.fromkeys("abc", 10), at_once=2, stream=stream, clock=clock)
+
+
+def test_time_left_allows_for_the_last_trial_running_alone():
+    progress = three_trainings(io.StringIO())
+    progress.epoch("a", left=9, seconds=2)
+    progress.epoch("b", left=9, seconds=4)
+    assert progress.seconds_left() == 9 * 2 + 10 * 3  # c follows a, at the mean pace
+
+
+def test_a_log_gets_plain_lines_now_and_then():
+    log, now = io.StringIO(), [0]
+    progress = three_trainings(log, lambda: now[0])
+    for left in range(9, 0, -1):
+        now[0] += 10
+        progress.epoch("a", left, seconds=10)
+    progress.trial_ended("a is done")
+    lines = log.getvalue().split("\n")
+    assert lines[0] == "0 of 3 trials ended, 29 epochs to go; 10 s so far, about 3 min 10 s left"
+    assert lines[3:] == ["[1/3] a is done", ""]
+
+
+def test_a_terminal_gets_one_live_line_that_is_gone_at_the_end():
+    terminal = Terminal()
+    progress = three_trainings(terminal)
+    progress.epoch("a", 9, 1)
+    progress.epoch("a", 8, 1)
+    assert terminal.getvalue().count(" left") == 2 and "\n" not in terminal.getvalue()
+    progress.trial_ended("a is done")
+    progress.close()
+    on_screen = [line.rpartition("\r\x1b[K")[2] for line in terminal.getvalue().split("\n")]
+    assert on_screen == ["[1/3] a is done", ""]
+
+
+def test_durations():
+    assert [duration(s) for s in (4.6, 125, 7500)] == ["5 s", "2 min 05 s", "2 h 05 min"]
