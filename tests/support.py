@@ -14,7 +14,13 @@ from aac.sweep.plan import make_plan
 PROJECT = Path(__file__).resolve().parents[1]
 
 #: Enough training for captions to differ by seed, in about a second.
-QUICK = {"epochs": 3, "lr": 0.005, "train.batch_size": 3, "stage1.epochs": 2}
+QUICK = {
+    "epochs": 3,
+    "lr": 0.005,
+    "train.batch_size": 3,
+    "train.warmup_epochs": 1,
+    "stage1.epochs": 2,
+}
 QUICK_FLAGS = [part for key, value in QUICK.items() for part in ("--set", f"{key}={value}")]
 
 

@@ -19,6 +19,7 @@ def heading(
     clips = "/".join(str(len(split.clips)) for split in corpus.splits)
     source = "built in" if data is None else str(data)
     cpus, gpus = sum(node.cpus for node in nodes), sum(node.gpus for node in nodes)
+    machines = f"{_count(cpus, 'CPU')} and {_count(gpus, 'GPU')} on {_count(len(nodes), 'node')}"
     share = _count(runtime.cpus, "CPU") + (f" and {runtime.gpus:g} GPU" if runtime.gpus else "")
     seeds = " ".join(str(run.seed) for run in manifest.configurations[0].runs)
     fixed = ", ".join(f"{key}={show(value)}" for key, value in manifest.fixed.items())
@@ -27,8 +28,7 @@ def heading(
         "corpus": f"{corpus.name} ({source}), {clips} clips to train/validate/test",
         "size": manifest.size,
         "root": str(plan.root),
-        "devices": f"{_count(cpus, 'CPU')} and {_count(gpus, 'GPU')} on "
-        f"{_count(len(nodes), 'node')}; {share} per trial, {trials_at_once(nodes, runtime)} at once",
+        "devices": f"{machines}; {share} per trial, {trials_at_once(nodes, runtime)} at once",
         "grid": f"{_count(len(manifest.configurations), 'configuration')}, seeds {seeds}"
         + (f"; {fixed}" if fixed else ""),
     }

@@ -4,8 +4,10 @@ import logging
 import os
 import secrets
 import shutil
+import signal
 import socket
 import tempfile
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -47,6 +49,9 @@ class Cluster(ExitStack):
         if not self._connected:
             self._join() if self.address else self._start()
             self._connected = True
+            # Ray's own handler exits on the spot. `ray job stop` should wind down as Ctrl-C does.
+            if threading.current_thread() is threading.main_thread():
+                signal.signal(signal.SIGTERM, signal.default_int_handler)
 
     def _join(self) -> None:
         remedy = "Start the head (cluster/local.sh), or unset RAY_ADDRESS for a private cluster."

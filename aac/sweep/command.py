@@ -1,9 +1,7 @@
 """A sweep file as a command: check, plan, run, report."""
 
-import signal
 import sys
 import tempfile
-import threading
 from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import cache
@@ -47,8 +45,6 @@ def run_command(sweep: Sweep, argv: Sequence[str] | None) -> int:
             synthetic.write_synthetic(_synthetic_folder(flags.root))
             plan, _ = _plan(sweep, flags, cluster)
         plan.manifest.save(flags.root)
-        if threading.current_thread() is threading.main_thread():
-            signal.signal(signal.SIGTERM, signal.default_int_handler)  # `ray job stop`, as Ctrl-C
         execution = Execution(plan, runtime, trials_at_once(nodes, runtime))
         execution.run(cluster)
 

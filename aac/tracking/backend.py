@@ -1,5 +1,6 @@
 """Where MLflow is: `MLFLOW_TRACKING_URI`, or SQLite in the root."""
 
+import logging
 import os
 import re
 from contextlib import AbstractContextManager, nullcontext
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 
 # The mirror catches up later, so it need not wait minutes for a server that is down.
 _IMPATIENT = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2", "MLFLOW_HTTP_REQUEST_TIMEOUT": "30"}
-_QUIET = {"MLFLOW_LOGGING_LEVEL": "ERROR", "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true"}
+_QUIET = {"MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true"}
 _LOCK_PATIENCE = 120
 
 
@@ -33,6 +34,9 @@ class Backend:
             os.environ.setdefault(name, value)
         from mlflow import MlflowClient
 
+        logging.getLogger("mlflow").setLevel(
+            os.environ.get("MLFLOW_LOGGING_LEVEL", "ERROR").upper()
+        )
         return MlflowClient(self.uri)
 
     def turn(self) -> AbstractContextManager[Any]:

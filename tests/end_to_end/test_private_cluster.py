@@ -33,8 +33,9 @@ def report(shell):
     return read_csv(shell.folder / "reports" / "study" / "runs.csv")
 
 
-def test_every_fusion_runs_without_java_and_then_needs_no_ray(shell, corpus_folder):
-    shell.environment |= {"PATH": str(Path(sys.executable).parent), "JAVA_HOME": ""}
+def test_every_fusion_runs_without_java_and_then_needs_no_ray(shell, corpus_folder, tmp_path):
+    (tmp_path / "bash").symlink_to(shutil.which("bash"))  # Ray starts its workers with it
+    shell.environment |= {"PATH": f"{Path(sys.executable).parent}:{tmp_path}", "JAVA_HOME": ""}
     command = fusion_sweep(corpus_folder, *QUICK_FLAGS, "--seeds", "0", "--set", "beam=1,3")
     printed = shell.run(*command)
     assert printed.index("METEOR will be n/a: Java was not found") < printed.index("Starting Ray")

@@ -8,8 +8,9 @@ from tests.metrics.reference import their_tokens
 from tests.support import read_csv
 
 WORDS = """a I x dog Dog DOG no No art mass Mass etc Mr mr st in cannot gonna Gonna walkie-talkie
-x-ray e-mail o-ring anti-tank man's dogs' it's I'm they're can't won't isn't CAN'T o'clock 'em and/or
-a/c 2 10 555 1234 3.5 1/2 1st p.m. U.S. café ( ) [ ] " ' - -- ... & % $ | * www.example.com""".split()
+x-ray e-mail o-ring anti-tank man's dogs' it's I'm they're can't won't isn't CAN'T o'clock 'em
+and/or a/c 2 10 555 1234 3.5 1/2 1st p.m. U.S. café ( ) [ ] " ' - -- ... & % $ | *
+www.example.com""".split()
 
 
 @pytest.mark.parametrize(

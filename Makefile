@@ -1,0 +1,40 @@
+# VENV=DIR uses that environment, and makes it if it is not there.
+VENV ?= .venv
+PYTHON ?= python3
+
+BIN := $(VENV)/bin
+INSTALLED := $(VENV)/.aac-sweep-installed
+# An environment is set up again when the dependencies change, or when it serves another checkout.
+WANTED := $(CURDIR) $(shell cat pyproject.toml constraints.txt | cksum)
+
+.PHONY: demo test test-slow lint format install
+
+demo: install
+	"$(BIN)/python" sweeps/grid_m_lambda.py
+
+test: install
+	"$(BIN)/python" -m pytest -m "not slow"
+
+test-slow: install
+	"$(BIN)/python" -m pytest -m slow
+
+lint: install
+	"$(BIN)/ruff" check .
+	"$(BIN)/ruff" format --check .
+	"$(BIN)/mypy"
+	"$(BIN)/lint-imports"
+
+format: install
+	"$(BIN)/ruff" format .
+	"$(BIN)/ruff" check --fix .
+
+install:
+	@test -x "$(BIN)/python" || "$(PYTHON)" -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo "error: Python 3.11 or later is needed. Name one with: make PYTHON=python3.11" >&2; exit 2; }
+	@test -x "$(BIN)/python" || "$(PYTHON)" -m venv "$(VENV)"
+	@if [ "$$(cat "$(INSTALLED)" 2>/dev/null)" != "$(WANTED)" ]; then \
+		echo "Installing into $(VENV). A new environment takes some minutes and about 7 GB."; \
+		{ "$(BIN)/python" -m pip --version >/dev/null 2>&1 || "$(BIN)/python" -m ensurepip; } && \
+		"$(BIN)/python" -m pip install --quiet --constraint constraints.txt --editable ".[dev]" && \
+		echo "$(WANTED)" > "$(INSTALLED)"; \
+	fi
