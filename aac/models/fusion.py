@@ -39,7 +39,11 @@ class FeatureFusion(nn.Module):
 
 
 def _dense(inputs: int, outputs: int, dropout: float) -> list[nn.Module]:
-    return [nn.Linear(inputs, outputs), nn.ReLU(), nn.Dropout(dropout)]
+    # torch's default start shrinks the audio at each layer, until the decoder barely hears it.
+    linear = nn.Linear(inputs, outputs)
+    nn.init.kaiming_uniform_(linear.weight, nonlinearity="relu")
+    nn.init.zeros_(linear.bias)
+    return [linear, nn.ReLU(), nn.Dropout(dropout)]
 
 
 def fuse(low: Frames, high: Frames, alignment: str) -> Frames:

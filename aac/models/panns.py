@@ -32,8 +32,9 @@ class ConvBlock(nn.Module):
         self.conv2 = nn.Conv2d(outputs, outputs, 3, padding=1, bias=False)
         self.bn1 = nn.BatchNorm2d(outputs)
         self.bn2 = nn.BatchNorm2d(outputs)
-        nn.init.xavier_uniform_(self.conv1.weight)
-        nn.init.xavier_uniform_(self.conv2.weight)
+        # Batch norm undoes the scale, so a small start only makes training from scratch quicker.
+        for convolution in (self.conv1, self.conv2):
+            nn.init.xavier_uniform_(convolution.weight, gain=0.4)
 
     def forward(self, maps: Tensor, lengths: Tensor) -> Tensor:
         maps = self.bn1(self.conv1(_zero_padding(maps, lengths))).relu_()

@@ -24,8 +24,8 @@ def lively_model(settings):
     """Random, but scaled so that its captions depend on the audio and end at various lengths."""
     model = Captioner(resolve("tiny", settings), 9, seed=3).eval().requires_grad_(False)
     for name, weight in model.named_parameters():
-        if "conv1" in name or "conv2" in name or "cross_attention" in name:
-            weight *= 2
+        if "conv1" in name or "conv2" in name:
+            weight *= 4
         elif ".bn" in name and name.endswith("bias"):
             weight.normal_(std=0.2)  # so that padding would not stay zero by itself
     return model

@@ -1,0 +1,45 @@
+import re
+import runpy
+import subprocess
+import sys
+
+import pytest
+
+from aac.reports import tables
+from aac.sweep import flags
+from tests.support import PROJECT
+
+DOCS = PROJECT / "docs"
+
+
+def text(path):
+    return path.read_text(encoding="utf-8")
+
+
+def test_the_settings_page_is_current():
+    generator = runpy.run_path(str(DOCS / "generate_settings.py"))
+    assert text(DOCS / "settings.md") == generator["page"](), "run docs/generate_settings.py"
+
+
+@pytest.mark.parametrize(("module", "page"), [(flags, "sweeps.md"), (tables, "results.md")])
+def test_every_flag_is_documented(module, page):
+    known = set(re.findall(r"--[a-z-]+", module.make_parser().format_usage()))
+    assert known and known <= set(re.findall(r"--[a-z-]+", text(DOCS / page)))
+
+
+def test_links_lead_somewhere():
+    for page in [PROJECT / "README.md", *DOCS.glob("*.md")]:
+        for target in re.findall(r"\]\((?!http)([^)#]+)", text(page)):
+            assert (page.parent / target).exists(), f"{page.name} links to {target}"
+
+
+def test_the_example_sweep_and_aac_toml_plan_together(tmp_path, corpus_folder):
+    blocks = dict(re.findall(r"```(\w+)\n(.*?)```", text(DOCS / "sweeps.md"), re.DOTALL)[::-1])
+    (tmp_path / "study.py").write_text(blocks["python"], encoding="utf-8")
+    (tmp_path / "aac.toml").write_text(blocks["toml"], encoding="utf-8")
+    command = [sys.executable, "study.py", "--dry-run", "--size", "tiny", "--gpus-per-trial", "0"]
+    done = subprocess.run(
+        [*command, "--data", corpus_folder], cwd=tmp_path, capture_output=True, text=True
+    )
+    # Two depths × (the baseline and two M) × five seeds.
+    assert done.stdout.endswith("30 trials: 0 done, 30 to run\n"), done.stderr
