@@ -9,8 +9,9 @@ WANTED := $(CURDIR) $(shell cat pyproject.toml constraints.txt | cksum)
 
 .PHONY: demo test test-slow lint format install
 
+# The demo is the same whatever aac.toml says.
 demo: install
-	"$(BIN)/python" sweeps/grid_m_lambda.py
+	AAC_TOML= "$(BIN)/python" sweeps/grid_m_lambda.py
 
 test: install
 	"$(BIN)/python" -m pytest -m "not slow"

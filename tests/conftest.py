@@ -13,7 +13,13 @@ from aac.sweep.isolation import LOOPBACK
 from tests.support import PROJECT
 
 # No test may reach a cluster, a tracking server or a root that the developer has set up.
-for name in ("RAY_ADDRESS", "RAY_API_SERVER_ADDRESS", "MLFLOW_TRACKING_URI", "AAC_ROOT"):
+for name in (
+    "RAY_ADDRESS",
+    "RAY_API_SERVER_ADDRESS",
+    "MLFLOW_TRACKING_URI",
+    "AAC_ROOT",
+    "AAC_TOML",
+):
     os.environ.pop(name, None)
 os.environ.update(NO_REPORTING | LOOPBACK)
 os.environ["OMP_NUM_THREADS"] = "1"  # tensors this small only lose time on more

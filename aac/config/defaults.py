@@ -8,26 +8,27 @@ from typing import Any
 from aac.config.errors import InputError, suggest
 from aac.config.text import read_text
 
-FILE = Path("aac.toml")
 _KEYS = ("data", "size", "root", "name", "seeds", "set", "gpus_per_trial", "cpus_per_trial")
 
 
 def read_defaults() -> dict[str, Any]:
-    if not FILE.exists():
+    """`AAC_TOML` names another file, or none if it is empty."""
+    named = os.environ.get("AAC_TOML")
+    file = Path(named or "aac.toml").resolve()
+    if named == "" or (named is None and not file.exists()):
         return {}
     try:
-        content = tomllib.loads(read_text(FILE).replace("\r\n", "\n").replace("\r", "\n"))
+        content = tomllib.loads(read_text(file).replace("\r\n", "\n").replace("\r", "\n"))
     except tomllib.TOMLDecodeError as error:
         raise InputError(
-            f"{FILE.resolve()} is not valid TOML: {error}. Text needs quotes, as in "
-            "data = '/data/clotho'."
+            f"{file} is not valid TOML: {error}. Text needs quotes, as in data = '/data/clotho'."
         ) from error
     defaults = {key.replace("-", "_"): value for key, value in content.items()}
     for key, value in defaults.items():
         if key not in _KEYS:
-            raise InputError(f"{FILE.resolve()} has an unknown key '{key}'. {suggest(key, _KEYS)}")
+            raise InputError(f"{file} has an unknown key '{key}'. {suggest(key, _KEYS)}")
         if key in ("data", "size", "root", "name") and not isinstance(value, str):
-            raise InputError(f"In {FILE.resolve()}, {key} must be text. Put it in quotes.")
+            raise InputError(f"In {file}, {key} must be text. Put it in quotes.")
     return defaults
 
 

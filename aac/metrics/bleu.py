@@ -7,6 +7,9 @@ from functools import reduce
 
 from aac.metrics.score import ORDERS, Score, ngrams
 
+#: With no matching n-gram the guards give a score below this, and never exactly 0.
+BLEU_ZERO = 1e-4
+
 
 class Bleu:
     def __init__(self, references: Sequence[Sequence[str]]) -> None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from aac.config.errors import InputError, suggest
+from aac.metrics.bleu import BLEU_ZERO
 from aac.metrics.score import HEADLINE, METRICS
 from aac.reports.rows import RunRow, SweepRows
 from aac.reports.statistics import Floats, Indices, Summary, Tests, holm, summarise, t_tests
@@ -61,8 +62,9 @@ def analyse(sweep: SweepRows, options: Options) -> Analysis:
                 table[index, seeds.index(row.seed)] = getattr(row, split).get(metric, np.nan)
         return table
 
-    def family(table: Floats, a: Indices, b: Indices) -> Family:
-        tests = t_tests(table, a, b, options.test)
+    def family(metric: str, a: Indices, b: Indices) -> Family:
+        zero = BLEU_ZERO if metric.startswith("bleu_") else 0.0
+        tests = t_tests(tables[metric], a, b, options.test, zero)
         return Family(a, b, tests, holm(tests.p) if options.correction == "holm" else tests.p)
 
     tables = {metric: scores("test", metric) for metric in METRICS}
@@ -78,9 +80,8 @@ def analyse(sweep: SweepRows, options: Options) -> Analysis:
         baseline=baseline,
         chosen=best if complete.sum() > 1 else None,
         summaries={metric: summarise(table) for metric, table in tables.items()},
-        pairs={metric: family(table, first, second) for metric, table in tables.items()},
+        pairs={metric: family(metric, first, second) for metric in tables},
         against_baseline={
-            metric: family(table, others, np.full_like(others, baseline))
-            for metric, table in tables.items()
+            metric: family(metric, others, np.full_like(others, baseline)) for metric in tables
         },
     )

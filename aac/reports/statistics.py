@@ -47,8 +47,13 @@ def summarise(scores: Floats) -> Summary:
         return Summary(n, mean, np.where(n > 1, np.sqrt(squares / (n - 1)), np.nan))
 
 
-def t_tests(scores: Floats, a: Indices, b: Indices, test: str = "student") -> Tests:
-    """Row `a[i]` against row `b[i]`. Each side needs two seeds, and one side some variance."""
+def t_tests(
+    scores: Floats, a: Indices, b: Indices, test: str = "student", zero: float = 0.0
+) -> Tests:
+    """Row `a[i]` against row `b[i]`. Each side needs two seeds, and one side some variance.
+
+    Scores below `zero` stand for 0, so a pair with no others has no variance.
+    """
     n, mean, std = summarise(scores)
     difference = mean[a] - mean[b]
     with np.errstate(invalid="ignore", divide="ignore"):
@@ -65,6 +70,8 @@ def t_tests(scores: Floats, a: Indices, b: Indices, test: str = "student") -> Te
             pooled = ((n[a] - 1) * std[a] ** 2 + (n[b] - 1) * std[b] ** 2) / freedom
             error = np.sqrt(pooled * (1 / n[a] + 1 / n[b]))
         error = np.where(error > _ROUNDING * (abs(mean[a]) + abs(mean[b])), error, np.nan)
+        scored = (abs(scores) >= zero).any(axis=1)
+        error = np.where(scored[a] | scored[b], error, np.nan)
         p = 2 * special.stdtr(freedom, -abs(difference) / error)
         reach = special.stdtrit(freedom, 1 - ALPHA / 2) * error
     return Tests(difference, p, difference - reach, difference + reach)

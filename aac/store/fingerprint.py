@@ -2,6 +2,7 @@
 
 import ast
 from functools import cache
+from importlib.util import resolve_name
 from pathlib import Path
 
 from aac.store.files import digest
@@ -20,22 +21,32 @@ def fingerprint(stage: str, package: Path = PACKAGE) -> str:
     waiting = [f"aac.stages.{stage}"]
     while waiting:
         module = waiting.pop()
-        path = package.joinpath(*module.split(".")[1:]).with_suffix(".py")
+        stem = package.joinpath(*module.split(".")[1:])
+        path = stem / "__init__.py" if stem.is_dir() else stem.with_suffix(".py")
         if module not in sources and not module.startswith(_NEUTRAL) and path.is_file():
-            sources[module], imported = _read(path)
-            waiting += imported
+            parent = module.rpartition(".")[0]
+            sources[module], imported = _read(path, module if stem.is_dir() else parent)
+            waiting += [name for name in (parent, *imported) if name.startswith("aac.")]
     return digest(sources)
 
 
 @cache
-def _read(path: Path) -> tuple[str, list[str]]:
+def parse_without_docstrings(path: Path) -> ast.Module:
     tree = ast.parse(path.read_bytes())
-    imported = []
     for node in ast.walk(tree):
         if isinstance(node, _DOCUMENTED) and ast.get_docstring(node) is not None:
             node.body = node.body[1:]
-        elif isinstance(node, ast.Import):
+    return tree
+
+
+@cache
+def _read(path: Path, home: str) -> tuple[str, list[str]]:
+    """A module's source, and all that it may import. Relative imports start from `home`."""
+    tree, imported = parse_without_docstrings(path), []
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
             imported += [alias.name for alias in node.names]
-        elif isinstance(node, ast.ImportFrom) and node.module:
-            imported += [node.module, *(f"{node.module}.{alias.name}" for alias in node.names)]
-    return ast.unparse(tree), [name for name in imported if name.startswith("aac.")]
+        elif isinstance(node, ast.ImportFrom):
+            origin = resolve_name("." * node.level + (node.module or ""), home)
+            imported += [origin, *(f"{origin}.{alias.name}" for alias in node.names)]
+    return ast.unparse(tree), imported

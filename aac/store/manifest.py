@@ -58,6 +58,18 @@ class Manifest:
         write_json(_folder(root) / f"{self.name}.json", asdict(self))
 
 
+def earlier_manifest(root: Path, name: str) -> Manifest | None:
+    """What is stored under a sweep's name, if it can be read."""
+    try:
+        return _load(_folder(root) / f"{name}.json")
+    except (OSError, _Damaged):
+        return None
+
+
+class _Damaged(InputError):
+    """Running the sweep again mends this."""
+
+
 def load_manifests(root: Path, names: list[str]) -> list[Manifest]:
     """The named sweeps under `root`, or all of them."""
     stored = {path.stem: path for path in sorted(_folder(root).glob("*.json"))}
@@ -88,7 +100,7 @@ def _load(path: Path) -> Manifest:
     except InputError:
         raise
     except (ValueError, KeyError, TypeError) as error:
-        raise InputError(
+        raise _Damaged(
             f"{path} is damaged ({error}). Run its sweep's command again: that writes the file "
             "anew and reuses the finished runs."
         ) from error

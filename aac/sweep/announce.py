@@ -8,6 +8,7 @@ from aac.config.runtime import Runtime
 from aac.data.corpus import Corpus
 from aac.metrics.score import METRICS
 from aac.metrics.scorer import lacking_here
+from aac.store.manifest import earlier_manifest
 from aac.sweep.plan import Plan, Trial, stale_counts
 from aac.sweep.resources import Node, trials_at_once
 
@@ -44,7 +45,21 @@ def warnings(plan: Plan) -> list[str]:
         lines.append(f"warning: a file in {folder} was changed or removed; that step runs again.")
     if plan.redo and not any(trial.due for trial in plan.trials):
         lines.append(f"note: nothing here was made by an older source of {', '.join(plan.redo)}.")
-    return lines + stale_warning(plan, plan.redo)
+    return lines + _displaced(plan) + stale_warning(plan, plan.redo)
+
+
+def _displaced(plan: Plan) -> list[str]:
+    """A name has one report, of the grid that it last ran with."""
+    earlier = earlier_manifest(plan.root, plan.manifest.name)
+    kept = {trial.job.step.key for trial in plan.trials}
+    runs = [run for each in earlier.configurations for run in each.runs] if earlier else []
+    lost = sum(run.score not in kept and not run.steps(plan.root)[2].is_due() for run in runs)
+    line = (
+        f"warning: {plan.manifest.name} last ran with other settings or data, and "
+        f"{_count(lost, 'finished run')} of its report will leave it. They stay in the store, and "
+        "the earlier command brings them back. To keep both reports, give this one a --name."
+    )
+    return [line] if lost else []
 
 
 def stale_warning(plan: Plan, redo: Collection[str] = ()) -> list[str]:

@@ -49,9 +49,7 @@ class Cluster(ExitStack):
         if not self._connected:
             self._join() if self.address else self._start()
             self._connected = True
-            # Ray's own handler exits on the spot. `ray job stop` should wind down as Ctrl-C does.
-            if threading.current_thread() is threading.main_thread():
-                signal.signal(signal.SIGTERM, signal.default_int_handler)
+            wind_down_on_sigterm()  # again: Ray has set a handler that exits on the spot
 
     def _join(self) -> None:
         remedy = "Start the head (cluster/local.sh), or unset RAY_ADDRESS for a private cluster."
@@ -94,6 +92,12 @@ class Cluster(ExitStack):
                 object_store_memory=_OBJECT_STORE_BYTES,
                 **_QUIET,
             )
+
+
+def wind_down_on_sigterm() -> None:
+    """Make `ray job stop` and a scheduler's SIGTERM end a sweep as Ctrl-C does."""
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
 
 
 def _listens(address: str) -> bool:

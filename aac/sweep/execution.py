@@ -13,7 +13,7 @@ from aac.stages.score import run_score
 from aac.store.files import read_json
 from aac.store.layout import FAILURE, SCORES
 from aac.store.steps import Step
-from aac.sweep.cluster import Cluster
+from aac.sweep.cluster import Cluster, wind_down_on_sigterm
 from aac.sweep.plan import Plan, Trial
 from aac.sweep.progress import Progress
 from aac.tracking.follower import Follower
@@ -34,6 +34,7 @@ class Execution:
         self.failures: list[str] = []
 
     def run(self, cluster: Cluster) -> None:
+        wind_down_on_sigterm()
         try:
             for trial in self._plan.due("score"):
                 for step in _steps(trial):

@@ -72,10 +72,13 @@ def expand(sweep: Sweep, size: str, overrides: Mapping[str, Iterable[object]]) -
     ]
     notes = [
         f"{key_of(path)} has no effect on any configuration of this sweep."
-        for path in _checked_axes(overrides)
-        if path not in used
+        for path in axes
+        if path not in used and (len(axes[path]) > 1 or path in _checked_axes(overrides))
     ]
-    baseline = _find_baseline(sweep, own, settings)
+    recipes = [experiment.train for experiment in distinct.values()]
+    if any(recipe.epochs <= recipe.warmup_epochs for recipe in recipes):
+        notes.append("Some runs end within their warm-up; train.warmup_epochs shortens it.")
+    baseline = _find_baseline(sweep, own, _checked_axes(overrides), settings)
     if baseline is None:
         notes.append(
             f"The sweep file's baseline is not in this grid, so {cells[0].name} stands in."
@@ -112,20 +115,26 @@ def _name(settings: Mapping[str, Value], paths: Iterable[str]) -> str:
     return ",".join(f"{key}={show(v)}" for key, v in _pick(settings, paths).items()) or "base"
 
 
-def _find_baseline(sweep: Sweep, own: Axes, settings: list[dict[str, Value]]) -> int | None:
+def _find_baseline(
+    sweep: Sweep, own: Axes, overridden: Axes, settings: list[dict[str, Value]]
+) -> int | None:
     """The first cell that fits the sweep's baseline, unless `--set` has removed them all."""
     if not isinstance(sweep.baseline, Mapping):
         raise InputError("A baseline maps settings to values, as in baseline={'lambda': 0}.")
     wanted = checked(sweep.baseline)
-    # A cell that has each named setting comes before one on which some have no effect.
-    for lenient in (False, True):
-        for index, cell in enumerate(settings):
-            if all(cell.get(p, v if lenient else None) == v for p, v in wanted.items()):
-                return index
+    for index, cell in enumerate(settings):
+        if wanted.items() <= cell.items():
+            return index
     for path, value in wanted.items():
-        if value not in own.get(path, [value]):
+        offered = [*own.get(path, ()), *(cell[path] for cell in settings if path in cell)]
+        if path not in overridden and offered and value not in offered:
             raise InputError(
                 f"The baseline has {key_of(path)}={show(value)}, which is not in the grid. "
-                f"Add it there, or choose from {', '.join(map(show, own[path]))}."
+                f"Add it there, or choose from {', '.join(map(show, dict.fromkeys(offered)))}."
             )
+    # {"m": 2, "lambda": 0} names the λ = 0 cell, on which M has no effect.
+    for index, cell in enumerate(settings):
+        shared = {path: value for path, value in wanted.items() if path in cell}
+        if shared and shared.items() <= cell.items():
+            return index
     return None

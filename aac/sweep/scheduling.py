@@ -11,6 +11,7 @@ from typing import Any
 import ray
 from ray import tune
 from ray.exceptions import RayError, RayTaskError
+from ray.tune.progress_reporter import TrialProgressCallback
 
 from aac.config.errors import InputError
 from aac.config.runtime import Runtime
@@ -103,8 +104,8 @@ def run_trials(
         ).fit()
 
 
-class _Relay(tune.Callback):
-    """Passes Tune's events to the driver."""
+class _Relay(TrialProgressCallback):
+    """Passes Tune's events to the driver, in place of the callback that would print them."""
 
     def __init__(
         self,
@@ -112,6 +113,7 @@ class _Relay(tune.Callback):
         on_epoch: Callable[[Sequence[Trial], dict[str, Any]], None],
         on_end: Callable[[Sequence[Trial]], None],
     ) -> None:
+        super().__init__()
         self._groups, self._on_epoch, self._on_end = groups, on_epoch, on_end
 
     def __getstate__(self) -> dict[str, Any]:

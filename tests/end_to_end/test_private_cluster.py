@@ -49,6 +49,16 @@ def test_every_fusion_runs_without_java_and_then_needs_no_ray(shell, corpus_fold
 
 
 @pytest.mark.slow
+def test_another_beam_only_decodes(shell, corpus_folder):
+    command = fusion_sweep(corpus_folder, *QUICK_FLAGS, "--seeds", "0", "--set", "fusion=high")
+    shell.run(*command)
+    (marker,) = shell.folder.glob("runs/train/*/step.json")
+    before, printed = marker.read_bytes(), shell.run(*command, "--set", "beam=2,3")
+    assert "2 trials: 1 done, 1 to run" in printed and "Trial " not in printed
+    assert marker.read_bytes() == before
+
+
+@pytest.mark.slow
 def test_a_failing_trial_or_proxy_fails_alone(shell, corpus_folder):
     settings = ["fusion=high", "epochs=2", "lambda=1", "lr=0.001,1e30", "stage1.lr=0.1,1e38"]
     flags = [part for setting in settings for part in ("--set", setting)]

@@ -126,3 +126,14 @@ def test_names_stay_text(tmp_path):
 def test_an_unknown_baseline_is_refused():
     with pytest.raises(InputError, match="Did you mean 'b'"):
         analysis_of(baseline="bb")
+
+
+def test_bleus_guard_against_zero_earns_no_star():
+    guards = {"x": [1.0e-7, 1.1e-7, 1.2e-7], "y": [5.0e-5, 5.1e-5, 5.2e-5], "z": [0.1, 0.11, 0.12]}
+    rows = [
+        row(name, seed, 0.3, test={"bleu_4": score})
+        for name, scores in guards.items()
+        for seed, score in enumerate(scores)
+    ]
+    matrix = matrix_table(analyse(SweepRows("", "", [], "x", [], rows), Options()), "bleu_4")
+    assert matrix.rows[0][2:] == ["·", "n/t", "<0.001*"]

@@ -28,3 +28,25 @@ def stale_after(tmp_path, module, old, new):
 )
 def test_an_edit_makes_stale_the_stages_that_run_it(tmp_path, module, old, new, stale):
     assert stale_after(tmp_path, module, old, new) == stale
+
+
+@pytest.mark.parametrize(
+    ("line", "file"),
+    [
+        ("from .extra import GAIN", "extra.py"),
+        ("from . import extra", "extra.py"),
+        ("from ..models.extra import GAIN", "extra/__init__.py"),
+        ("import aac.models.extra.deeper", "extra/__init__.py"),
+    ],
+)
+def test_every_form_of_import_is_followed(tmp_path, line, file):
+    found = set()
+    for gain in "12":
+        models = shutil.copytree(PACKAGE, tmp_path / gain) / "models"
+        with (models / "fusion.py").open("a") as fusion:
+            fusion.write(f"{line}\n")
+        (models / file).parent.mkdir(exist_ok=True)
+        (models / file).write_text(f"GAIN = {gain}")
+        (models / file).with_name("deeper.py").touch()
+        found.add(fingerprint("train", tmp_path / gain))
+    assert len(found) == 2

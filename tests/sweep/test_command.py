@@ -88,6 +88,8 @@ def test_flags_win_over_the_environment_which_wins_over_aac_toml(tmp_path, monke
     assert flags.overrides == {"stage1.m": ["5"], "train.epochs": [7]}
     monkeypatch.setenv("AAC_ROOT", "b")
     assert (parse_flags([]).root.name, parse_flags(["--root", "c"]).root.name) == ("b", "c")
+    monkeypatch.setenv("AAC_TOML", "")
+    assert (parse_flags([]).data, parse_flags([]).seeds) == (None, [0, 1, 2])
 
 
 @pytest.mark.parametrize(

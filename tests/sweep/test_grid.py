@@ -62,6 +62,7 @@ def test_a_baseline_that_set_removed_is_replaced_aloud():
 def test_a_setting_without_effect_is_pointed_out():
     grid = expand(shipped("grid_fusion"), "tiny", {"m": ["2", "3"]})
     assert len(grid.cells) == 4 and "m has no effect" in grid.notes[0]
+    assert "loss has no effect" in expand(Sweep(grid={"loss": ["mse", "mae"]}), "tiny", {}).notes[0]
 
 
 @pytest.mark.parametrize(
@@ -71,6 +72,8 @@ def test_a_setting_without_effect_is_pointed_out():
         (Sweep(grid={"m": []}), "is empty"),
         (Sweep(grid={"m": [2], "stage1.m": [3]}), "names m twice"),
         (Sweep(grid={"lambda": [1, 2]}, baseline={"lambda": 0}), "not in the grid"),
+        (Sweep(grid={"m": [2, 4], "lambda": [0, 1]}, baseline={"m": 3}), "choose from 2, 4"),
+        (Sweep(grid={"lambda": [0, 1]}, baseline={"fusion": "dual"}), "choose from high"),
         (Sweep(grid={"poling": ["max"]}), "Did you mean 'pooling'"),
         (Sweep(grid={"epochs": range(1, 999), "beam": range(1, 99), "m": [2, 3]}), "the limit"),
         (Sweep(base=Experiment), "is an Experiment"),

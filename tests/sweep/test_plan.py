@@ -132,3 +132,13 @@ def test_a_few_clips_short_of_m_are_counted():
 def test_a_corpus_that_cannot_run_is_refused(train, val, message):
     with pytest.raises(InputError, match=message):
         checked(train, 4, val)
+
+
+def test_finished_runs_never_leave_a_report_in_silence(root, corpus):
+    quick_plan(root, corpus, GRID).manifest.save(root)
+
+    def warned(grid, **options):
+        return " ".join(announce.warnings(quick_plan(root, corpus, grid, **options)))
+
+    assert "2 finished runs of its report will leave it" in warned({"lambda": [0]})
+    assert "leave it" not in warned({"lambda": [0, 1, 2]}) + warned({"lambda": [0]}, name="other")
