@@ -70,7 +70,7 @@ def t_tests(
             pooled = ((n[a] - 1) * std[a] ** 2 + (n[b] - 1) * std[b] ** 2) / freedom
             error = np.sqrt(pooled * (1 / n[a] + 1 / n[b]))
         error = np.where(error > _ROUNDING * (abs(mean[a]) + abs(mean[b])), error, np.nan)
-        scored = (abs(scores) >= zero).any(axis=1)
+        scored = np.asarray((abs(scores) >= zero).any(axis=1))
         error = np.where(scored[a] | scored[b], error, np.nan)
         p = 2 * special.stdtr(freedom, -abs(difference) / error)
         reach = special.stdtrit(freedom, 1 - ALPHA / 2) * error
