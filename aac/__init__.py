@@ -1,6 +1,6 @@
 """Sweeps over audio captioning models, with seeds, t-tests and tables.
 
-The public API is `Experiment` and `Sweep`; the subpackages are internal.
+The public API is what `__all__` names; the subpackages are internal.
 """
 
 from importlib import import_module
@@ -8,12 +8,22 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from aac.config.experiment import Experiment
+    from aac.config.plugins import plugin
+    from aac.models.frames import Frames
     from aac.sweep.definition import Sweep
+    from aac.training.objective import Batch, Sizes
 
 __version__ = "0.1.0"
-__all__ = ["Experiment", "Sweep"]
+__all__ = ["Batch", "Experiment", "Frames", "Sizes", "Sweep", "plugin"]
 
-_HOMES = {"Experiment": "aac.config.experiment", "Sweep": "aac.sweep.definition"}
+_HOMES = {
+    "Experiment": "aac.config.experiment",
+    "Batch": "aac.training.objective",
+    "Sizes": "aac.training.objective",
+    "Frames": "aac.models.frames",
+    "plugin": "aac.config.plugins",
+    "Sweep": "aac.sweep.definition",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from aac.config.experiment import SPECS, key_of
+from aac.config.experiment import PRESET, SPECS, key_of
 from aac.config.fields import show
 from aac.config.sizes import SIZES
 
@@ -23,7 +23,7 @@ Name a setting by its short key or its dotted path. An empty `tiny` cell means t
 
 def page() -> str:
     rows = []
-    for path, spec in SPECS.items():
+    for path, spec in ({"preset": PRESET} | SPECS).items():
         short = f"`{key_of(path)}`" if key_of(path) != path else ""
         tiny = show(SIZES["tiny"].get(path, ""))
         cells = [f"`{path}`", short, show(spec.default), tiny, spec.accepts(), spec.help]

@@ -6,6 +6,7 @@ from hypothesis import settings
 
 from aac.config.offline import NO_REPORTING
 from aac.data.clotho import read_clotho
+from aac.data.corpus import Clip, Corpus, Split
 from aac.data.synthetic import write_synthetic
 from aac.metrics.meteor import Meteor
 from aac.metrics.scorer import lacking_here
@@ -79,3 +80,22 @@ def corpus_folder(tmp_path_factory):
 @pytest.fixture(scope="session")
 def corpus(corpus_folder):
     return read_clotho(corpus_folder)
+
+
+@pytest.fixture(scope="session")
+def small_models(tmp_path_factory):
+    """A folder with `whisper/`, `wav2vec2/`, `ast/`, `bert/` and `gpt2/`."""
+    from tests.small_models import save_all
+
+    return save_all(tmp_path_factory.mktemp("models"))
+
+
+@pytest.fixture(scope="session")
+def three_clips(corpus):
+    """Clips of unlike sound and length, with two short captions that are the same."""
+    captions = ["a dog barks", "rain falls hard", "a man's voice"]
+    clips = [
+        Clip(c.name, c.path, (text,) * 2)
+        for c, text in zip(corpus.train.clips, captions, strict=False)
+    ]
+    return Corpus("three", True, *(Split(name, tuple(clips)) for name in ("train", "val", "test")))

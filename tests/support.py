@@ -1,6 +1,7 @@
 """Helpers that several test files share."""
 
 import csv
+import re
 from pathlib import Path
 
 from aac import Sweep
@@ -10,6 +11,7 @@ from aac.stages.jobs import run_jobs
 from aac.stages.score import run_score
 from aac.sweep.grid import expand
 from aac.sweep.plan import make_plan
+from aac.sweep.sources import SourceFinder
 
 PROJECT = Path(__file__).resolve().parents[1]
 
@@ -24,14 +26,15 @@ QUICK = {
 QUICK_FLAGS = [part for key, value in QUICK.items() for part in ("--set", f"{key}={value}")]
 
 
-def quick_job(root, corpus, settings=(), seed=0, weights=None):
-    return run_jobs(root, corpus, resolve("tiny", QUICK, dict(settings)), seed, weights)
+def quick_job(root, corpus, settings=(), seed=0):
+    experiment = resolve("tiny", QUICK, dict(settings))
+    return run_jobs(root, corpus, experiment, seed, SourceFinder()(experiment))
 
 
 def quick_plan(root, corpus, grid, seeds=(0, 1), redo=(), name="study"):
     cells = expand(Sweep(grid=grid), "tiny", {key: [value] for key, value in QUICK.items()})
-    weights = dict.fromkeys(cell.name for cell in cells.cells)
-    return make_plan(name, root, corpus, "tiny", cells, seeds, weights, frozenset(redo), [])
+    sources = {cell.name: SourceFinder()(cell.experiment) for cell in cells.cells}
+    return make_plan(name, root, corpus, "tiny", cells, seeds, sources, frozenset(redo), [])
 
 
 def prepare(job, redo=()):
@@ -40,7 +43,7 @@ def prepare(job, redo=()):
     from aac.stages.proxy import run_proxy
 
     training = job.decoding.training
-    for features in (training.train, *job.decoding.splits):
+    for features in (*training.train, *job.decoding.splits):
         run_features(features, redo)
     if training.proxy:
         run_proxy(training.proxy, Runtime(), redo)
@@ -89,3 +92,18 @@ def mlflow_runs(root, sweep):
     by_name = {run.info.run_name: run for run in runs}
     assert len(by_name) == len(runs)
     return by_name
+
+
+def trainer_for(job, precision="fp32"):
+    from aac.stages.assembly import make_trainer, new_vocabulary
+    from aac.training.hardware import claim_hardware
+
+    training = prepare(job)
+    vocabulary = new_vocabulary(training)
+    return make_trainer(training, vocabulary, claim_hardware(Runtime(), precision)), vocabulary
+
+
+def documented_plugins():
+    """The code of the page on plug-ins, as one module."""
+    page = (PROJECT / "docs" / "plugins.md").read_text(encoding="utf-8")
+    return "\n\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[:-1])

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import aac
+from aac.cli.fetch import NAMES, fetch
 from aac.config.arguments import Parser, add_root_flag
 from aac.config.defaults import choose_root
 from aac.config.errors import exit_with
@@ -23,6 +24,12 @@ def make_parser() -> Parser:
     )
     add_root_flag(sync)
     sync.set_defaults(command=_sync)
+    summary = "download a PANNs checkpoint into the cache, or all three"
+    weights = commands.add_parser(
+        "fetch", help=summary, description=summary, epilog="example:\n  aac fetch cnn10"
+    )
+    weights.add_argument("name", metavar="NAME", help=", ".join(NAMES))
+    weights.set_defaults(command=lambda flags: fetch(flags.name))
     return parser
 
 

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, get_type_hints
 
 from aac.config import settings as groups
 from aac.config.errors import InputError, nearest
 from aac.config.fields import Spec, Value
+from aac.config.plugins import KINDS, REGISTERED, Plugin, name_of
+from aac.config.presets import PRESETS
+from aac.config.published import HUB_PREFIX, PANNS
 from aac.config.sizes import SIZES
 
 SHORT_KEYS = {
@@ -22,12 +25,16 @@ SHORT_KEYS = {
     "epochs": "train.epochs",
     "lr": "train.lr",
     "beam": "decode.beam",
+    "preset": "preset",
+    "blind": "train.blind",
+    "extra_loss": "train.extra_loss",
+    "extra_metric": "score.extra_metric",
 }
 _SHORT_BY_PATH = {path: key for key, path in SHORT_KEYS.items()}
 _SPELLINGS = {"lambda_": "lambda", "λ": "lambda", "M": "m"}
 
 
-@dataclass(frozen=True, init=False, repr=False)
+@dataclass(frozen=True, init=False, repr=False, eq=False)
 class Experiment:
     """A model and its training recipe.
 
@@ -46,13 +53,36 @@ class Experiment:
     stage1: groups.Stage1
     train: groups.Train
     decode: groups.Decode
+    score: groups.Score
 
     def __init__(self, settings: Mapping[str, object] | None = None, /, **short: object) -> None:
         given = checked({**(settings or {}), **short})
-        values = {path: given.get(path, spec.default) for path, spec in SPECS.items()}
-        self.__dict__.update(_given=given, _values=values)
+        chosen = _with_preset(given)
+        values = {path: chosen.get(path, spec.default) for path, spec in SPECS.items()}
+        encoder = str(values["encoder.name"])
+        values["fusion.tap"] = chosen.get(
+            "fusion.tap", PANNS[encoder].tap if encoder in PANNS else 1
+        )
+        # The classes travel with the experiment: a worker has never run the sweep file.
+        plugins = [
+            REGISTERED[name]
+            for path in KINDS.values()
+            for name in str(values[path]).split("+")
+            if name in REGISTERED and _has_effect(path, values)
+        ]
+        for used in plugins:
+            values |= {path: chosen.get(path, spec.default) for path, spec in used.specs.items()}
+        self.__dict__.update(_given=given, _values=values, _plugins=plugins)
         for name, group in _GROUPS.items():
             self.__dict__[name] = group(*(values[path] for path in _PATHS[name]))
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, Experiment) and self.__dict__["_values"] == other.__dict__["_values"]
+        )
+
+    def __hash__(self) -> int:
+        return hash(tuple(self.__dict__["_values"].items()))
 
     def __repr__(self) -> str:
         return f"Experiment({self.__dict__['_given']!r})"
@@ -65,17 +95,20 @@ SPECS: dict[str, Spec] = {
     for field in fields(group)
 }
 _PATHS = {name: [path for path in SPECS if path.startswith(f"{name}.")] for name in _GROUPS}
+#: It stands for other settings, and is itself in no key.
+PRESET = Spec("baseline", "A published system's settings.", choices=tuple(PRESETS))
 
 
 def path_of(key: str) -> str:
     """The dotted path that a key names."""
     key = _SPELLINGS.get(key, key)
     path = SHORT_KEYS.get(key, key)
-    if path in SPECS:
+    own = [known for each in REGISTERED.values() for known in each.specs]
+    if path in SPECS or path in ("preset", *own):
         return path
     # A bare "dropout" is nearer to "encoder.dropout" than to anything spelled like it.
-    endings = [known for known in SPECS if known.endswith(f".{key}")]
-    hint = "' or '".join(endings) or nearest(str(key), [*SHORT_KEYS, *SPECS])
+    endings = [known for known in (*SPECS, *own) if known.endswith(f".{key}")]
+    hint = "' or '".join(endings) or nearest(str(key), [*SHORT_KEYS, *SPECS, *own])
     raise InputError(
         f"There is no setting '{key}'. Did you mean '{hint}'? The short keys are "
         f"{', '.join(SHORT_KEYS)}; docs/settings.md lists the dotted paths."
@@ -87,10 +120,28 @@ def key_of(path: str) -> str:
     return _SHORT_BY_PATH.get(path, path)
 
 
+def check(path: str, value: object) -> Value:
+    """`value` in the setting's own type and within its limits."""
+    if path == "preset":
+        return PRESET.check(path, value)
+    if path not in SPECS:
+        return REGISTERED[path.partition(".")[0]].specs[path].check(path, value)
+    if path not in KINDS.values():
+        return SPECS[path].check(key_of(path), value)
+    text = str(name_of(value))
+    if path == "encoder.name" and text.startswith(HUB_PREFIX) and text != HUB_PREFIX:
+        return text
+    names = [name for name, each in REGISTERED.items() if KINDS[each.kind] == path]
+    spec = replace(SPECS[path], choices=(*SPECS[path].choices, *names))
+    parts = text.split("+") if spec.default == groups.NONE else [text]
+    valid = {str(spec.check(key_of(path), part)) for part in parts}
+    return "+".join(sorted(valid - {groups.NONE})) or groups.NONE
+
+
 def checked(settings: Mapping[str, object]) -> dict[str, Value]:
-    """Settings by dotted path, each in its own type and within its limits."""
+    """Checked settings by dotted path."""
     paths = {path_of(key): value for key, value in settings.items()}
-    return {path: SPECS[path].check(key_of(path), value) for path, value in paths.items()}
+    return {path: check(path, value) for path, value in paths.items()}
 
 
 def given(experiment: Experiment) -> dict[str, Value]:
@@ -101,32 +152,31 @@ def given(experiment: Experiment) -> dict[str, Value]:
 def effective(experiment: Experiment) -> dict[str, Value]:
     """The full value of every setting that has an effect; equal for equivalent experiments."""
     values = experiment.__dict__["_values"]
-    return {
-        path: values[path] for path, spec in SPECS.items() if spec.when is None or spec.when(values)
-    }
+    return {path: value for path, value in values.items() if _has_effect(path, values)}
+
+
+def plugins_of(experiment: Experiment, kind: str) -> list[Plugin]:
+    return [used for used in experiment.__dict__["_plugins"] if used.kind == kind]
+
+
+def options_of(experiment: Experiment, used: Plugin) -> dict[str, Value]:
+    """The keyword arguments of a plug-in's class."""
+    return {path.partition(".")[2]: experiment.__dict__["_values"][path] for path in used.specs}
 
 
 def resolve(size: str, *layers: Mapping[str, object]) -> Experiment:
-    """The experiment at `size` with `layers` over it, later ones winning, checked as a whole."""
+    """The experiment at `size` with `layers` over it, later ones winning."""
     merged = dict(SIZES[size])
     for layer in layers:
-        merged |= checked(layer)
-    experiment = Experiment(merged)
-    _check_together(experiment)
-    return experiment
+        merged |= _with_preset(checked(layer))
+    return Experiment(merged)
 
 
-def _check_together(experiment: Experiment) -> None:
-    decoder, encoder = experiment.decoder, experiment.encoder
-    if decoder.width % decoder.heads:
-        divisors = [n for n in range(1, decoder.width + 1) if decoder.width % n == 0]
-        heads = min(divisors, key=lambda n: abs(n - decoder.heads))
-        raise InputError(
-            f"decoder.heads={decoder.heads} does not divide decoder.width={decoder.width}. "
-            f"The nearest valid choice is decoder.heads={heads}."
-        )
-    if encoder.weights == groups.PUBLISHED and encoder.width != groups.Encoder.width:
-        raise InputError(
-            f"The PANNs weights need encoder.width={groups.Encoder.width}, not {encoder.width}. "
-            f"Use that width, or encoder.weights={groups.SCRATCH}."
-        )
+def _with_preset(settings: Mapping[str, Value]) -> dict[str, Value]:
+    """A setting that is spelled out beside a preset wins over it."""
+    return {**PRESETS.get(str(settings.get("preset")), {}), **settings}
+
+
+def _has_effect(path: str, values: Mapping[str, Value]) -> bool:
+    when = SPECS[path].when if path in SPECS else None
+    return when is None or when(values)

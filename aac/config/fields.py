@@ -27,6 +27,8 @@ class Spec:
     high: float | None = None
     #: Whether the setting has any effect, given all the others. Without effect it is in no key.
     when: Condition | None = None
+    #: At this value the setting is in no key, so work stored before it existed stays found.
+    neutral: Value | None = None
 
     def check(self, key: str, value: object) -> Value:
         """`value` in this setting's type, so that `1`, `1.0` and `"1"` name the same run."""

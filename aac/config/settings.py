@@ -7,10 +7,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from aac.config.fields import Condition, setting
+from aac.config.fields import Condition, Value, setting
+from aac.config.published import HUB_PREFIX, LANGUAGE_MODELS, PANNS
 
 SCRATCH = "scratch"
 PUBLISHED = "panns"
+DEFAULT = "default"
+NONE = "none"
+RECURRENT = ("gru", "attention_gru")
 
 
 class Spectrogram(NamedTuple):
@@ -31,19 +35,42 @@ SPECTROGRAMS = {
 }
 
 
-def _is(path: str, *values: str) -> Condition:
+def _is(path: str, *values: Value) -> Condition:
     return lambda settings: settings[path] in values
+
+
+def _is_not(path: str, *values: Value) -> Condition:
+    return lambda settings: settings[path] not in values
 
 
 def _positive(*paths: str) -> Condition:
     return lambda settings: any(settings[path] > 0 for path in paths)
 
 
-def _uses_high(settings: Mapping[str, Any]) -> bool:
-    return bool(settings["fusion.name"] != "low")
+def _all(*conditions: Condition) -> Condition:
+    return lambda settings: all(condition(settings) for condition in conditions)
+
+
+def _has_log_mel(settings: Mapping[str, Any]) -> bool:
+    return not settings["encoder.name"].startswith(HUB_PREFIX)
+
+
+def _has_own_attention(settings: Mapping[str, Any]) -> bool:
+    """A pretrained language model brings its own shape."""
+    if settings["decoder.name"] in LANGUAGE_MODELS:
+        return bool(settings["decoder.weights"] == SCRATCH)
+    return bool(settings["decoder.name"] == "transformer")
+
+
+def _has_own_dropout(settings: Mapping[str, Any]) -> bool:
+    return _has_own_attention(settings) or _RECURRENT(settings)
 
 
 _PROXIED = _positive("proxy.weight")
+_HEARS = _is("train.blind", False)
+_PANNS = _all(_HEARS, _is("encoder.name", *PANNS))
+_RECURRENT = _is("decoder.name", *RECURRENT)
+_DUAL = _is("fusion.name", "dual")
 
 
 @dataclass(frozen=True)
@@ -52,6 +79,7 @@ class Frontend:
         "panns",
         "Log-mel rate and hop: 32 kHz and 320, 44.1 kHz† and 512, or 32 kHz and 1280†.",
         choices=tuple(SPECTROGRAMS),
+        when=_all(_HEARS, _has_log_mel),
     )
 
     @property
@@ -61,39 +89,58 @@ class Frontend:
 
 @dataclass(frozen=True)
 class Augment:
-    time_stripes: int = setting(2, "SpecAugment stripes across time, per clip.", low=0)
+    time_stripes: int = setting(2, "SpecAugment stripes across time, per clip.", low=0, when=_HEARS)
     time_width: int = setting(
         64,
         "A time stripe is under this many frames.",
         low=1,
-        when=_positive("augment.time_stripes"),
+        when=_all(_HEARS, _positive("augment.time_stripes")),
     )
-    band_stripes: int = setting(2, "SpecAugment stripes across frequency, per clip.", low=0)
+    band_stripes: int = setting(
+        2, "SpecAugment stripes across frequency, per clip.", low=0, when=_HEARS
+    )
     band_width: int = setting(
         8,
         "A frequency stripe is under this many bands.",
         low=1,
         high=64,
-        when=_positive("augment.band_stripes"),
+        when=_all(_HEARS, _positive("augment.band_stripes")),
     )
     fill: str = setting(
         "either",
         "What a stripe holds: zeros, the mean of this clip and another, or one of the two, "
         "drawn per clip†.",
         choices=("either", "zero", "mixture"),
-        when=_positive("augment.time_stripes", "augment.band_stripes"),
+        when=_all(_HEARS, _positive("augment.time_stripes", "augment.band_stripes")),
     )
 
 
 @dataclass(frozen=True)
 class Encoder:
-    name: str = setting("cnn10", "The audio encoder.", choices=("cnn10",))
-    width: int = setting(64, "Channels of the first block; each later block doubles them.", low=1)
-    dropout: float = setting(0.2, "Dropout after each block.", low=0, high=0.95)
+    name: str = setting(
+        "cnn10",
+        "The audio encoder; also `hf:NAME` for a `transformers` model or folder, or a plug-in.",
+        choices=tuple(PANNS),
+        when=_HEARS,
+    )
+    width: int = setting(
+        64, "Channels of the first block; later blocks are multiples.", low=1, when=_PANNS
+    )
+    dropout: float = setting(
+        0.2,
+        "Dropout after each block.",
+        low=0,
+        high=0.95,
+        when=_all(_PANNS, _is("encoder.frozen", False)),
+    )
     weights: str = setting(
         PUBLISHED,
-        f"`{PUBLISHED}` (the published checkpoint, from the cache), `{SCRATCH}`, or a "
+        f"`{PUBLISHED}` (the published checkpoint, from `aac fetch`), `{SCRATCH}`, or a "
         "checkpoint's path.",
+        when=_all(_PANNS, _is("train.init", NONE)),
+    )
+    frozen: bool = setting(
+        False, "Keep the encoder's weights and statistics fixed.", when=_HEARS, neutral=False
     )
 
 
@@ -103,42 +150,68 @@ class Fusion:
         "high", "Which LHDFF features the decoders read.", choices=("high", "low", "fused", "dual")
     )
     hidden: int = setting(
-        1024, "Width of the layer between the last block and x_high.", low=1, when=_uses_high
+        1024,
+        "Width of the layer between the last block and x_high.",
+        low=1,
+        when=_all(_HEARS, _is_not("fusion.name", "low")),
     )
-    dropout: float = setting(0.2, "Dropout after each of LHDFF's linear layers.", low=0, high=0.95)
+    dropout: float = setting(
+        0.2, "Dropout after each of LHDFF's linear layers.", low=0, high=0.95, when=_HEARS
+    )
     tap: int = setting(
         3,
-        "The block that gives x_low.",
+        "The encoder's stage that gives x_low; by default 4 on `cnn14`†, 5 on `resnet38`†, and 1 "
+        "on encoders that are not PANNs†.",
         low=1,
-        high=3,
-        when=_is("fusion.name", "low", "fused", "dual"),
+        when=_all(_HEARS, _is_not("fusion.name", "high")),
     )
     alignment: str = setting(
         "front",
         "How x_high reaches x_low's length: zeros in front, zeros behind, or repeated frames†.",
         choices=("front", "behind", "upsample"),
-        when=_is("fusion.name", "fused", "dual"),
+        when=_all(_HEARS, _has_log_mel, _is("fusion.name", "fused", "dual")),
     )
-    shared_decoders: bool = setting(
-        False, "One set of weights for both decoders.", when=_is("fusion.name", "dual")
-    )
-    renormalise: bool = setting(
-        False, "Renormalise the sum of the two log-softmaxes†.", when=_is("fusion.name", "dual")
-    )
+    shared_decoders: bool = setting(False, "One set of weights for both decoders.", when=_DUAL)
+    renormalise: bool = setting(False, "Renormalise the sum of the two log-softmaxes†.", when=_DUAL)
 
 
 @dataclass(frozen=True)
 class Decoder:
-    name: str = setting("transformer", "The caption decoder.", choices=("transformer",))
-    layers: int = setting(2, "Decoder layers.", low=1)
+    name: str = setting(
+        "transformer",
+        "The caption decoder; also a plug-in.",
+        choices=("transformer", *RECURRENT, *LANGUAGE_MODELS),
+    )
+    weights: str = setting(
+        DEFAULT,
+        f"For `bert` and `gpt2`: `{DEFAULT}` (their base models†), a `transformers` model or "
+        f"folder, or `{SCRATCH}` for a random one of the sizes below.",
+        when=_is("decoder.name", *LANGUAGE_MODELS),
+    )
+    layers: int = setting(2, "Decoder layers.", low=1, when=_has_own_attention)
     width: int = setting(128, "Width of the decoder, its embedding and its audio input.", low=2)
-    heads: int = setting(4, "Attention heads; they must divide the width.", low=1)
-    feedforward: int = setting(2048, "Width of the feed-forward layers.", low=1)
-    dropout: float = setting(0.2, "Dropout in the decoder.", low=0, high=0.95)
+    heads: int = setting(
+        4, "Attention heads; they must divide the width.", low=1, when=_has_own_attention
+    )
+    feedforward: int = setting(
+        2048, "Width of the feed-forward layers.", low=1, when=_has_own_attention
+    )
+    state: int = setting(512, "Width of a GRU's state.", low=1, when=_RECURRENT)
+    teacher_forcing: float = setting(
+        0.7,
+        "Scheduled sampling: the share of true words that a GRU reads falls from 1 to this.",
+        low=0,
+        high=1,
+        when=_RECURRENT,
+    )
+    dropout: float = setting(
+        0.2, "Dropout in the decoder.", low=0, high=0.95, when=_has_own_dropout
+    )
     embedding: str = setting(
         "word2vec",
         "Word embedding: word2vec and frozen, random and frozen, or trained.",
         choices=("word2vec", "random", "trained"),
+        when=_is_not("decoder.name", *LANGUAGE_MODELS),
     )
 
 
@@ -185,11 +258,30 @@ class Train:
     )
     label_smoothing: float = setting(0.1, "Label smoothing.", low=0, high=0.95)
     gradient_norm: float = setting(2.0, "Gradients are clipped to this norm.", low=1e-12)
-    validation_beam: int = setting(3, "Beam width when choosing the epoch†.", low=1, high=100)
+    validation_beam: int = setting(
+        3,
+        "Beam width when choosing the epoch†.",
+        low=1,
+        high=100,
+        when=_is("train.merge_validation", False),
+    )
     precision: str = setting(
         "auto",
         "Number type of the training steps; `auto` is mixed only where the hardware has it.",
         choices=("auto", "fp32", "bf16", "fp16"),
+    )
+    merge_validation: bool = setting(
+        False, "Train on the validation split too, and keep the last epoch.", neutral=False
+    )
+    match_head: bool = setting(
+        False, "CL4AC's loss: tell the clip's own caption from another clip's.", neutral=False
+    )
+    blind: bool = setting(
+        False, "Withhold the audio, to see what language alone scores.", neutral=False
+    )
+    init: str = setting(NONE, "The folder of a trained run to start from.", neutral=NONE)
+    extra_loss: str = setting(
+        NONE, "Plug-in loss terms; `A+B` for several.", choices=(NONE,), neutral=NONE
     )
 
 
@@ -197,3 +289,10 @@ class Train:
 class Decode:
     beam: int = setting(3, "Beam width; 1 is greedy.", low=1, high=100)
     max_tokens: int = setting(30, "Most tokens in a caption, the end token included.", low=1)
+
+
+@dataclass(frozen=True)
+class Score:
+    extra_metric: str = setting(
+        NONE, "Plug-in metrics; `A+B` for several.", choices=(NONE,), neutral=NONE
+    )

@@ -12,22 +12,28 @@ FILES = FRAMES, INDEX = "frames.f32", "index.json"
 _STORED = np.dtype("<f4")
 
 
-def write_features(folder: Path, spectrograms: Iterable[NDArray[np.float32]], bands: int) -> None:
+def write_features(folder: Path, spectrograms: Iterable[NDArray[np.float32]]) -> None:
     """Store (frames, bands) arrays one after another, holding one at a time."""
-    lengths = []
+    shapes = []
     with replacing(folder / FRAMES) as temporary, temporary.open("wb") as file:
         for spectrogram in spectrograms:
             file.write(spectrogram.astype(_STORED, copy=False).tobytes())
-            lengths.append(len(spectrogram))
-    write_json(folder / INDEX, {"bands": bands, "lengths": lengths})
+            shapes.append(spectrogram.shape)
+    write_json(folder / INDEX, {"bands": shapes[0][1], "lengths": [shape[0] for shape in shapes]})
 
 
 class Features:
-    def __init__(self, folder: Path) -> None:
-        index = read_json(folder / INDEX)
-        self.lengths: NDArray[np.int64] = np.array(index["lengths"], dtype=np.int64)
-        self._starts = np.cumsum(self.lengths) - self.lengths
-        self._frames = np.memmap(folder / FRAMES, _STORED, "r").reshape(-1, index["bands"])
+    """The clips of one or more splits, one split after another."""
+
+    def __init__(self, *folders: Path) -> None:
+        self._clips: list[NDArray[np.float32]] = []
+        for folder in folders:
+            index = read_json(folder / INDEX)
+            frames = np.asarray(np.memmap(folder / FRAMES, _STORED, "r")).reshape(
+                -1, index["bands"]
+            )
+            self._clips += np.split(frames, np.cumsum(index["lengths"])[:-1])
+        self.lengths: NDArray[np.int64] = np.array(list(map(len, self._clips)), dtype=np.int64)
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -35,7 +41,7 @@ class Features:
     def padded(self, clips: Sequence[int]) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
         """The clips as (clips, longest, bands) with zeros behind, and their lengths."""
         lengths = self.lengths[list(clips)]
-        batch = np.zeros((len(clips), lengths.max(), self._frames.shape[1]), np.float32)
-        for row, (start, length) in enumerate(zip(self._starts[list(clips)], lengths, strict=True)):
-            batch[row, :length] = self._frames[start : start + length]
+        batch = np.zeros((len(clips), lengths.max(), self._clips[0].shape[1]), np.float32)
+        for row, clip in enumerate(clips):
+            batch[row, : lengths[row]] = self._clips[clip]
         return batch, lengths

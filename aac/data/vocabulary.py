@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
 PAD, START, END, UNKNOWN = range(4)
 _SPECIAL = ("<pad>", "<sos>", "<eos>", "<unk>")
@@ -31,7 +32,16 @@ def words(caption: str) -> list[str]:
     return _WORD.findall(caption.lower().translate(_BLANKS))
 
 
+class Special(NamedTuple):
+    start: int
+    end: int
+    #: Never generated.
+    banned: tuple[int, ...]
+
+
 class Vocabulary:
+    special = Special(START, END, banned=(PAD, START, UNKNOWN))
+
     def __init__(self, tokens: Sequence[str]) -> None:
         self.tokens = list(tokens)
         self._numbers = {token: number for number, token in enumerate(self.tokens)}
@@ -44,6 +54,10 @@ class Vocabulary:
 
     def __len__(self) -> int:
         return len(self.tokens)
+
+    def stored(self) -> Any:
+        """As JSON."""
+        return self.tokens
 
     def encode(self, caption: str) -> list[int]:
         """The caption's words between a start and an end token."""

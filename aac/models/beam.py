@@ -1,7 +1,7 @@
 """Beam search over a batch of clips, with cached keys and values."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Protocol
 
 import torch
 
@@ -9,11 +9,13 @@ from aac.models.captioner import Captioner
 from aac.models.frames import Frames
 
 
-class SpecialTokens(NamedTuple):
-    start: int
-    end: int
-    #: Never generated.
-    banned: tuple[int, ...]
+class SpecialTokens(Protocol):
+    @property
+    def start(self) -> int: ...
+    @property
+    def end(self) -> int: ...
+    @property
+    def banned(self) -> tuple[int, ...]: ...
 
 
 @torch.no_grad()
@@ -26,7 +28,7 @@ def beam_search(
     The winner has the highest log-probability per token, its end token counted.
     """
     clips, device = len(audio[0].lengths), audio[0].values.device
-    caches = model.start(audio)
+    states = model.start(audio)
     banned = torch.tensor(special.banned, dtype=torch.long, device=device)
     slots, clip_rows = torch.arange(width, device=device), torch.arange(clips, device=device)
 
@@ -38,7 +40,7 @@ def beam_search(
     best_score = torch.full((clips,), -torch.inf, device=device)
 
     for length in range(1, max_tokens + 1):
-        next_word = model(tokens[:, -1:], caches)[0][:, 0].index_fill(1, banned, -torch.inf)
+        next_word = model(tokens[:, -1:], states)[0][:, 0].index_fill(1, banned, -torch.inf)
         words = next_word.shape[1]
         candidates = scores[:, :, None] + next_word.view(clips, width, words)  # (B, K, V)
         scores, chosen = candidates.flatten(1).topk(width)  # (B, K), best first
@@ -57,8 +59,8 @@ def beam_search(
         scores = scores.masked_fill(ended, -torch.inf)
         if not (scores > -torch.inf).any():
             break
-        for cache in caches:
-            cache.reorder(rows)
+        for state in states:
+            state.reorder(rows)
 
     if not best_score.isfinite().all():
         raise FloatingPointError("the model's word probabilities are not numbers")

@@ -1,61 +1,85 @@
 """The whole model: an encoder, LHDFF's fusion, and one or two decoders."""
 
 from collections.abc import Sequence
+from typing import Self
 
 import torch
 from torch import Tensor, nn
 
 from aac.config.experiment import Experiment
+from aac.config.published import LANGUAGE_MODELS
+from aac.models.decoder import State
 from aac.models.frames import Frames
 from aac.models.fusion import FeatureFusion
-from aac.models.panns import Augmenter, Cnn10
+from aac.models.parts import Configs, make_decoder, make_encoder
 from aac.models.seeds import seed_torch
-from aac.models.transformer import Cache, TransformerDecoder
+from aac.models.trunk import Augmenter
 
 
 class Captioner(nn.Module):
     """Each part starts from its own stream: at one seed, two models differ only where they must."""
 
-    def __init__(self, experiment: Experiment, vocabulary_size: int, seed: int) -> None:
+    def __init__(
+        self,
+        experiment: Experiment,
+        vocabulary_size: int,
+        seed: int,
+        configs: Configs | None = None,
+    ) -> None:
         super().__init__()
-        fusion, decoder = experiment.fusion, experiment.decoder
+        fusion, decoder, configs = experiment.fusion, experiment.decoder, configs or {}
         dual = fusion.name == "dual"
-        self.renormalise = dual and fusion.renormalise
-        seed_torch(seed, "init", "encoder")
-        self.encoder = Cnn10(experiment.encoder, experiment.frontend.spectrogram.bands)
-        seed_torch(seed, "init", "fusion")
-        self.fusion = FeatureFusion(fusion, self.encoder.widths, decoder.width)
-        seed_torch(seed, "init", "embedding")
-        self.embedding = nn.Embedding(vocabulary_size, decoder.width)
-        nn.init.normal_(self.embedding.weight, std=decoder.width**-0.5)
-        self.embedding.requires_grad_(decoder.embedding == "trained")
+        self._renormalise = dual and fusion.renormalise
+        self._blind, self._audio_width = experiment.train.blind, decoder.width
+        self._frozen = experiment.encoder.frozen and not self._blind
+        if not self._blind:
+            seed_torch(seed, "init", "encoder")
+            self.encoder = make_encoder(experiment, configs)
+            if self._frozen:
+                self.encoder.requires_grad_(False)
+            seed_torch(seed, "init", "fusion")
+            self.fusion = FeatureFusion(fusion, self.encoder.widths, decoder.width)
+        self.embedding: nn.Embedding | nn.Identity = nn.Identity()
+        if decoder.name not in LANGUAGE_MODELS:
+            seed_torch(seed, "init", "embedding")
+            self.embedding = nn.Embedding(vocabulary_size, decoder.width)
+            nn.init.normal_(self.embedding.weight, std=decoder.width**-0.5)
+            self.embedding.requires_grad_(decoder.embedding == "trained")
         seed_torch(seed, "init", "decoders")
         count = 2 if dual and not fusion.shared_decoders else 1
-        distinct = [TransformerDecoder(decoder, vocabulary_size) for _ in range(count)]
+        distinct = [make_decoder(experiment, vocabulary_size, configs) for _ in range(count)]
         self.decoders = nn.ModuleList(distinct)
         #: The decoder for each of `encode`'s outputs.
         self.readers = [distinct[0], distinct[-1]] if dual else distinct
 
-    def encode(self, logmel: Frames, augment: Augmenter | None = None) -> list[Frames]:
-        """What each decoder reads."""
-        return list(self.fusion(self.encoder(logmel, self.fusion.blocks, augment)))
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        if self._frozen:
+            self.encoder.eval()
+        return self
 
-    def start(self, audio: Sequence[Frames]) -> list[Cache]:
+    def encode(self, features: Frames, augment: Augmenter | None = None) -> list[Frames]:
+        """What each decoder reads. A blind model gets one empty frame: not even the length."""
+        if self._blind:
+            nothing = features.values.new_zeros(len(features.lengths), 1, self._audio_width)
+            return [Frames(nothing, torch.ones_like(features.lengths))] * len(self.readers)
+        with torch.set_grad_enabled(torch.is_grad_enabled() and not self._frozen):
+            stages = self.encoder(features, self.fusion.blocks, augment)
+        return list(self.fusion(stages))
+
+    def start(self, audio: Sequence[Frames]) -> list[State]:
         return [reader.start(frames) for reader, frames in zip(self.readers, audio, strict=True)]
 
-    def forward(self, tokens: Tensor, caches: Sequence[Cache]) -> tuple[Tensor, list[Tensor]]:
-        """P (B·K, L, V) for the word after each token, and each decoder's hidden states.
+    def read(self, tokens: Tensor, states: Sequence[State]) -> list[Tensor]:
+        """Each decoder's hidden states (B·K, L, D), for K captions of each of B started clips."""
+        words = self.embedding(tokens)
+        return [reader(words, state) for reader, state in zip(self.readers, states, strict=True)]
 
-        `tokens` holds K captions for each of the B clips that `caches` were started on.
-        """
-        embedded = self.embedding(tokens)
-        hidden = [
-            reader(embedded, cache) for reader, cache in zip(self.readers, caches, strict=True)
-        ]
-        logits = [
-            reader.output(states) for reader, states in zip(self.readers, hidden, strict=True)
-        ]
-        return sum_log_softmax(logits, self.renormalise), hidden
+    def forward(self, tokens: Tensor, states: Sequence[State]) -> tuple[Tensor, list[Tensor]]:
+        """P (B·K, L, V) for the word after each token, and each decoder's hidden states."""
+        hidden = self.read(tokens, states)
+        logits = [reader.logits(each) for reader, each in zip(self.readers, hidden, strict=True)]
+        return sum_log_softmax(logits, self._renormalise), hidden
 
 
 def sum_log_softmax(logits: Sequence[Tensor], renormalise: bool = False) -> Tensor:

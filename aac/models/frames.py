@@ -7,6 +7,8 @@ from torch import Tensor
 
 
 class Frames(NamedTuple):
+    """A batch of clips, padded behind."""
+
     values: Tensor  # (B, T, D)
     #: Kept on the CPU, so that asking about lengths never waits for a GPU.
     lengths: Tensor  # (B,), each at least 1
@@ -20,6 +22,11 @@ class Frames(NamedTuple):
         """The clips at `rows`, a CPU tensor in which they may repeat."""
         on_device = rows.to(self.values.device, non_blocking=True)
         return Frames(self.values.index_select(0, on_device), self.lengths[rows])
+
+    def repeated_to(self, rows: int) -> "Frames":
+        """Each clip as often as it has captions, where B clips have `rows` captions in all."""
+        clips = len(self.lengths)
+        return self if rows == clips else self.select(torch.arange(rows) // (rows // clips))
 
 
 def length_mask(lengths: Tensor, total: int, device: torch.device) -> Tensor:

@@ -10,7 +10,7 @@ from aac.config.settings import Spectrogram
 class LogMel(nn.Module):
     def __init__(self, settings: Spectrogram) -> None:
         super().__init__()
-        self.window = settings.window
+        self.sample_rate, self.window = settings.sample_rate, settings.window
         self.mel = MelSpectrogram(
             sample_rate=settings.sample_rate,
             n_fft=settings.window,

@@ -1,10 +1,9 @@
-"""The PANNs CNN10 trunk (Kong et al., arXiv 1912.10211), under its checkpoint's layer names.
+"""The PANNs trunks (Kong et al., arXiv 1912.10211), under their checkpoints' layer names.
 
-Padding is zeroed before every convolution, which is what a lone clip's edge looks like. So in
-evaluation a clip's output is the same whatever it is batched with.
+Padding is zeroed before every convolution, which is what a lone clip's edge looks like.
 """
 
-from collections.abc import Callable
+from collections.abc import Iterator
 
 import torch
 from torch import Tensor, nn
@@ -12,75 +11,139 @@ from torch.nn import functional
 
 from aac.config.settings import Encoder
 from aac.models.frames import Frames, length_mask
+from aac.models.trunk import Augmenter, Trunk, normalise_bands
 
-Augmenter = Callable[[Frames], Frames]
+Maps = tuple[Tensor, Tensor]  # (B, C, T, F), and each clip's T
 
 _SILENCE_DB = -100.0
 
 
 def _zero_padding(maps: Tensor, lengths: Tensor) -> Tensor:
-    # maps: (B, C, T, F)
     if int(lengths.min()) == maps.shape[2]:
         return maps
     return maps * length_mask(lengths, maps.shape[2], maps.device)[:, None, :, None]
 
 
+def _convolution(inputs: int, outputs: int, size: int = 3) -> nn.Conv2d:
+    convolution = nn.Conv2d(inputs, outputs, size, padding=size // 2, bias=False)
+    # Batch norm undoes the scale, so a small start only makes training from scratch quicker.
+    nn.init.xavier_uniform_(convolution.weight, gain=0.4)
+    return convolution
+
+
 class ConvBlock(nn.Module):
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
-        self.conv1 = nn.Conv2d(inputs, outputs, 3, padding=1, bias=False)
-        self.conv2 = nn.Conv2d(outputs, outputs, 3, padding=1, bias=False)
-        self.bn1 = nn.BatchNorm2d(outputs)
-        self.bn2 = nn.BatchNorm2d(outputs)
-        # Batch norm undoes the scale, so a small start only makes training from scratch quicker.
-        for convolution in (self.conv1, self.conv2):
-            nn.init.xavier_uniform_(convolution.weight, gain=0.4)
+        self.conv1, self.conv2 = _convolution(inputs, outputs), _convolution(outputs, outputs)
+        self.bn1, self.bn2 = nn.BatchNorm2d(outputs), nn.BatchNorm2d(outputs)
 
-    def forward(self, maps: Tensor, lengths: Tensor) -> Tensor:
+    def forward(self, maps: Tensor, lengths: Tensor) -> Maps:
         maps = self.bn1(self.conv1(_zero_padding(maps, lengths))).relu_()
-        return self.bn2(self.conv2(_zero_padding(maps, lengths))).relu_()
+        return self.bn2(self.conv2(_zero_padding(maps, lengths))).relu_(), lengths
 
 
-class Cnn10(nn.Module):
-    #: Four halvings leave one frame of these.
-    MIN_FRAMES = 16
+class ResidualBlock(ConvBlock):
+    """One that widens also halves time and frequency first."""
+
+    def __init__(self, inputs: int, outputs: int, dropout: float) -> None:
+        super().__init__(inputs, outputs)
+        self.drop = nn.Dropout(dropout)
+        self.halves = inputs != outputs
+        nn.init.zeros_(self.bn2.weight)  # the block starts as its shortcut
+        if self.halves:
+            # The checkpoint's keys count the pooling as this shortcut's layer 0.
+            shortcut = [nn.Identity(), _convolution(inputs, outputs, 1), nn.BatchNorm2d(outputs)]
+            self.downsample = nn.Sequential(*shortcut)
+
+    def forward(self, maps: Tensor, lengths: Tensor) -> Maps:
+        if self.halves:
+            maps, lengths = _halve(maps, lengths)
+        inner = self.drop(self.bn1(self.conv1(_zero_padding(maps, lengths))).relu_())
+        inner = self.bn2(self.conv2(_zero_padding(inner, lengths)))
+        return (inner + (self.downsample(maps) if self.halves else maps)).relu_(), lengths
+
+
+def _halve(maps: Tensor, lengths: Tensor) -> Maps:
+    return functional.avg_pool2d(maps, 2), lengths // 2
+
+
+class _Panns(Trunk):
+    #: How often the trunk halves time.
+    POOLINGS: int
 
     def __init__(self, settings: Encoder, bands: int) -> None:
         super().__init__()
-        #: Channels after each block.
-        self.widths = [settings.width * 2**block for block in range(4)]
-        self.dropout = settings.dropout
+        self.drop = nn.Dropout(settings.dropout)
         self.bn0 = nn.BatchNorm2d(bands)
-        self.conv_block1 = ConvBlock(1, self.widths[0])
-        self.conv_block2 = ConvBlock(self.widths[0], self.widths[1])
-        self.conv_block3 = ConvBlock(self.widths[1], self.widths[2])
-        self.conv_block4 = ConvBlock(self.widths[2], self.widths[3])
 
     def forward(
-        self, logmel: Frames, wanted: list[int], augment: Augmenter | None = None
+        self, features: Frames, wanted: list[int], augment: Augmenter | None = None
     ) -> list[Frames]:
-        """The outputs of the `wanted` blocks (from 1), each averaged over frequency."""
-        normalised = self._normalise(_at_least(logmel, self.MIN_FRAMES))
+        normalised = normalise_bands(self.bn0, _at_least(features, 2**self.POOLINGS))
         values, lengths = augment(normalised) if augment else normalised
-        maps = values[:, None]  # (B, 1, T, F)
-        blocks = [self.conv_block1, self.conv_block2, self.conv_block3, self.conv_block4]
-        outputs = {}
-        for number, block in enumerate(blocks[: max(wanted)], start=1):
-            maps, lengths = functional.avg_pool2d(block(maps, lengths), 2), lengths // 2
-            maps = functional.dropout(maps, self.dropout, self.training)
+        stages, outputs = self._stages(values[:, None], lengths), {}
+        for number in range(1, max(wanted) + 1):  # later stages are never computed
+            maps, lengths = next(stages)
             if number in wanted:
                 outputs[number] = Frames(maps.mean(3).transpose(1, 2), lengths)  # (B, T, C)
         return [outputs[number] for number in wanted]
 
-    def _normalise(self, logmel: Frames) -> Frames:
-        """Batch norm over the bands, with statistics from real frames only."""
-        values, lengths = logmel
-        real = length_mask(lengths, values.shape[1], lengths.device).flatten().nonzero()[:, 0]
-        real = real.to(values.device, non_blocking=True)
-        flat = values.flatten(0, 1)  # (B·T, F)
-        normalised = self.bn0(flat.index_select(0, real)[:, :, None, None]).flatten(1)
-        padded = normalised.new_zeros(flat.shape).index_copy(0, real, normalised)
-        return Frames(padded.view_as(values), lengths)
+    def _stages(self, maps: Tensor, lengths: Tensor) -> Iterator[Maps]:
+        raise NotImplementedError
+
+
+class Cnn10(_Panns):
+    BLOCKS, POOLINGS = 4, 4
+
+    def __init__(self, settings: Encoder, bands: int) -> None:
+        super().__init__(settings, bands)
+        self.widths = [settings.width * 2**block for block in range(self.BLOCKS)]
+        for number, sizes in enumerate(zip([1, *self.widths], self.widths, strict=False), start=1):
+            self.add_module(f"conv_block{number}", ConvBlock(*sizes))
+
+    def _stages(self, maps: Tensor, lengths: Tensor) -> Iterator[Maps]:
+        for number in range(1, self.BLOCKS + 1):
+            maps, lengths = self.get_submodule(f"conv_block{number}")(maps, lengths)
+            if number <= self.POOLINGS:
+                maps, lengths = _halve(maps, lengths)
+            maps = self.drop(maps)
+            yield maps, lengths
+
+
+class Cnn14(Cnn10):
+    BLOCKS, POOLINGS = 6, 5
+
+
+class ResNet38(_Panns):
+    POOLINGS = 5
+    _DEPTHS = (3, 4, 6, 3)
+
+    def __init__(self, settings: Encoder, bands: int) -> None:
+        super().__init__(settings, bands)
+        self.widths = widths = [settings.width * factor for factor in (1, 1, 2, 4, 8, 32)]
+        self.conv_block1 = ConvBlock(1, widths[0])
+        self.resnet = nn.ModuleDict()
+        for number, depth in enumerate(self._DEPTHS, start=1):
+            inputs = [widths[number - 1]] + [widths[number]] * (depth - 1)
+            self.resnet[f"layer{number}"] = nn.ModuleList(
+                ResidualBlock(width, widths[number], settings.dropout / 2) for width in inputs
+            )
+        self.conv_block_after1 = ConvBlock(widths[4], widths[5])
+
+    def _stages(self, maps: Tensor, lengths: Tensor) -> Iterator[Maps]:
+        maps, lengths = _halve(*self.conv_block1(maps, lengths))
+        maps = self.drop(maps)
+        yield maps, lengths
+        for layer in self.resnet.values():
+            for block in layer.children():
+                maps, lengths = block(maps, lengths)
+            yield maps, lengths
+        maps, lengths = _halve(maps, lengths)
+        maps, lengths = self.conv_block_after1(self.drop(maps), lengths)
+        yield self.drop(maps), lengths
+
+
+TRUNKS: dict[str, type[_Panns]] = {"cnn10": Cnn10, "cnn14": Cnn14, "resnet38": ResNet38}
 
 
 def _at_least(logmel: Frames, frames: int) -> Frames:

@@ -18,6 +18,13 @@ def load_panns(trunk: nn.Module, path: Path) -> None:
         raise InputError(
             f"{path} is not a PANNs checkpoint, or is cut off ({type(error).__name__}). {remedy}"
         ) from error
+    # The 16 and 8 kHz checkpoints differ from the 32 kHz one only in their front end.
+    basis = stored.get("spectrogram_extractor.stft.conv_real.weight")
+    if basis is not None and (window := basis.shape[-1]) != 1024:
+        raise InputError(
+            f"{path} is a {32 * window / 1024:g} kHz checkpoint (its window is {window} samples), "
+            f"and the front end here is that of the 32 kHz ones. {remedy}"
+        )
     tensors = {key: value for key, value in stored.items() if not key.startswith(_NOT_IN_TRUNK)}
     needed = trunk.state_dict()
     problems = {

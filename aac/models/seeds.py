@@ -1,6 +1,7 @@
 """Separate random streams from one seed, so that no use of randomness shifts another."""
 
 import hashlib
+import random
 
 import numpy as np
 import torch
@@ -16,5 +17,10 @@ def numpy_stream(seed: int, *purpose: str | int) -> np.random.Generator:
 
 
 def seed_torch(seed: int, *purpose: str | int) -> None:
-    """Point torch's global generators, which layers and dropout draw from, at a stream."""
+    """Point torch's global generators, which layers and dropout draw from, at a stream.
+
+    Python's and NumPy's follow, for the plug-ins that use them.
+    """
+    random.seed(stream(seed, *purpose))
+    np.random.seed(stream(seed, *purpose))
     torch.manual_seed(stream(seed, *purpose))

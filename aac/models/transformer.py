@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from aac.config.settings import Decoder
+from aac.models.decoder import CaptionDecoder
 from aac.models.frames import Frames
 
 KeysValues = tuple[Tensor, Tensor]  # each (rows, heads, positions, width / heads)
@@ -90,7 +91,7 @@ class Cache:
         self.words = [past and (past[0][rows], past[1][rows]) for past in self.words]
 
 
-class TransformerDecoder(nn.Module):
+class TransformerDecoder(CaptionDecoder):
     def __init__(self, settings: Decoder, vocabulary_size: int) -> None:
         super().__init__()
         self.width = settings.width
@@ -102,15 +103,14 @@ class TransformerDecoder(nn.Module):
         sources = [layer.cross_attention.keys_values(audio.values) for layer in self._layers()]
         return Cache(sources, audio.valid[:, None, None, :], [None] * len(sources))
 
-    def forward(self, embedded: Tensor, cache: Cache) -> Tensor:
-        """Hidden states (B·K, L, D), for whole captions from a new cache or for one more word."""
-        places = sinusoids(cache.position, embedded.shape[1], self.width, embedded.device)
-        hidden: Tensor = self.drop(embedded * math.sqrt(self.width) + places)
+    def forward(self, words: Tensor, state: Cache) -> Tensor:
+        places = sinusoids(state.position, words.shape[1], self.width, words.device)
+        hidden: Tensor = self.drop(words * math.sqrt(self.width) + places)
         for index, layer in enumerate(self.layers):
-            hidden, cache.words[index] = layer(
-                hidden, cache.audio[index], cache.mask, cache.words[index]
+            hidden, state.words[index] = layer(
+                hidden, state.audio[index], state.mask, state.words[index]
             )
-        cache.position += embedded.shape[1]
+        state.position += words.shape[1]
         return hidden
 
     def _layers(self) -> list[Layer]:

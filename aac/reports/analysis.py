@@ -52,6 +52,9 @@ def analyse(sweep: SweepRows, options: Options) -> Analysis:
     names, named = list(configs), options.baseline or sweep.baseline
     if named not in configs:
         raise InputError(f"{sweep.name} has no configuration '{named}'. {suggest(named, names)}")
+    if options.metric not in sweep.metrics:
+        hint = suggest(options.metric, sweep.metrics)
+        raise InputError(f"{sweep.name} has no metric '{options.metric}'. {hint}")
     baseline = names.index(named)
     seeds = sorted({row.seed for row in sweep.rows})
 
@@ -67,11 +70,13 @@ def analyse(sweep: SweepRows, options: Options) -> Analysis:
         tests = t_tests(tables[metric], a, b, options.test, zero)
         return Family(a, b, tests, holm(tests.p) if options.correction == "holm" else tests.p)
 
-    tables = {metric: scores("test", metric) for metric in METRICS}
+    tables = {metric: scores("test", metric) for metric in sweep.metrics}
     first, second = np.triu_indices(len(names), k=1)
     others = np.delete(np.arange(len(names)), baseline)
     validation = summarise(scores("val", options.metric))
     complete = validation.n == [len(rows) for rows in configs.values()]
+    # A plug-in metric does not say which way is better, and a merged split leaves no "best".
+    complete &= options.metric in METRICS and all(r.val or r.state != "done" for r in sweep.rows)
     best = int(np.where(complete, validation.mean, -np.inf).argmax())
     return Analysis(
         sweep=sweep,

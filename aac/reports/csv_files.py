@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from aac.config.fields import show
-from aac.metrics.score import METRICS
 from aac.reports.analysis import Analysis, Family
 from aac.store.files import write_csv
 
@@ -16,8 +15,8 @@ _COMPARISON = ("metric", "a", "b", "difference", "p", "p_adjusted")
 
 def write_csv_files(analysis: Analysis, folder: Path) -> None:
     sweep = analysis.sweep
-    run_columns = ["config", *sweep.axes, "seed", "state", "run_dir", *METRICS]
-    run_columns += [f"val_{metric}" for metric in METRICS]
+    run_columns = ["config", *sweep.axes, "seed", "state", "run_dir", *sweep.metrics]
+    run_columns += [f"val_{metric}" for metric in sweep.metrics]
     run_columns += ["signature", "labels", "baseline", "device", "precision", "stale", "note"]
     _write(folder / "runs.csv", run_columns, _runs(analysis))
     _write(folder / "summary.csv", ("config", "metric", "n", "mean", "std"), _summary(analysis))
@@ -35,7 +34,11 @@ def _runs(analysis: Analysis) -> Iterator[Row]:
             row.config,
             *(show(row.axes[axis]) if axis in row.axes else "" for axis in analysis.sweep.axes),
             *(row.seed, row.state, row.run_dir),
-            *(scores.get(metric, "") for scores in (row.test, row.val) for metric in METRICS),
+            *(
+                scores.get(metric, "")
+                for scores in (row.test, row.val)
+                for metric in analysis.sweep.metrics
+            ),
             *(row.signature, "; ".join(row.labels), show(row.config == baseline)),
             *(row.device, row.precision, "; ".join(row.stale), row.failure or "; ".join(lacks)),
         ]

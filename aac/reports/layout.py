@@ -48,14 +48,21 @@ def main_table(analysis: Analysis) -> Table:
     if analysis.chosen is not None:
         notes.append(f"† has the best mean {METRICS[analysis.options.metric]} on validation.")
     title = f"Test scores, mean ± std{_labels(analysis)}"
-    return Table(title, ["configuration", "n", *METRICS.values()], rows, notes + _caveats(analysis))
+    return Table(
+        title,
+        ["configuration", "n", *analysis.sweep.metrics.values()],
+        rows,
+        notes + _caveats(analysis),
+    )
 
 
 def matrix_table(analysis: Analysis, metric: str) -> Table:
     """Raw p below the diagonal, and adjusted p above it."""
     family, size = analysis.pairs[metric], len(analysis.configs)
     test = TESTS[analysis.options.test]
-    title = f"p-values of the two-sided {test} on {METRICS[metric]}{_labels(analysis)}"
+    title = (
+        f"p-values of the two-sided {test} on {analysis.sweep.metrics[metric]}{_labels(analysis)}"
+    )
     testable = sum(not math.isnan(p) for p in family.tests.p.tolist())
     untestable = "a test needs two seeds with this score on each side, and some variance"
     if size < 2:

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from aac.config.errors import InputError
-from aac.metrics.score import METRICS
 from aac.reports.analysis import Options, analyse
 from aac.reports.csv_files import write_csv_files
 from aac.reports.layout import main_table, matrix_table
@@ -20,7 +19,7 @@ def publish_report(
     options = options or Options()
     sweep = read_rows(root, manifest)
     analysis = analyse(sweep, options)
-    metrics = dict.fromkeys([options.metric, *METRICS])
+    metrics = dict.fromkeys([options.metric, *sweep.metrics])
     tables = [main_table(analysis), *(matrix_table(analysis, metric) for metric in metrics)]
     print(as_text(sweep.name, sweep.setup, tables[:2]))
     try:

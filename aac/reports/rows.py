@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from aac.config.fields import Value, show
+from aac.metrics.score import METRICS
 from aac.store.manifest import Configuration, Manifest
 from aac.store.results import Result, read_result
 
@@ -39,6 +40,12 @@ class SweepRows:
     baseline: str
     notes: list[str]
     rows: list[RunRow]
+    extra_metrics: tuple[str, ...] = ()
+
+    @property
+    def metrics(self) -> dict[str, str]:
+        """Each metric's heading, by its column."""
+        return METRICS | {name: name for name in self.extra_metrics}
 
 
 def read_rows(root: Path, manifest: Manifest) -> SweepRows:
@@ -50,7 +57,13 @@ def read_rows(root: Path, manifest: Manifest) -> SweepRows:
     setup = [f"corpus {manifest.corpus}", f"size {manifest.size}"]
     setup += [f"{key}={show(value)}" for key, value in manifest.fixed.items()]
     return SweepRows(
-        manifest.name, ", ".join(setup), manifest.axes, manifest.baseline, manifest.notes, rows
+        manifest.name,
+        ", ".join(setup),
+        manifest.axes,
+        manifest.baseline,
+        manifest.notes,
+        rows,
+        tuple(manifest.extra_metrics),
     )
 
 

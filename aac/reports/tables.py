@@ -15,7 +15,7 @@ from aac.reports.statistics import TESTS
 from aac.store.layout import report_folder
 from aac.store.manifest import load_manifests
 
-_CHOICES = {"metric": tuple(METRICS), "test": tuple(TESTS), "correction": ("holm", "none")}
+_CHOICES = {"test": tuple(TESTS), "correction": ("holm", "none")}
 
 
 def make_parser() -> Parser:

@@ -5,13 +5,11 @@ from collections.abc import Collection
 
 from aac.config.runtime import Runtime
 from aac.data.features import Features
-from aac.data.vocabulary import Vocabulary
-from aac.models.captioner import Captioner
+from aac.stages.assembly import trained_model
 from aac.stages.jobs import DecodeJob
-from aac.store.files import read_json, write_csv
-from aac.store.layout import CAPTION_COLUMNS, VOCABULARY, WEIGHTS, captions_file
+from aac.store.files import write_csv
+from aac.store.layout import CAPTION_COLUMNS, captions_file
 from aac.training.captioning import caption_clips
-from aac.training.checkpoint import load_tensors
 from aac.training.hardware import claim_hardware
 
 
@@ -21,10 +19,8 @@ def run_decode(job: DecodeJob, runtime: Runtime, redo: Collection[str] = ()) -> 
             return
         started, hardware = time.time(), claim_hardware(runtime)
         training, settings = job.training, job.training.experiment.decode
-        upstream = [above.step.require() for above in (training, *job.splits)]
-        vocabulary = Vocabulary(read_json(training.step.folder / VOCABULARY))
-        model = Captioner(training.experiment, len(vocabulary), training.seed)
-        model.load_state_dict(load_tensors(training.step.folder / WEIGHTS)[0])
+        upstream = [training.step.require(), *(source.step.require() for source in job.splits)]
+        model, vocabulary = trained_model(training.experiment, training.step.folder)
         hardware.place(model)
         files = []
         for source in job.splits:

@@ -2,31 +2,58 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
-from aac.config.experiment import Experiment, effective
+from aac.config.experiment import SPECS, Experiment, effective, plugins_of
+from aac.config.fields import Value
+from aac.config.plugins import KINDS
+from aac.config.published import HUB_PREFIX
 from aac.config.settings import Spectrogram, Stage1
 from aac.data.corpus import Corpus, Split
+from aac.store.plugin_source import plugin_digest
 from aac.store.steps import Step
 
 #: Raising a stage's version gives all its steps new keys, so stored results are computed anew.
 VERSIONS = {"features": 1, "proxy": 1, "train": 1, "decode": 1, "score": 1}
 
+#: For a `transformers` encoder: its `family` and its `extractor`'s configuration.
+Frontend = Spectrogram | Mapping[str, Any]
+
 
 @dataclass(frozen=True)
 class Weights:
-    """A pretrained checkpoint. Its content is in the key; its path is not."""
+    """A pretrained file or folder. Its content is in the key; its path is not."""
 
     path: Path
     sha256: str
+    #: A `transformers` model's `config.json` and `preprocessor_config.json`.
+    config: Mapping[str, Any] = field(default_factory=dict, compare=False)
+    extractor: Mapping[str, Any] = field(default_factory=dict, compare=False)
+
+
+@dataclass(frozen=True)
+class Sources:
+    """What a run starts from."""
+
+    encoder: Weights | None = None
+    decoder: Weights | None = None
+    #: A trained run, which replaces the others' weights.
+    init: Weights | None = None
+
+    @property
+    def configs(self) -> dict[str, Mapping[str, Any]]:
+        parts = {"encoder": self.encoder, "decoder": self.decoder}
+        return {name: part.config for name, part in parts.items() if part and part.config}
 
 
 @dataclass(frozen=True)
 class FeaturesJob:
     step: Step
     split: Split
-    spectrogram: Spectrogram
+    frontend: Frontend
 
 
 @dataclass(frozen=True)
@@ -34,8 +61,9 @@ class ProxyJob:
     step: Step
     settings: Stage1
     seed: int
-    train: Split
-    val: Split
+    train: tuple[Split, ...]
+    #: None where validation is merged into training.
+    val: Split | None
 
 
 @dataclass(frozen=True)
@@ -43,10 +71,19 @@ class TrainJob:
     step: Step
     experiment: Experiment
     seed: int
-    train: FeaturesJob
-    val: FeaturesJob
+    train: tuple[FeaturesJob, ...]
+    #: None where validation is merged into training.
+    val: FeaturesJob | None
     proxy: ProxyJob | None
-    weights: Weights | None
+    sources: Sources
+
+    @property
+    def captions(self) -> list[tuple[str, ...]]:
+        return [captions for source in self.train for captions in source.split.captions]
+
+    @property
+    def upstream(self) -> list[FeaturesJob | ProxyJob]:
+        return [job for job in (*self.train, self.val, self.proxy) if job]
 
 
 @dataclass(frozen=True)
@@ -56,8 +93,8 @@ class DecodeJob:
     test: FeaturesJob
 
     @property
-    def splits(self) -> tuple[FeaturesJob, FeaturesJob]:
-        return self.training.val, self.test
+    def splits(self) -> list[FeaturesJob]:
+        return [job for job in (self.training.val, self.test) if job]
 
 
 @dataclass(frozen=True)
@@ -69,33 +106,40 @@ class ScoreJob:
 
 
 def run_jobs(
-    root: Path, corpus: Corpus, experiment: Experiment, seed: int, weights: Weights | None = None
+    root: Path, corpus: Corpus, experiment: Experiment, seed: int, sources: Sources | None = None
 ) -> ScoreJob:
     """The jobs of one configuration at one seed."""
 
     def step(stage: str, home: Path | Step, **inputs: object) -> Step:
         return Step.keyed(stage, home, {"version": VERSIONS[stage], **inputs})
 
-    spectrogram = experiment.frontend.spectrogram
+    sources = sources or Sources()
+    frontend: Frontend = experiment.frontend.spectrogram
+    if sources.encoder and sources.encoder.config:
+        family = sources.encoder.config["model_type"]
+        frontend = {"family": family, "extractor": sources.encoder.extractor}
+    described = frontend._asdict() if isinstance(frontend, Spectrogram) else frontend
     train, val, test = (
-        FeaturesJob(
-            step("features", root, settings=spectrogram._asdict(), audio=split.audio_digest),
-            split,
-            spectrogram,
-        )
-        for split in corpus.splits
+        FeaturesJob(step("features", root, settings=described, audio=s.audio_digest), s, frontend)
+        for s in corpus.splits
     )
-    settings = effective(experiment)
-    decoding = {path: settings.pop(path) for path in list(settings) if path.startswith("decode.")}
+    merged = experiment.train.merge_validation
+    learns, chooses = ((train, val), None) if merged else ((train,), val)
+
+    settings = keyed_settings(experiment, sources)
+    decoding = _take(settings, ["decode"])
+    scoring = _take(settings, ["score", *(own.name for own in plugins_of(experiment, "metric"))])
     captions = [corpus.train.caption_digest, corpus.val.caption_digest]
-    if weights is not None:
-        settings["encoder.weights"] = f"sha256:{weights.sha256}"
-
     proxy = None
-    if stage1 := {path: value for path, value in settings.items() if path.startswith("stage1.")}:
-        proxy_step = step("proxy", root, settings=stage1, seed=seed, captions=captions)
-        proxy = ProxyJob(proxy_step, experiment.stage1, seed, corpus.train, corpus.val)
-
+    if stage1 := _take(dict(settings), ["stage1"]):
+        stage1 |= {"train.merge_validation": True} if merged else {}
+        proxy = ProxyJob(
+            step("proxy", root, settings=stage1, seed=seed, captions=captions),
+            experiment.stage1,
+            seed,
+            tuple(source.split for source in learns),
+            None if merged else corpus.val,
+        )
     train_step = step(
         "train",
         root,
@@ -107,7 +151,26 @@ def run_jobs(
     )
     decode_step = step("decode", train_step, settings=decoding, features=test.step.key)
     references = [corpus.val.caption_digest, corpus.test.caption_digest]
-    training = TrainJob(train_step, experiment, seed, train, val, proxy, weights)
-    return ScoreJob(
-        step("score", decode_step, references=references), DecodeJob(decode_step, training, test)
-    )
+    score_step = step("score", decode_step, references=references, **scoring)
+    training = TrainJob(train_step, experiment, seed, learns, chooses, proxy, sources)
+    return ScoreJob(score_step, DecodeJob(decode_step, training, test))
+
+
+def keyed_settings(experiment: Experiment, sources: Sources) -> dict[str, Value]:
+    """The settings as keys hash them: files by their content, and plug-ins with their source."""
+    settings = {
+        path: value
+        for path, value in effective(experiment).items()
+        if path not in SPECS or value != SPECS[path].neutral
+    }
+    hub = experiment.encoder.name.startswith(HUB_PREFIX)
+    files = {"encoder.name" if hub else "encoder.weights": sources.encoder}
+    files |= {"decoder.weights": sources.decoder, "train.init": sources.init}
+    settings |= {path: f"sha256:{file.sha256}" for path, file in files.items() if file}
+    for own in (own for kind in KINDS for own in plugins_of(experiment, kind)):
+        settings[f"{own.name}.(source)"] = plugin_digest(own.cls)
+    return settings
+
+
+def _take(settings: dict[str, Value], groups: list[str]) -> dict[str, Value]:
+    return {path: settings.pop(path) for path in list(settings) if path.split(".")[0] in groups}

@@ -18,8 +18,10 @@ def run_proxy(job: ProxyJob, runtime: Runtime, redo: Collection[str] = ()) -> No
         if not job.step.is_due(redo):
             return
         started, hardware = time.time(), claim_hardware(runtime)
-        vocabulary = Vocabulary.of(job.train.captions)
-        train, val = (vocabulary.encode_clips(split.captions) for split in (job.train, job.val))
+        captions = [clip for split in job.train for clip in split.captions]
+        vocabulary = Vocabulary.of(captions)
+        train = vocabulary.encode_clips(captions)
+        val = vocabulary.encode_clips(job.val.captions) if job.val else None
         proxies = train_proxies(
             job.settings, train, val, len(vocabulary), job.seed, hardware.device
         )
@@ -27,7 +29,7 @@ def run_proxy(job: ProxyJob, runtime: Runtime, redo: Collection[str] = ()) -> No
         write_json(job.step.work / HISTORY, proxies.history)
         details = {
             "chosen_epoch": proxies.chosen_epoch,
-            "val_eer": proxies.history[proxies.chosen_epoch]["val_eer"],
+            "val_eer": proxies.history[proxies.chosen_epoch].get("val_eer"),
             "clips_left_out": sum(len(clip) < job.settings.m for clip in train),
         }
         job.step.publish([PROXIES, HISTORY], [], started, details=details, **hardware.facts())

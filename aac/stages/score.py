@@ -7,8 +7,10 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from aac.config.experiment import options_of, plugins_of
 from aac.data.corpus import Split
 from aac.metrics.meteor import Meteor
+from aac.metrics.plugged import score_with
 from aac.metrics.scorer import Scorer, Scores, lacking_here
 from aac.stages.jobs import VERSIONS, ScoreJob
 from aac.store.files import write_csv, write_json
@@ -28,10 +30,14 @@ def run_score(job: ScoreJob, meteor: Meteor, redo: Collection[str] = ()) -> None
             return
         started, decoded = time.time(), job.decoding.step.require()
         summary: dict[str, Any] = {"scores": {}, "unavailable": {}, "signatures": {}}
+        experiment = job.decoding.training.experiment
         files, lacked_java = [SCORES], False
         for split in (source.split for source in job.decoding.splits):
             captions = _read_captions(job.decoding.step.folder, split)
             scores = _scorer(split)(captions, meteor)
+            for own in plugins_of(experiment, "metric"):
+                metric = own.cls(**options_of(experiment, own))
+                scores.metrics[own.column] = score_with(metric, captions, split.captions)
             summary["scores"][split.name] = {name: s.corpus for name, s in scores.metrics.items()}
             summary["unavailable"] |= scores.unavailable
             summary["signatures"][split.name] = _signature(split, scores)

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Collection, Sequence
-from itertools import chain
 from pathlib import Path
 
 from safetensors import SafetensorError
@@ -14,16 +13,15 @@ from aac.data.vocabulary import Vocabulary
 from aac.metrics.cider import CiderD
 from aac.metrics.ptb import split_in_process
 from aac.models.captioner import Captioner
-from aac.models.pretrained import load_panns
+from aac.stages.assembly import make_trainer, new_vocabulary
 from aac.stages.jobs import TrainJob
 from aac.store.files import digest, write_json
 from aac.store.fingerprint import fingerprint
-from aac.store.layout import HISTORY, PROXIES, VOCABULARY, WEIGHTS
-from aac.training.caption_loop import CaptionTrainer, TrainingSet
+from aac.store.layout import CONFIGS, HISTORY, VOCABULARY, WEIGHTS
+from aac.training.caption_loop import CaptionTrainer
 from aac.training.captioning import caption_clips
 from aac.training.checkpoint import load_tensors, prefixed, save_tensors, section
 from aac.training.hardware import Hardware, claim_hardware
-from aac.training.word2vec import fill_with_word2vec
 
 Epoch = dict[str, float]
 
@@ -46,8 +44,8 @@ def run_train(
 
 def _train(job: TrainJob, hardware: Hardware, on_epoch: Callable[[Epoch], None]) -> None:
     started, work = time.time(), job.step.work
-    upstream = [above.step.require() for above in (job.train, job.val, job.proxy) if above]
-    vocabulary = Vocabulary.of(job.train.split.captions)
+    upstream = [above.step.require() for above in job.upstream]
+    vocabulary = new_vocabulary(job)
     trainer = make_trainer(job, vocabulary, hardware)
     validate = _validator(job, trainer.model, vocabulary)
 
@@ -57,7 +55,7 @@ def _train(job: TrainJob, hardware: Hardware, on_epoch: Callable[[Epoch], None])
     history, best, restarted = _resume(trainer, work / CHECKPOINT, basis)
     for epoch in range(len(history), job.experiment.train.epochs):
         begun = time.perf_counter()
-        entry = {"epoch": epoch + 1, **trainer.run_epoch(epoch), "val_cider_d": validate()}
+        entry = {"epoch": epoch + 1, **trainer.run_epoch(epoch), **validate()}
         history.append(entry | {"seconds": time.perf_counter() - begun})
         if _chosen(history) is history[-1]:
             weights = trainer.model.state_dict()
@@ -68,40 +66,34 @@ def _train(job: TrainJob, hardware: Hardware, on_epoch: Callable[[Epoch], None])
         on_epoch(history[-1])
 
     save_tensors(work / WEIGHTS, best)
-    write_json(work / VOCABULARY, vocabulary.tokens)
+    write_json(work / VOCABULARY, vocabulary.stored())
     write_json(work / HISTORY, history)
     details = {"chosen_epoch": _chosen(history)["epoch"], "restarted": restarted}
     files = [WEIGHTS, VOCABULARY, HISTORY]
+    if job.sources.configs:
+        write_json(work / CONFIGS, job.sources.configs)
+        files.append(CONFIGS)
     job.step.publish(files, upstream, started, details=details, **hardware.facts())
 
 
-def make_trainer(job: TrainJob, vocabulary: Vocabulary, hardware: Hardware) -> CaptionTrainer:
-    """The model as it is before its first step, with its data and optimiser."""
-    captions = vocabulary.encode_clips(job.train.split.captions)
-    model = Captioner(job.experiment, len(vocabulary), job.seed)
-    if job.weights is not None:
-        load_panns(model.encoder, job.weights.path)
-    if job.experiment.decoder.embedding == "word2vec":
-        fill_with_word2vec(model.embedding, list(chain(*captions)), job.seed)
-    proxies = load_tensors(job.proxy.step.folder / PROXIES)[0]["proxies"] if job.proxy else None
-    data = TrainingSet(Features(job.train.step.folder), captions, proxies)
-    return CaptionTrainer(model, job.experiment, data, job.seed, hardware)
-
-
-def _validator(job: TrainJob, model: Captioner, vocabulary: Vocabulary) -> Callable[[], float]:
+def _validator(job: TrainJob, model: Captioner, vocabulary: Vocabulary) -> Callable[[], Epoch]:
+    if job.val is None:
+        return dict
     # Never Java's tokenizer here: the chosen epoch must not depend on what a node has installed.
     features, width = Features(job.val.step.folder), job.experiment.train.validation_beam
     cider = CiderD([list(map(split_in_process, clip)) for clip in job.val.split.captions])
 
-    def validate() -> float:
+    def validate() -> Epoch:
         captions = caption_clips(model, vocabulary, features, width, _VALIDATION_TOKENS)
-        return cider(list(map(split_in_process, captions))).corpus
+        return {"val_cider_d": cider(list(map(split_in_process, captions))).corpus}
 
     return validate
 
 
 def _chosen(history: Sequence[Epoch]) -> Epoch:
-    """The best epoch on validation; of equals, the earliest."""
+    """The best epoch on validation; of equals, the earliest. Without validation, the last."""
+    if "val_cider_d" not in history[-1]:
+        return history[-1]
     return max(history, key=lambda entry: entry["val_cider_d"])
 
 

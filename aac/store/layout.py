@@ -7,12 +7,12 @@ from aac.config.errors import InputError
 FORMAT = 1
 
 STAGES = ("features", "proxy", "train", "decode", "score")
-SCORED_SPLITS = ("val", "test")
 
 MARKER = "step.json"
 FAILURE = "failure.json"
 WEIGHTS = "weights.safetensors"
 VOCABULARY = "vocabulary.json"
+CONFIGS = "transformers.json"
 HISTORY = "history.json"
 PROXIES = "proxies.safetensors"
 SCORES = "scores.json"

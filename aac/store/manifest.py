@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from aac.config.errors import InputError, suggest
@@ -52,6 +52,8 @@ class Manifest:
     baseline: str
     notes: list[str]
     configurations: list[Configuration]
+    #: The columns of plug-in metrics.
+    extra_metrics: list[str] = field(default_factory=list)
     format: int = FORMAT
 
     def save(self, root: Path) -> None:

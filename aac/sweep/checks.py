@@ -1,35 +1,37 @@
-"""What a configuration needs of the corpus and the disk, checked before any work."""
+"""What a configuration needs of the corpus and of its weights, checked before any work."""
 
-from collections.abc import Iterable
-from pathlib import Path
+from collections.abc import Iterable, Sequence
 
 from aac.config.errors import InputError
 from aac.config.experiment import Experiment
-from aac.config.runtime import cache_folder
-from aac.config.settings import PUBLISHED, SCRATCH
 from aac.data.corpus import Corpus
-from aac.stages.jobs import Weights
-from aac.store.digest_cache import cached_digests
-
-_CHECKPOINTS = {"cnn10": "Cnn10_mAP=0.380.pth"}
-_ZENODO = "https://zenodo.org/records/3987831"
+from aac.stages.jobs import TrainJob
 
 
-def check_corpus(corpus: Corpus, experiments: Iterable[Experiment]) -> list[str]:
+def check_corpus(corpus: Corpus, experiments: Sequence[Experiment]) -> list[str]:
     """Refuse what this corpus cannot run, and return notes on what it runs only in part."""
-    for split in (corpus.val, corpus.test):
+    selects = not all(experiment.train.merge_validation for experiment in experiments)
+    for split in [corpus.val] * selects + [corpus.test]:
         if len(split.clips) < 2:
             raise InputError(
                 f"The {split.name} split of {corpus.name} has one clip. CIDEr-D weighs words by "
                 "how few clips have them, so it needs two or more. Add clips to that split."
             )
-    wanted = sorted({e.stage1.m for e in experiments if e.proxy.weight > 0})
-    return [note for m in wanted for note in _check_m(corpus, m)]
+    recipes = [experiment.train for experiment in experiments]
+    if len(corpus.train.clips) < 2 and any(
+        r.match_head and not r.merge_validation for r in recipes
+    ):
+        raise InputError(
+            f"train.match_head needs another clip's captions, and {corpus.name} has one training "
+            "clip. Add clips, or turn it off."
+        )
+    wanted = {(e.stage1.m, e.train.merge_validation) for e in experiments if e.proxy.weight > 0}
+    return [note for m, merged in sorted(wanted) for note in _check_m(corpus, m, merged)]
 
 
-def _check_m(corpus: Corpus, m: int) -> list[str]:
+def _check_m(corpus: Corpus, m: int, merged: bool) -> list[str]:
     without = "lambda=0 to train without the proxy loss"
-    counts = sorted(map(len, corpus.train.captions), reverse=True)
+    counts = sorted(map(len, corpus.train.captions + corpus.val.captions * merged), reverse=True)
     if len(counts) < 2:
         raise InputError(
             f"Stage 1 tells training clips apart, and {corpus.name} has one. "
@@ -42,7 +44,7 @@ def _check_m(corpus: Corpus, m: int) -> list[str]:
             f"m={m} needs {m} captions per training clip, but {corpus.name} has {largest}. "
             f"{remedy} {without}."
         )
-    if sum(len(captions) > 1 for captions in corpus.val.captions) < 2:
+    if not merged and sum(len(captions) > 1 for captions in corpus.val.captions) < 2:
         raise InputError(
             "Stage 1 chooses its epoch by comparing each validation clip's captions, and fewer "
             f"than two clips of {corpus.name} have several. Add captions, or use {without}."
@@ -52,31 +54,14 @@ def _check_m(corpus: Corpus, m: int) -> list[str]:
     return [note] if short else []
 
 
-def find_weights(encoder: str, named: str) -> Weights | None:
-    """The checkpoint that `encoder.weights` names, or None for training from scratch."""
-    if named == SCRATCH:
-        return None
-    from_scratch = f"To train the encoder from scratch on purpose: --set encoder.weights={SCRATCH}"
-    if named == PUBLISHED:
-        path = cache_folder() / _CHECKPOINTS[encoder]
-        problem = (
-            f"The PANNs weights for {encoder} are missing. Download {path.name} from {_ZENODO} "
-            f"and save it as {path}, or name your copy with --set encoder.weights=FILE."
-        )
-    else:
-        path = Path(named).expanduser().resolve()
-        problem = (
-            f"encoder.weights={named}: there is no file {path}. Name a checkpoint, or use "
-            f"encoder.weights={PUBLISHED} for the published one."
-        )
-    if not path.is_file():
-        raise InputError(f"{problem} {from_scratch}")
-    return Weights(path, cached_digests([path])[0])
+def check_weights_load(trainings: Iterable[TrainJob]) -> None:
+    """Load each pretrained part once in the driver, so that a wrong one fails no trial."""
+    seen: set[object] = set()
+    for job in trainings:
+        encoder, sources = job.experiment.encoder, job.sources
+        parts = {(sources.encoder, encoder.name, encoder.width) if sources.encoder else None}
+        if sources.init is None and {*parts, sources.decoder} - {None, *seen}:
+            from aac.stages.assembly import load_pretrained, untrained_model
 
-
-def check_weights_load(experiment: Experiment, weights: Weights) -> None:
-    """Load a checkpoint once in the driver, so that a wrong one does not fail every trial."""
-    from aac.models.panns import Cnn10
-    from aac.models.pretrained import load_panns
-
-    load_panns(Cnn10(experiment.encoder, experiment.frontend.spectrogram.bands), weights.path)
+            load_pretrained(untrained_model(job), sources)
+            seen |= {*parts, sources.decoder}

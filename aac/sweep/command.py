@@ -4,7 +4,6 @@ import sys
 import tempfile
 from collections.abc import Sequence
 from contextlib import ExitStack
-from functools import cache
 from pathlib import Path
 
 from aac.config.errors import InputError
@@ -14,7 +13,7 @@ from aac.data.corpus import Corpus
 from aac.reports.publish import publish_report
 from aac.store.layout import report_folder, runs_folder
 from aac.sweep import announce
-from aac.sweep.checks import check_corpus, check_weights_load, find_weights
+from aac.sweep.checks import check_corpus, check_weights_load
 from aac.sweep.cluster import Cluster
 from aac.sweep.definition import Sweep
 from aac.sweep.execution import Execution
@@ -23,6 +22,7 @@ from aac.sweep.grid import expand
 from aac.sweep.isolation import restore_home
 from aac.sweep.plan import Plan, make_plan
 from aac.sweep.resources import choose_runtime, trials_at_once
+from aac.sweep.sources import SourceFinder
 
 
 def run_command(sweep: Sweep, argv: Sequence[str] | None) -> int:
@@ -37,9 +37,7 @@ def run_command(sweep: Sweep, argv: Sequence[str] | None) -> int:
         print(*lines, announce.tally(plan), sep="\n")
         if flags.dry_run:
             return 0
-        for job in {(job.weights, job.experiment.encoder): job for job in plan.trainings}.values():
-            if job.weights is not None:
-                check_weights_load(job.experiment, job.weights)
+        check_weights_load(plan.trainings)
         _prepare_root(flags.root)
         if flags.data is None:
             synthetic.write_synthetic(_synthetic_folder(flags.root))
@@ -62,12 +60,11 @@ def _plan(sweep: Sweep, flags: Flags, lifetime: ExitStack) -> tuple[Plan, Corpus
     grid = expand(sweep, flags.size, flags.overrides)
     corpus = read_clotho(flags.data or _synthetic_to_plan_with(flags.root, lifetime))
     notes = check_corpus(corpus, [cell.experiment for cell in grid.cells])
-    find = cache(find_weights)
-    encoders = {cell.name: cell.experiment.encoder for cell in grid.cells}
-    weights = {name: find(encoder.name, encoder.weights) for name, encoder in encoders.items()}
+    find = SourceFinder()
+    sources = {cell.name: find(cell.experiment) for cell in grid.cells}
     name = flags.name or folder_name(f"{Path(sys.argv[0]).stem}-{corpus.name}-{flags.size}")
     plan = make_plan(
-        name, flags.root, corpus, flags.size, grid, flags.seeds, weights, flags.redo, notes
+        name, flags.root, corpus, flags.size, grid, flags.seeds, sources, flags.redo, notes
     )
     return plan, corpus
 

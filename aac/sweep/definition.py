@@ -2,7 +2,7 @@
 
 import sys
 import traceback
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from types import TracebackType
 from typing import NoReturn
@@ -10,20 +10,27 @@ from typing import NoReturn
 from aac.config.errors import InputError, exit_with
 from aac.config.experiment import Experiment
 
+Product = Mapping[str, object]
+
 
 @dataclass(frozen=True, kw_only=True)
 class Sweep:
-    """Every combination of `grid`'s values, laid over `base`, at each seed.
+    """The cells of `grid`, laid over `base`, at each seed.
 
+    A mapping from settings to lists is every combination of them; a single value needs no list.
+    A list of such mappings is their sum. A cell that fits a mapping in `exclude` is left out.
     Keys are short keys such as `"lambda"`, or dotted paths such as `"decoder.layers"`.
+
     `baseline` holds enough settings to pick the configuration that the others are compared with;
-    without it, that is the first. At `--size tiny`, the axes in `tiny_grid` replace `grid`'s.
+    without it, that is the first. At `--size tiny`, the axes in `tiny_grid` replace `grid`'s, or
+    the whole grid if it is a list.
     """
 
     base: Experiment = field(default_factory=Experiment)
-    grid: Mapping[str, Iterable[object]] = field(default_factory=dict)
+    grid: Product | Sequence[Product] = field(default_factory=dict)
+    exclude: Sequence[Product] = ()
     baseline: Mapping[str, object] = field(default_factory=dict)
-    tiny_grid: Mapping[str, Iterable[object]] = field(default_factory=dict)
+    tiny_grid: Product | Sequence[Product] = field(default_factory=dict)
 
     def main(self, argv: Sequence[str] | None = None) -> NoReturn:
         """Run as a command, with `argv` or the process's own flags, and exit.

@@ -75,7 +75,9 @@ class Execution:
     def _proxy_ended(self, count: int, total: int) -> None:
         job = self._plan.proxies[count - 1]
         record = None if job.step.failure() else job.step.record()
-        outcome = f"validation EER {record.details['val_eer']:.3f}" if record else "FAILED"
+        outcome = "last epoch kept" if record else "FAILED"
+        if record and job.val:
+            outcome = f"validation EER {record.details['val_eer']:.3f}"
         self._progress.say(
             f"  proxy {count}/{total}  m={job.settings.m} seed {job.seed}  {outcome}"
         )
@@ -83,11 +85,11 @@ class Execution:
     def _blocked(self, group: Sequence[Trial]) -> bool:
         """Fail the trials that need a shared step which has just failed."""
         training, decoding = group[0].training, group[0].job.decoding
-        needed: list[FeaturesJob | ProxyJob | None] = [*decoding.splits]
+        needed: list[FeaturesJob | ProxyJob] = [*decoding.splits]
         if "train" in group[0].due:
-            needed += [training.train, training.proxy]
+            needed += training.upstream
         attempted = {job.step for job in self._plan.features} | {j.step for j in self._plan.proxies}
-        for step in (job.step for job in needed if job and job.step in attempted):
+        for step in (job.step for job in needed if job.step in attempted):
             if failure := step.failure():
                 cause = f"its {step.stage} step failed: {failure['message']}"
                 training.step.fail(cause, failure["traceback"])
@@ -118,14 +120,15 @@ class Execution:
 
     def _outcome(self, trial: Trial) -> str:
         # Validation only: watching test scores arrive invites choosing by them.
-        score = read_json(trial.job.step.folder / SCORES)["scores"]["val"][HEADLINE]
+        scores = read_json(trial.job.step.folder / SCORES)["scores"].get("val")
+        headline = f"validation {METRICS[HEADLINE]} {scores[HEADLINE]:.3f}" if scores else "done"
         trained = trial.training.step.require()
         remarks = [f"epoch {trained.details['chosen_epoch']}"]
         if "train" in trial.due and trained.details["restarted"]:
             remarks.append(f"started afresh: {trained.details['restarted']}")
         if "train" in trial.due and self._runtime.gpus and trained.device == "cpu":
             remarks.append("trained on the CPU: torch cannot use the GPU that Ray gave it")
-        return f"validation {METRICS[HEADLINE]} {score:.3f} ({'; '.join(remarks)})"
+        return f"{headline} ({'; '.join(remarks)})"
 
 
 def _steps(trial: Trial) -> tuple[Step, Step, Step]:

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from aac.config.experiment import effective
-from aac.config.settings import SCRATCH
+from aac.config.experiment import effective, plugins_of
+from aac.config.settings import NONE, SCRATCH
 from aac.data.corpus import Corpus
-from aac.stages.jobs import FeaturesJob, ProxyJob, ScoreJob, TrainJob, Weights, run_jobs
+from aac.stages.jobs import FeaturesJob, ProxyJob, ScoreJob, Sources, TrainJob, run_jobs
 from aac.stages.score import score_is_due
 from aac.store.layout import STAGES
 from aac.store.manifest import Configuration, Manifest, Run
@@ -62,20 +62,21 @@ def make_plan(
     size: str,
     grid: Grid,
     seeds: Sequence[int],
-    weights: Mapping[str, Weights | None],
+    sources: Mapping[str, Sources],
     redo: frozenset[str],
     notes: Sequence[str],
 ) -> Plan:
-    """`weights` has each cell's checkpoint, by the cell's name. Nothing is written."""
+    """`sources` has what each cell starts from, by the cell's name. Nothing is written."""
     trials, configurations = [], []
     for cell in grid.cells:
-        jobs = [run_jobs(root, corpus, cell.experiment, seed, weights[cell.name]) for seed in seeds]
+        jobs = [run_jobs(root, corpus, cell.experiment, seed, sources[cell.name]) for seed in seeds]
         trials += [Trial(cell.name, job, _due(job, redo)) for job in jobs]
         labels = _labels(corpus, size, cell)
         runs = list(map(_run, jobs))
         configurations.append(
             Configuration(cell.name, cell.axes, effective(cell.experiment), labels, runs)
         )
+    metrics = [own for cell in grid.cells for own in plugins_of(cell.experiment, "metric")]
     manifest = Manifest(
         name=name,
         corpus=corpus.name,
@@ -86,10 +87,12 @@ def make_plan(
         baseline=grid.baseline,
         notes=[*grid.notes, *notes],
         configurations=configurations,
+        extra_metrics=list(dict.fromkeys(own.column for own in metrics)),
     )
     trainings = [trial.training for trial in trials if "train" in trial.due]
     decodings = [trial.job.decoding for trial in trials if "decode" in trial.due]
-    read = [job.train for job in trainings] + [split for job in decodings for split in job.splits]
+    read = [split for job in trainings for split in job.train]
+    read += [split for job in decodings for split in job.splits]
     features = [job for job in _distinct(read) if job.step.is_due(redo)]
     used = _distinct(job.proxy for job in trainings if job.proxy)
     return Plan(root, manifest, trials, redo, features, [j for j in used if j.step.is_due(redo)])
@@ -103,8 +106,8 @@ def stale_counts(plan: Plan, redo: Collection[str] = ()) -> dict[str, int]:
         kept = [job.step for job in (training, decoding, trial.job) if not job.step.is_due(redo)]
         # What is still to be made will read the shared steps as they are stored.
         if decoding.step not in kept:
-            read = [*decoding.splits, *([] if kept else [training.train, training.proxy])]
-            kept += [job.step for job in read if job and not job.step.is_due(redo)]
+            read = [*decoding.splits, *([] if kept else training.upstream)]
+            kept += [job.step for job in read if not job.step.is_due(redo)]
         counts.update({stage for step in kept for stage in step.require().stale})
     return {stage: counts[stage] for stage in STAGES if counts[stage]}
 
@@ -123,10 +126,15 @@ def _run(job: ScoreJob) -> Run:
 
 
 def _labels(corpus: Corpus, size: str, cell: Cell) -> list[str]:
+    experiment, used = cell.experiment, effective(cell.experiment)
     applies = {
         "synthetic data": corpus.synthetic,
         "tiny size": size == "tiny",
-        "encoder not pretrained": cell.experiment.encoder.weights == SCRATCH,
+        "encoder not pretrained": used.get("encoder.weights") == SCRATCH,
+        "decoder not pretrained": used.get("decoder.weights") == SCRATCH,
+        "started from another run": experiment.train.init != NONE,
+        "audio withheld": experiment.train.blind,
+        "trained on validation too": experiment.train.merge_validation,
     }
     return [label for label, true in applies.items() if true]
 

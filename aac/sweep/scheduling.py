@@ -19,6 +19,7 @@ from aac.store.layout import runs_folder
 from aac.store.steps import Step
 from aac.sweep import worker
 from aac.sweep.plan import Plan, Trial
+from aac.sweep.shipping import ship_plugins
 
 #: How often a trial is started again after its worker died. It continues from its checkpoint.
 RESTARTS = 2
@@ -79,6 +80,7 @@ def run_trials(
     os.environ.update(_TUNE_ENVIRONMENT)
     # Tune logs each dead worker with a page of traceback; `_Relay` keeps it in the run's folder.
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
+    ship_plugins(trial.training.experiment for group in groups for trial in group)
     decodings = [[trial.job.decoding for trial in group] for group in groups]
     trainable = tune.with_parameters(
         worker.trial, groups=decodings, runtime=runtime, redo=plan.redo

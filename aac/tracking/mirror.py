@@ -12,7 +12,7 @@ from typing import Any
 from aac.config.experiment import key_of
 from aac.config.fields import show
 from aac.store.files import digest
-from aac.store.layout import SCORED_SPLITS, captions_file, per_clip_file
+from aac.store.layout import captions_file, per_clip_file
 from aac.store.manifest import Configuration, Manifest, Run
 from aac.store.results import Result, read_history, read_result
 from aac.tracking.backend import Backend
@@ -147,7 +147,7 @@ class _Family:
             points += [(name, value, 0) for name, value in _scores(result).items()]
             points.append(("chosen_epoch", trained.details["chosen_epoch"], 0))
             _, decode, score = run.steps(self._root)
-            for split in SCORED_SPLITS:
+            for split in result.scores:
                 self._experiment.attach(entry, decode.folder / captions_file(split))
                 self._experiment.attach(entry, score.folder / per_clip_file(split))
         self._experiment.log(entry, points)

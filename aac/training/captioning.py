@@ -6,12 +6,11 @@ import torch
 
 from aac.data.batches import sorted_batches
 from aac.data.features import Features
-from aac.data.vocabulary import END, PAD, START, UNKNOWN, Vocabulary
-from aac.models.beam import SpecialTokens, beam_search
+from aac.data.vocabulary import Vocabulary
+from aac.models.beam import beam_search
 from aac.models.captioner import Captioner
 from aac.models.frames import Frames
 
-SPECIAL = SpecialTokens(START, END, banned=(PAD, START, UNKNOWN))
 _BATCH = 32
 
 
@@ -26,11 +25,11 @@ def caption_clips(
 ) -> list[str]:
     """Captions in the clips' order. Always in fp32: a half type's rounding varies by batch."""
     model.eval()
-    device = model.embedding.weight.device
+    device = next(model.parameters()).device
     captions = [""] * len(features)
     for clips in sorted_batches(features.lengths, _BATCH):
         audio = model.encode(load_frames(features, clips, device))
-        found = beam_search(model, audio, SPECIAL, width, max_tokens)
+        found = beam_search(model, audio, vocabulary.special, width, max_tokens)
         for clip, tokens in zip(clips, found, strict=True):
             captions[clip] = vocabulary.decode(tokens)
     return captions

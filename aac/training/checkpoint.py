@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import torch
 from safetensors import safe_open
 from safetensors.torch import save_file
 from torch import Tensor
@@ -14,7 +15,11 @@ from aac.store.files import replacing
 
 def save_tensors(path: Path, tensors: Mapping[str, Tensor], notes: object = None) -> None:
     """Write atomically. `notes` is any JSON to keep in the same file."""
-    plain = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    # Copies: safetensors refuses tensors that share memory, as a language model's tied ones do.
+    layout = torch.contiguous_format
+    plain = {
+        name: t.detach().to("cpu", copy=True, memory_format=layout) for name, t in tensors.items()
+    }
     with replacing(path) as temporary:
         temporary.touch()
         mode = temporary.stat().st_mode

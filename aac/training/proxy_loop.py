@@ -34,24 +34,27 @@ class Proxies:
 def train_proxies(
     settings: Stage1,
     train: Clips,
-    val: Clips,
+    val: Clips | None,
     vocabulary_size: int,
     seed: int,
     device: torch.device,
 ) -> Proxies:
-    """Clips with fewer than M captions stay out of the batches, and still get a proxy."""
+    """Clips with fewer than M captions stay out of the batches, and still get a proxy.
+
+    With no `val`, the last epoch is kept.
+    """
     seed_torch(seed, "init", "caption encoder")
     encoder, criterion = CaptionEncoder(settings, vocabulary_size).to(device), GE2ELoss().to(device)
     weights = [*encoder.parameters(), *criterion.parameters()]
     optimizer = torch.optim.SGD(weights, momentum=0.9)
     usable = [clip for clip in train if len(clip) >= settings.m]
-    comparable = [clip for clip in val if len(clip) >= 2]
+    comparable = [clip for clip in val or () if len(clip) >= 2]
     size = min(settings.clips, len(usable))
     steps = len(usable) // size  # every batch has N clips; those left over differ by epoch
     total = steps * settings.epochs
 
-    history = [{"epoch": 0, "val_eer": _validation_eer(encoder, comparable)}]
-    chosen, lowest, kept = 0, math.inf, encoder
+    history = [{"epoch": 0, **_validate(encoder, comparable)}]
+    chosen, lowest, kept = settings.epochs, math.inf, encoder
     for epoch in range(1, settings.epochs + 1):
         order = numpy_stream(seed, "stage 1 order", epoch).permutation(len(usable))
         draws = numpy_stream(seed, "stage 1 captions", epoch)
@@ -72,9 +75,10 @@ def train_proxies(
             summed += loss.detach()
         if not summed.isfinite():
             raise FloatingPointError(f"stage 1 diverged in epoch {epoch}; try a lower stage1.lr")
-        eer = _validation_eer(encoder, comparable)
-        history.append({"epoch": epoch, "loss": float(summed) / steps, "val_eer": eer})
-        if eer < lowest:
+        history.append(
+            {"epoch": epoch, "loss": float(summed) / steps, **_validate(encoder, comparable)}
+        )
+        if (eer := history[-1].get("val_eer", math.inf)) < lowest:
             chosen, lowest, kept = epoch, eer, copy.deepcopy(encoder)
 
     by_clip = _encode_clips(kept, train).split([len(clip) for clip in train])
@@ -91,12 +95,14 @@ def equal_error_rate(targets: Tensor, others: Tensor) -> float:
     return float(missed[crossing] + accepted[crossing]) / 2
 
 
-def _validation_eer(encoder: CaptionEncoder, clips: Clips) -> float:
+def _validate(encoder: CaptionEncoder, clips: Clips) -> dict[str, float]:
     """Each caption is tried against its own clip's other captions and against every other clip."""
+    if not clips:
+        return {}
     owner = torch.arange(len(clips)).repeat_interleave(torch.tensor([len(clip) for clip in clips]))
     cosines = centroid_cosines(_encode_clips(encoder, clips), owner, len(clips))
     own = owner[:, None] == torch.arange(len(clips))
-    return equal_error_rate(cosines[own], cosines[~own])
+    return {"val_eer": equal_error_rate(cosines[own], cosines[~own])}
 
 
 def _encode(encoder: CaptionEncoder, captions: Captions) -> Tensor:

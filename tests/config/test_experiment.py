@@ -72,8 +72,6 @@ def test_every_default_is_within_its_own_limits():
         ({"lambda": "nan"}, "not a number"),
         ({"epochs": True}, "not a number"),
         ({"train.all_captions": "maybe"}, "true or false"),
-        ({"decoder.heads": 7}, "nearest valid choice is decoder.heads=8"),
-        ({"encoder.width": 32}, "encoder.weights=scratch"),
     ],
 )
 def test_a_mistake_is_refused_with_its_remedy(settings, remedy):

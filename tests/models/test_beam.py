@@ -4,12 +4,12 @@ import pytest
 import torch
 
 from aac.config.experiment import resolve
-from aac.data.vocabulary import END, START
+from aac.data.vocabulary import END, START, Vocabulary
 from aac.models.beam import beam_search
 from aac.models.captioner import Captioner
 from aac.models.frames import Frames
-from aac.training.captioning import SPECIAL
 
+SPECIAL = Vocabulary.special
 LENGTHS = [83, 16, 47, 5, 64]
 VARIANTS = [
     {"fusion": "high"},

@@ -6,12 +6,15 @@ import pytest
 import torch
 
 from aac.config.errors import InputError
+from aac.config.published import PANNS
 from aac.config.settings import SPECTROGRAMS, Encoder
 from aac.data.audio import read_audio
 from aac.models.frames import Frames
 from aac.models.frontend import LogMel
-from aac.models.panns import Cnn10
+from aac.models.panns import TRUNKS, Cnn10
 from aac.models.pretrained import load_panns
+
+STFT = "spectrogram_extractor.stft.conv_real.weight"
 
 
 def reference_weights(shapes):
@@ -26,6 +29,8 @@ def reference_weights(shapes):
             value = 2 * u / math.sqrt(math.prod(shape[1:]))
         elif key.startswith("bn0.running"):
             value = -30 + 5 * u if key.endswith("mean") else 400 + 100 * u
+        elif key.startswith("resnet.") and key.endswith("bn2.weight"):
+            value = 0.25 + 0.05 * u
         else:
             value = 1 + 0.2 * u if key.endswith(("running_var", "weight")) else 0.1 * u
         tensors[key] = torch.tensor(value, dtype=torch.float32)
@@ -43,15 +48,20 @@ def test_the_log_mel_equals_panns(reference_data):
     )
 
 
-def test_the_trunk_equals_panns_from_a_checkpoint_of_the_published_form(reference_data, tmp_path):
+@pytest.mark.parametrize("name", TRUNKS)
+def test_a_trunk_equals_panns_from_a_checkpoint_of_the_published_form(
+    reference_data, tmp_path, name
+):
     panns = reference_data("panns")
-    shapes = json.loads((panns / "keys.json").read_text())["Cnn10"]
-    torch.save({"iteration": 1, "model": reference_weights(shapes)}, tmp_path / "cnn10.pth")
-    trunk = Cnn10(Encoder(), bands=64).eval()
-    load_panns(trunk, tmp_path / "cnn10.pth")
+    shapes = json.loads((panns / "keys.json").read_text())[TRUNKS[name].__name__]
+    torch.save({"iteration": 1, "model": reference_weights(shapes)}, tmp_path / "file.pth")
+    trunk = TRUNKS[name](Encoder(), bands=64).eval()
+    load_panns(trunk, tmp_path / "file.pth")
     with torch.no_grad():
-        (output,) = trunk(Frames(logmel_of(panns / "clip.wav")[None], torch.tensor([101])), [4])
-    np.testing.assert_allclose(output.values[0].T, np.load(panns / "cnn10_trunk.npy"), atol=1e-3)
+        (output,) = trunk(
+            Frames(logmel_of(panns / "clip.wav")[None], torch.tensor([101])), [PANNS[name].stages]
+        )
+    np.testing.assert_allclose(output.values[0].T, np.load(panns / f"{name}_trunk.npy"), atol=1e-3)
 
 
 def test_a_tone_peaks_in_the_band_of_its_frequency_and_silence_is_minus_100_db():
@@ -81,6 +91,7 @@ def test_the_bands_statistics_leave_out_padding():
             "also has conv_block5",
         ),
         (lambda model: model.update({"bn0.bias": torch.ones(3)}), "another shape for bn0.bias"),
+        (lambda model: model.update({STFT: torch.ones(257, 1, 512)}), "is a 16 kHz checkpoint"),
     ],
 )
 def test_a_checkpoint_that_does_not_fit_is_refused(tmp_path, change, message):
@@ -96,3 +107,11 @@ def test_a_file_that_is_no_checkpoint_is_refused(tmp_path):
     (tmp_path / "page.pth").write_text("<html>Too many requests</html>")
     with pytest.raises(InputError, match="not a PANNs checkpoint"):
         load_panns(Cnn10(Encoder(width=2), bands=64), tmp_path / "page.pth")
+
+
+@pytest.mark.parametrize("name", TRUNKS)
+def test_the_default_tap_is_twice_as_long_as_the_last_stage(name):
+    trunk = TRUNKS[name](Encoder(width=2), bands=64)
+    wanted = [PANNS[name].tap, PANNS[name].stages]
+    low, high = trunk(Frames(torch.randn(2, 128, 64), torch.tensor([128, 128])), wanted)
+    assert low.values.shape[1] == 2 * high.values.shape[1] and len(trunk.widths) == wanted[1]

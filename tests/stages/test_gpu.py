@@ -21,7 +21,7 @@ def test_every_stage_runs_and_resumes_on_a_gpu(tmp_path, corpus, precision):
     settings = {"lambda": 1, "fusion": "dual", "augment.band_stripes": 2, "epochs": 10}
     decoding = quick_job(tmp_path, corpus, settings | {"train.precision": precision}).decoding
     training, gpu = decoding.training, Runtime(gpus=1)
-    for features in (training.train, *decoding.splits):
+    for features in (*training.train, *decoding.splits):
         run_features(features)
     run_proxy(training.proxy, gpu)
     with pytest.raises(ZeroDivisionError):

@@ -6,7 +6,7 @@ import pytest
 from aac.config.experiment import resolve
 from aac.data.clotho import read_clotho, table_name
 from aac.data.corpus import Clip, Corpus, Split
-from aac.stages.jobs import Weights, run_jobs
+from aac.stages.jobs import run_jobs
 from tests.support import quick_job
 
 PROXIED = {"lambda": 0.5, "m": 4}
@@ -16,7 +16,7 @@ ALL = "features test_features proxy train decode score"
 def keys(corpus, settings=(), root=Path("root"), **options):
     job = quick_job(root, corpus, PROXIED | dict(settings), **options)
     training = job.decoding.training
-    jobs = [training.train, job.decoding.test, training.proxy, training, job.decoding, job]
+    jobs = [training.train[0], job.decoding.test, training.proxy, training, job.decoding, job]
     return {name: each and each.step.key for name, each in zip(ALL.split(), jobs, strict=True)}
 
 
@@ -51,11 +51,12 @@ def test_at_lambda_zero_there_is_one_run_and_no_stage_one(corpus):
     assert baseline == keys(corpus, {"lambda": 0, "m": 2, "loss": "mae", "pooling": "max"})
 
 
-def test_weights_count_by_content_and_never_by_path(corpus):
-    def with_weights(path, sha):
-        return keys(corpus, {"encoder.weights": path}, weights=Weights(Path(path), sha))
+def test_weights_count_by_content_and_never_by_path(corpus, tmp_path):
+    def with_weights(name, content):
+        (tmp_path / name).write_text(content)
+        return keys(corpus, {"encoder.weights": tmp_path / name})
 
-    assert with_weights("a.pth", "1") == with_weights("b.pth", "1") != with_weights("a.pth", "2")
+    assert with_weights("a.pth", "1") == with_weights("b.pth", "1") != with_weights("a.pth", "22")
 
 
 @pytest.mark.parametrize(

@@ -12,17 +12,24 @@ from aac.data.batches import Sample
 from aac.data.clotho import read_clotho
 from aac.data.features import Features
 from aac.data.synthetic import write_synthetic
-from aac.data.vocabulary import Vocabulary
 from aac.metrics.meteor import Meteor
 from aac.models.panns import Cnn10
 from aac.stages.features import run_features
-from aac.stages.jobs import Weights, run_jobs
+from aac.stages.jobs import Sources, Weights, run_jobs
 from aac.stages.score import run_score, score_is_due
-from aac.stages.train import make_trainer, run_train
+from aac.stages.train import run_train
 from aac.training.captioning import caption_clips
-from aac.training.hardware import claim_hardware
+from aac.training.objective import Draws
 from tests.metrics.reference import their_scores, their_tokens
-from tests.support import prepare, pretend_edit, quick_job, read_csv, run_in_process, tensors_of
+from tests.support import (
+    prepare,
+    pretend_edit,
+    quick_job,
+    read_csv,
+    run_in_process,
+    tensors_of,
+    trainer_for,
+)
 
 EVERYTHING_RANDOM = {
     "lambda": 0.5,
@@ -42,12 +49,6 @@ def history(training):
 
 def outcome(training):
     return history(training), tensors_of(training.step.folder / "weights.safetensors")
-
-
-def trainer_for(job, precision="fp32"):
-    training = prepare(job)
-    vocabulary = Vocabulary.of(training.train.split.captions)
-    return make_trainer(training, vocabulary, claim_hardware(Runtime(), precision)), vocabulary
 
 
 def stop_after(epoch):
@@ -95,7 +96,9 @@ def test_the_kept_weights_are_the_best_epochs_on_validation(tmp_path, corpus, mo
     for epoch in range(2):
         trainer.run_epoch(epoch)
     scores = iter([0.1, 0.3, 0.3])
-    monkeypatch.setattr("aac.stages.train._validator", lambda *_: lambda: next(scores))
+    monkeypatch.setattr(
+        "aac.stages.train._validator", lambda *_: lambda: {"val_cider_d": next(scores)}
+    )
     training = job.decoding.training
     run_train(training, Runtime())
     assert training.step.require().details["chosen_epoch"] == 2
@@ -118,10 +121,10 @@ def test_encoding_a_clip_once_gives_the_loss_of_encoding_it_for_each_caption(
 ):
     trainer, _ = trainer_for(quick_job(tmp_path, corpus, {"lambda": 2, "fusion": "dual"}))
     trainer.run_epoch(0)
-    trainer.parts.eval()
-    once = trainer.losses([Sample(*sample) for sample in enumerate(captions)], None)
+    trainer.objective.eval()
+    once = trainer.objective([Sample(*sample) for sample in enumerate(captions)], Draws.of(0, 0), 0)
     pairs = [Sample(clip, (c,)) for clip, chosen in enumerate(captions) for c in chosen]
-    torch.testing.assert_close(once, trainer.losses(pairs, None))
+    torch.testing.assert_close(once, trainer.objective(pairs, Draws.of(0, 0), 0))
     torch.testing.assert_close(once["loss"], once["caption_loss"] + 2 * once["proxy_loss"])
 
 
@@ -160,7 +163,7 @@ def test_paper_size_trains_from_a_checkpoint_and_captions(tmp_path):
     experiment = resolve("paper", settings)
     stored = Cnn10(experiment.encoder, 64).state_dict()
     torch.save({"model": stored}, tmp_path / "cnn10.pth")
-    weights = Weights(tmp_path / "cnn10.pth", "0")
+    weights = Sources(Weights(tmp_path / "cnn10.pth", "0"))
     job = run_jobs(tmp_path, read_clotho(tmp_path / "corpus"), experiment, 0, weights)
     run_in_process(job)
     trained = load_file(job.decoding.training.step.folder / "weights.safetensors")
@@ -212,7 +215,7 @@ def test_every_unreadable_file_is_named_in_one_pass(tmp_path, corpus_folder):
     first, *_, last = sorted((copy / "development").iterdir())
     first.write_bytes(b"")
     last.write_text("not sound")
-    features = quick_job(tmp_path, read_clotho(copy)).decoding.training.train
+    features = quick_job(tmp_path, read_clotho(copy)).decoding.training.train[0]
     with pytest.raises(InputError, match=f"{first.name}.*{last.name}"):
         run_features(features)
     assert features.step.is_due()

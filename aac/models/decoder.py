@@ -1,0 +1,34 @@
+"""What every decoder offers, so that one training loop and one beam search serve them all."""
+
+from typing import Any, Protocol
+
+from torch import Tensor, nn
+
+from aac.models.frames import Frames
+
+
+class State(Protocol):
+    """What a decoder remembers of the audio and of the words so far."""
+
+    def reorder(self, rows: Tensor) -> None:
+        """Continue from these captions. Each row names a caption of its own clip."""
+
+
+class CaptionDecoder(nn.Module):
+    #: The width of the hidden states.
+    width: int
+    output: nn.Module
+
+    def start(self, audio: Frames) -> State:
+        raise NotImplementedError
+
+    def forward(self, words: Tensor, state: Any) -> Tensor:
+        """Hidden states (B·K, L, width), for whole captions from a new state or one more word.
+
+        `words` holds K captions for each of the state's B clips: embedded, or as tokens for a
+        decoder that has an embedding of its own.
+        """
+        raise NotImplementedError
+
+    def logits(self, hidden: Tensor) -> Tensor:
+        return self.output(hidden)

@@ -1,0 +1,80 @@
+"""BERT and GPT-2, run left to right with new cross-attention layers."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor, nn
+from transformers import BertLMHeadModel, GPT2LMHeadModel
+
+from aac.config.settings import Decoder
+from aac.models.decoder import CaptionDecoder
+from aac.models.frames import Frames
+from aac.models.hub import configuration, load_hub_weights
+
+#: By decoder: the model's class, and the name of its vocabulary layer.
+_MODELS: dict[str, tuple[Any, str]] = {
+    "bert": (BertLMHeadModel, "cls"),
+    "gpt2": (GPT2LMHeadModel, "lm_head"),
+}
+
+
+@dataclass
+class Past:
+    audio: Frames
+    cache: Any = None
+
+    def reorder(self, rows: Tensor) -> None:
+        # The audio's keys and values are the same in all the rows of a clip.
+        self.cache.self_attention_cache.reorder_cache(rows)
+
+
+class LanguageModelDecoder(CaptionDecoder):
+    def __init__(
+        self, settings: Decoder, vocabulary_size: int, stored: Mapping[str, Any] | None
+    ) -> None:
+        """With no `stored` configuration, the model has the settings' sizes."""
+        super().__init__()
+        kind, self._head = _MODELS[settings.name]
+        stored = stored or _small(settings, vocabulary_size)
+        self.model = kind(configuration(stored, is_decoder=True, add_cross_attention=True))
+        self.width = self.model.config.hidden_size
+        same = settings.width == self.width
+        self.bridge = nn.Identity() if same else nn.Linear(settings.width, self.width)
+
+    def load(self, folder: Path) -> None:
+        load_hub_weights(self.model, type(self.model), folder, new=("crossattention", "cross_attn"))
+
+    def start(self, audio: Frames) -> Past:
+        return Past(Frames(self.bridge(audio.values), audio.lengths))
+
+    def forward(self, words: Tensor, state: Past) -> Tensor:
+        state.audio = state.audio.repeated_to(len(words))
+        found = self.model.base_model(
+            input_ids=words,
+            encoder_hidden_states=state.audio.values,
+            encoder_attention_mask=state.audio.valid,
+            cache=state.cache,
+            use_cache=True,
+        )
+        state.cache = found.cache
+        return found.last_hidden_state
+
+    def logits(self, hidden: Tensor) -> Tensor:
+        return self.model.get_submodule(self._head)(hidden)
+
+
+def _small(settings: Decoder, vocabulary_size: int) -> dict[str, Any]:
+    sizes = {"model_type": settings.name, "vocab_size": vocabulary_size}
+    # Their usual 0.02 is meant for a width of 768.
+    sizes |= {"initializer_range": 0.02 * (768 / settings.width) ** 0.5}
+    if settings.name == "gpt2":
+        drops = dict.fromkeys(("resid_pdrop", "embd_pdrop", "attn_pdrop"), settings.dropout)
+        shape = {"n_embd": settings.width, "n_layer": settings.layers, "n_head": settings.heads}
+        ends = {"bos_token_id": None, "eos_token_id": None}
+        return {**sizes, **drops, **shape, **ends, "n_inner": settings.feedforward}
+    drops = dict.fromkeys(("hidden_dropout_prob", "attention_probs_dropout_prob"), settings.dropout)
+    shape = {"hidden_size": settings.width, "num_hidden_layers": settings.layers}
+    shape |= {"num_attention_heads": settings.heads, "intermediate_size": settings.feedforward}
+    return {**sizes, **drops, **shape}

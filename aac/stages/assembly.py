@@ -1,0 +1,84 @@
+"""A run's vocabulary and model: as they are before its first step, or as it stored them."""
+
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from torch import nn
+
+from aac.config.experiment import Experiment
+from aac.data.features import Features
+from aac.data.vocabulary import Vocabulary
+from aac.models.captioner import Captioner
+from aac.models.pretrained import load_panns
+from aac.stages.jobs import Sources, TrainJob
+from aac.store.files import read_json
+from aac.store.layout import CONFIGS, PROXIES, VOCABULARY, WEIGHTS
+from aac.training.caption_loop import CaptionTrainer
+from aac.training.checkpoint import load_tensors
+from aac.training.hardware import Hardware
+from aac.training.objective import TrainingSet
+from aac.training.transfer import initialise_from
+from aac.training.word2vec import fill_with_word2vec
+
+
+def new_vocabulary(job: TrainJob) -> Vocabulary:
+    if (language_model := job.sources.decoder) is None:
+        return Vocabulary.of(job.captions)
+    from aac.data.subwords import Subwords
+
+    return Subwords.of_model(language_model.path, language_model.config["vocab_size"])
+
+
+def untrained_model(job: TrainJob, vocabulary: Vocabulary | None = None) -> Captioner:
+    size = len(new_vocabulary(job) if vocabulary is None else vocabulary)
+    return Captioner(job.experiment, size, job.seed, job.sources.configs)
+
+
+def load_pretrained(model: Any, sources: Sources) -> None:
+    if sources.encoder is not None and sources.encoder.config:
+        model.encoder.load(sources.encoder.path)
+    elif sources.encoder is not None:
+        load_panns(model.encoder, sources.encoder.path)
+    if sources.decoder is not None:
+        for decoder in model.decoders:
+            decoder.load(sources.decoder.path)
+
+
+def new_model(job: TrainJob, vocabulary: Vocabulary) -> Captioner:
+    model = untrained_model(job, vocabulary)
+    word2vec = job.experiment.decoder.embedding == "word2vec"
+    if word2vec and isinstance(model.embedding, nn.Embedding):
+        captions = list(chain(*vocabulary.encode_clips(job.captions)))
+        fill_with_word2vec(model.embedding, captions, job.seed)
+    if (init := job.sources.init) is None:
+        load_pretrained(model, job.sources)
+    else:
+        trained, tokens = load_tensors(init.path / WEIGHTS)[0], _vocabulary(init.path).tokens
+        initialise_from(model, trained, tokens, vocabulary.tokens, align=word2vec)
+    return model
+
+
+def make_trainer(job: TrainJob, vocabulary: Vocabulary, hardware: Hardware) -> CaptionTrainer:
+    proxies = load_tensors(job.proxy.step.folder / PROXIES)[0]["proxies"] if job.proxy else None
+    features = Features(*(source.step.folder for source in job.train))
+    data = TrainingSet(features, vocabulary.encode_clips(job.captions), len(vocabulary), proxies)
+    return CaptionTrainer(new_model(job, vocabulary), job.experiment, data, job.seed, hardware)
+
+
+def trained_model(experiment: Experiment, folder: Path) -> tuple[Captioner, Vocabulary]:
+    """From a run's folder alone: no pretrained file is read again."""
+    vocabulary = _vocabulary(folder)
+    configs = read_json(folder / CONFIGS) if (folder / CONFIGS).exists() else {}
+    model = Captioner(experiment, len(vocabulary), 0, configs)
+    model.load_state_dict(load_tensors(folder / WEIGHTS)[0])
+    return model, vocabulary
+
+
+def _vocabulary(folder: Path) -> Vocabulary:
+    stored = read_json(folder / VOCABULARY)
+    if isinstance(stored, list):
+        return Vocabulary(stored)
+    from aac.data.subwords import Subwords
+
+    return Subwords(stored)

@@ -1,0 +1,111 @@
+"""A hash of a plug-in's class and of all the user's own code that it uses.
+
+Editing the grid in the same file changes nothing; editing a helper, a constant or a base class,
+there or in a module beside it, does.
+"""
+
+import ast
+import sys
+import sysconfig
+from collections.abc import Iterator
+from functools import cache
+from importlib.util import resolve_name
+from pathlib import Path
+from types import ModuleType
+
+from aac.config.errors import InputError
+from aac.store.files import digest
+from aac.store.fingerprint import PACKAGE, parse_without_docstrings
+
+_WHOLE = "*"
+_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+
+
+def plugin_digest(cls: type) -> str:
+    return _trace(cls)[0]
+
+
+def plugin_modules(cls: type) -> list[ModuleType]:
+    """The user's modules that the class needs, which a worker may not be able to import."""
+    return _trace(cls)[1]
+
+
+@cache
+def _trace(cls: type) -> tuple[str, list[ModuleType]]:
+    home = sys.modules.get(cls.__module__)
+    if not Path(getattr(home, "__file__", None) or "").is_file():
+        raise InputError(
+            f"The source of the plug-in {cls.__name__} cannot be read, so an edit would go "
+            "unnoticed. Define it in the sweep file or in a module beside it."
+        )
+    used: dict[tuple[str, int], str] = {}
+    waiting, seen = [(cls.__module__, cls.__qualname__.partition(".")[0])], set()
+    while waiting:
+        module, name = entry = waiting.pop()
+        if entry in seen or not (module == cls.__module__ or _is_users(module)):
+            continue
+        seen.add(entry)
+        for position, statement in enumerate(_statements(module)):
+            if isinstance(statement, ast.Import | ast.ImportFrom):
+                for bound, source in _imports(statement, module):
+                    if name in (bound, _WHOLE) or bound == _WHOLE:
+                        used[f"{module}:{bound}:{source}", -1] = f"{bound} from {source}"
+                        waiting.append(source)
+            elif name == _WHOLE or name in _changes(statement):
+                used[module, position] = ast.unparse(statement)
+                for node in ast.walk(statement):
+                    if isinstance(node, ast.Name):
+                        waiting.append((module, node.id))
+                    elif isinstance(node, ast.Import | ast.ImportFrom):
+                        waiting += [source for _, source in _imports(node, module)]
+    ordered = sorted(used, key=lambda at: (at[1] < 0, used[at] if at[1] < 0 else "", at))
+    modules = [sys.modules[name] for name in sorted({module for module, _ in seen})]
+    return digest([used[at] for at in ordered]), modules
+
+
+def _is_users(module: str) -> bool:
+    file = getattr(sys.modules.get(module), "__file__", None)
+    if not file or not file.endswith(".py"):
+        return False
+    path, installed = Path(file).resolve(), sysconfig.get_paths()
+    libraries = [PACKAGE, *(Path(installed[key]).resolve() for key in ("stdlib", "purelib"))]
+    in_library = any(path.is_relative_to(library) for library in libraries)
+    return not in_library and not {"site-packages", "dist-packages"} & set(path.parts)
+
+
+def _statements(module: str) -> list[ast.stmt]:
+    return parse_without_docstrings(Path(str(sys.modules[module].__file__))).body
+
+
+def _imports(
+    statement: ast.Import | ast.ImportFrom, module: str
+) -> Iterator[tuple[str, tuple[str, str]]]:
+    """Each name that an import binds, with the module and the name that it comes from."""
+    for alias in statement.names:
+        if isinstance(statement, ast.Import):
+            yield alias.asname or alias.name.partition(".")[0], (alias.name, _WHOLE)
+            continue
+        origin = "." * statement.level + (statement.module or "")
+        origin = resolve_name(origin, sys.modules[module].__package__)
+        yield alias.asname or alias.name, (origin, alias.name)
+        if _is_users(f"{origin}.{alias.name}"):
+            yield alias.asname or alias.name, (f"{origin}.{alias.name}", _WHOLE)
+
+
+def _changes(node: ast.AST) -> set[str]:
+    """The module's names that a statement binds, assigns into, or calls a method of."""
+    if isinstance(node, _DEFINITIONS):
+        return {node.name}
+    if isinstance(node, ast.alias):
+        return {node.asname or node.name.partition(".")[0]}
+    target: ast.AST | None = None
+    if isinstance(getattr(node, "ctx", None), ast.Store):
+        target = node
+    elif isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
+        target = getattr(node.value.func, "value", None)
+    while isinstance(target, ast.Attribute | ast.Subscript):
+        target = target.value
+    own = {target.id} if isinstance(target, ast.Name) else set()
+    if isinstance(node, ast.If) and "__main__" in ast.unparse(node.test):
+        return set()  # its names belong to the command, not to the plug-in
+    return own.union(*map(_changes, ast.iter_child_nodes(node)))

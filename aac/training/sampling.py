@@ -1,0 +1,26 @@
+"""Scheduled sampling (arXiv 1506.03099): a decoder sometimes reads its own last word."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from aac.models.captioner import Captioner
+from aac.models.decoder import State
+
+
+def teacher_share(final: float, progress: float) -> float:
+    """From 1 at the first step down to `final` at the last, in a line."""
+    return 1 - (1 - final) * progress
+
+
+def sampled_forward(
+    model: Captioner, tokens: Tensor, states: Sequence[State], taught: Tensor
+) -> tuple[Tensor, list[Tensor]]:
+    """As `model(tokens, states)`, reading its likeliest word wherever `taught` (S, L) is false."""
+    steps = [model(tokens[:, :1], states)]
+    for position in range(1, tokens.shape[1]):
+        word = torch.where(taught[:, position], tokens[:, position], steps[-1][0][:, 0].argmax(1))
+        steps.append(model(word[:, None], states))
+    by_decoder = zip(*(hidden for _, hidden in steps), strict=True)
+    return torch.cat([log_p for log_p, _ in steps], 1), [torch.cat(each, 1) for each in by_decoder]

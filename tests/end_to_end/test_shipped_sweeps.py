@@ -1,0 +1,93 @@
+"""The shipped sweep files, and a researcher's own ideas, on Ray."""
+
+import shutil
+
+import pytest
+
+from aac.store.fingerprint import PACKAGE
+from tests.end_to_end.shell import Shell
+from tests.support import QUICK_FLAGS, documented_plugins, mlflow_runs, read_csv
+
+pytestmark = pytest.mark.slow
+
+STUDY = """
+from aac import Experiment, Sweep, plugin
+from ideas import Agreement, Lstm, Strided, WordCount
+
+
+@plugin("loss")
+class Small(Agreement):
+    def forward(self, batch):
+        return 0.01 * batch.hidden[0].square().mean()
+
+
+Sweep(
+    base=Experiment(extra_metric=WordCount),
+    grid=[{}, {"encoder": Strided, "decoder": Lstm}, {"extra_loss": [Agreement, Small]}],
+).main()
+"""
+
+
+def flags(corpus_folder):
+    fixed = ["--size", "tiny", "--seeds", "0", "--name", "study", "--gpus-per-trial", "0"]
+    return ["--data", corpus_folder, *fixed, *QUICK_FLAGS]
+
+
+def report(shell):
+    return read_csv(shell.folder / "reports" / "study" / "runs.csv")
+
+
+@pytest.mark.parametrize(
+    ("name", "runs"),
+    [
+        ("grid_encoder_decoder", 15),
+        ("grid_loss_pooling", 10),
+        ("grid_full", 5),
+        ("lhdff_table1", 6),
+        ("own_loss", 3),
+    ],
+)
+def test_a_shipped_sweep_runs_at_tiny_size(tmp_path, corpus_folder, name, runs):
+    shell = Shell(tmp_path)
+    printed = shell.run("python", f"sweeps/{name}.py", *flags(corpus_folder), HF_HUB_OFFLINE="1")
+    assert [run["state"] for run in report(shell)] == ["done"] * runs
+    assert "warning" not in printed.lower()
+
+
+def test_plugins_reach_the_workers_and_an_edit_trains_afresh(tmp_path, corpus_folder):
+    shell = Shell(tmp_path)
+    study, ideas = shell.folder / "sweeps" / "study.py", shell.folder / "sweeps" / "ideas.py"
+    # A worker on another node could not import this module, so none may try.
+    guard = "import sys\nassert 'study.py' in sys.argv[0]\ndel sys\n"
+    ideas.write_text(guard + documented_plugins(), encoding="utf-8")
+    study.write_text(STUDY)
+    command = ["python", study, *flags(corpus_folder)]
+    assert "word_count" in shell.run(*command)
+    for run in report(shell):
+        (captions,) = (shell.folder / run["run_dir"]).rglob("captions_test.csv")
+        lengths = [len(row["caption_predicted"].split()) for row in read_csv(captions)]
+        assert float(run["word_count"]) == pytest.approx(sum(lengths) / len(lengths))
+    logged = mlflow_runs(shell.folder, "study")["extra_loss=Small seed 0"].data.metrics
+    assert {"extra_small", "test_word_count"} <= set(logged)
+
+    study.write_text(STUDY.replace("0.01", "0.02"))
+    assert shell.run(*command, "--dry-run").endswith("4 trials: 3 done, 1 to run\n")
+    study.write_text(STUDY.replace(".mean()", ".maen()"))
+    printed = shell.run(*command, status=1)
+    assert "1 of 4 trials failed" in printed and "no attribute 'maen'" in printed
+
+
+def test_an_edit_to_aac_is_announced_and_redo_replaces_it(tmp_path, corpus_folder):
+    shell = Shell(tmp_path)
+    copy = shutil.copytree(PACKAGE, tmp_path / "source" / "aac")
+    shell.environment["PYTHONPATH"] = str(copy.parent)
+    command = ["python", "sweeps/grid_fusion.py", *flags(corpus_folder), "--set", "fusion=high"]
+    shell.run(*command)
+    weights = shell.folder / report(shell)[0]["run_dir"] / "weights.safetensors"
+    before, model = weights.read_bytes(), copy / "models" / "transformer.py"
+    model.write_text(model.read_text("utf-8").replace("nn.GELU()", "nn.ReLU()"), "utf-8")
+    printed = shell.run(*command)
+    assert printed.count("--redo train") == 2 and "Stale: 1 run" in printed
+    assert weights.read_bytes() == before
+    assert "stale" not in shell.run(*command, "--redo", "train").lower()
+    assert weights.read_bytes() != before

@@ -1,0 +1,107 @@
+import hashlib
+import random
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from aac.cli.main import main
+from aac.config.errors import InputError
+from aac.config.published import PANNS
+from aac.store.download import DownloadError, download
+
+CONTENT = random.Random(0).randbytes(100_000)
+MD5 = hashlib.md5(CONTENT).hexdigest()
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        server, asked = self.server, self.headers.get("Range")
+        server.requests.append((self.path, asked))
+        start = int(asked[6:-1]) if asked and server.ranges else 0
+        if server.content is None or start >= len(server.content):
+            self.send_error(404 if server.content is None else 416)
+            return
+        self.send_response(206 if start else 200)
+        self.send_header("Content-Length", str(len(server.content) - start))
+        self.end_headers()
+        self.wfile.write(server.content[start : start + server.cut_after])
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def server(monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as httpd:
+        httpd.content, httpd.ranges, httpd.cut_after, httpd.requests = CONTENT, True, 10**9, []
+        httpd.url = f"http://127.0.0.1:{httpd.server_port}"
+        threading.Thread(target=httpd.serve_forever, args=(0.01,), daemon=True).start()
+        yield httpd
+        httpd.shutdown()
+
+
+@pytest.fixture
+def get(server, tmp_path):
+    return lambda: download(server.url, tmp_path / "file", MD5, lambda *_: None)
+
+
+def test_many_at_once_download_it_once(server, get, tmp_path):
+    with ThreadPoolExecutor(6) as pool:
+        assert sum(pool.map(lambda _: get(), range(6))) == 1
+    assert len(server.requests) == 1 and (tmp_path / "file").read_bytes() == CONTENT
+
+
+def test_a_broken_download_continues_where_it_stopped(server, get, tmp_path):
+    server.cut_after = 15_000
+    with pytest.raises(DownloadError, match="ended early"):
+        get()
+    assert not (tmp_path / "file").exists()
+    assert get() and (tmp_path / "file").read_bytes() == CONTENT
+    assert [asked for _, asked in server.requests[1:]] == [
+        f"bytes={15_000 * n}-" for n in range(1, 7)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("part", "ranges"),
+    [(CONTENT[:9], False), (b"something else", True), (CONTENT, True)],
+    ids=["no ranges", "wrong start", "whole"],
+)
+def test_whatever_was_left_the_file_ends_up_right(server, get, tmp_path, part, ranges):
+    (tmp_path / "file.part").write_bytes(part)
+    server.ranges = ranges
+    assert get() and (tmp_path / "file").read_bytes() == CONTENT
+
+
+@pytest.mark.parametrize(("content", "cause"), [(b"a web page", "its MD5 is"), (None, "404")])
+def test_a_wrong_answer_is_never_kept(server, get, tmp_path, content, cause):
+    server.content = content
+    with pytest.raises(DownloadError, match=cause):
+        get()
+    assert len(server.requests) == 1 and not list(tmp_path.glob("file")) + list(
+        tmp_path.glob("*.part")
+    )
+
+
+def test_a_users_own_file_is_not_overwritten(get, tmp_path):
+    (tmp_path / "file").write_text("mine")
+    with pytest.raises(InputError, match="Move it away"):
+        get()
+
+
+def test_aac_fetch(server, tmp_path, monkeypatch, capsys):
+    def fetch(name):
+        with pytest.raises(SystemExit) as stop:
+            main(["fetch", name])
+        return stop.value.code, "".join(capsys.readouterr())
+
+    monkeypatch.setenv("AAC_PANNS_URL", server.url)
+    monkeypatch.setenv("AAC_CACHE", str(tmp_path))
+    monkeypatch.setitem(PANNS, "cnn10", PANNS["cnn10"]._replace(md5=MD5))
+    assert "100% of" in fetch("cnn10")[1] and "already in" in fetch("cnn10")[1]
+    assert server.requests == [("/Cnn10_mAP%3D0.380.pth", None)]
+    assert (tmp_path / "Cnn10_mAP=0.380.pth").read_bytes() == CONTENT
+    assert (fetch("cnn14")[0], fetch("cnn15")[0]) == (1, 2)

@@ -1,0 +1,199 @@
+import importlib
+import re
+import sys
+
+import pytest
+import torch
+from torch import nn
+
+from aac import Experiment, Frames, Sweep, plugin
+from aac.config.errors import InputError
+from aac.config.plugins import REGISTERED
+from aac.metrics.plugged import score_with
+from aac.models.plugged import PluggedDecoder, PluggedEncoder
+from aac.store import plugin_source
+from aac.store.fingerprint import parse_without_docstrings
+from aac.sweep.grid import expand
+from aac.training.captioning import caption_clips
+from tests.support import documented_plugins, quick_job, trainer_for
+
+STUDY = '''
+import torch
+from torch import nn
+import scales
+from aac import plugin
+from shapes import squash
+
+POWER = 2
+TABLE = {}
+TABLE["a"] = 1
+UNUSED = 1
+
+
+class Base(nn.Module):
+    offset = 0
+
+
+@plugin("loss")
+class Mine(Base):
+    """A docstring."""
+
+    def __init__(self, sizes, *, weight: float = 1):
+        super().__init__()
+
+    def forward(self, batch):
+        return squash(batch.hidden[0]).pow(POWER).mean() * scales.GAIN * TABLE["a"]
+
+
+@plugin("metric")
+class Length:
+    def __call__(self, captions, references):
+        return [len(caption) for caption in captions]
+
+
+grid = {"m": [2, 3]}
+'''
+FILES = {
+    "study": STUDY,
+    "scales": "GAIN = 3\n",
+    "shapes": "LIMIT = 5\ndef squash(x): return (x / LIMIT).tanh()\ndef spare(): 7\n",
+}
+
+
+@pytest.fixture
+def load(tmp_path, monkeypatch):
+    """Import files afresh, as a new run of a sweep file would."""
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    known = set(REGISTERED)
+
+    def forget():
+        for name in FILES:
+            sys.modules.pop(name, None)
+        for name in set(REGISTERED) - known:
+            del REGISTERED[name]
+        parse_without_docstrings.cache_clear()
+
+    def importing(files):
+        forget()
+        for name, source in files.items():
+            (tmp_path / f"{name}.py").write_text(source, encoding="utf-8")
+        importlib.invalidate_caches()
+        return importlib.import_module("study")
+
+    yield importing
+    forget()
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        (".mean()", ".sum()", "train"),
+        ("POWER = 2", "POWER = 4", "train"),
+        ('TABLE["a"] = 1', 'TABLE["a"] = 2', "train"),
+        ("offset = 0", "offset = 1", "train"),
+        ("GAIN = 3", "GAIN = 4", "train"),
+        ("LIMIT = 5", "LIMIT = 6", "train"),
+        ("float = 1", "float = 2", "train"),
+        ("len(caption)", "-len(caption)", "score"),
+        ("[2, 3]", "[2, 3, 4]", None),
+        ("UNUSED = 1", "UNUSED = 2\nMORE = 3", None),
+        ("A docstring.", "Another.", None),
+        ("POWER = 2", "POWER = (2)  # squared", None),
+        ("spare(): 7", "spare(): 8", None),
+    ],
+)
+def test_an_edit_runs_again_what_uses_it(load, tmp_path, corpus, old, new, expected):
+    def keys(files):
+        study = load(files)
+        job = quick_job(tmp_path, corpus, {"extra_loss": study.Mine, "extra_metric": "Length"})
+        return {"train": job.decoding.training.step.key, "score": job.step.key}
+
+    edited = {name: source.replace(old, new) for name, source in FILES.items()}
+    before, after = keys(FILES), keys(edited)
+    assert edited != FILES
+    assert next((stage for stage in before if before[stage] != after[stage]), None) == expected
+
+
+def test_the_modules_beside_a_plugin_travel_with_it(load):
+    assert [m.__name__ for m in plugin_source.plugin_modules(load(FILES).Mine)] == sorted(FILES)
+
+
+def test_its_own_settings_are_axes_only_where_it_is_used(load):
+    study = load(FILES)
+    sweep = Sweep(grid={"extra_loss": ["none", study.Mine], "Mine.weight": [0.5, 2]})
+    assert [cell.name for cell in expand(sweep, "tiny", {}).cells] == [
+        "extra_loss=none",
+        "extra_loss=Mine,Mine.weight=0.5",
+        "extra_loss=Mine,Mine.weight=2",
+    ]
+    for settings, message in [
+        ({"Mine.wieght": 1}, "Did you mean 'Mine.weight'"),
+        ({"Mine.weight": "heavy"}, "not a number"),
+        ({"extra_loss": "Mien"}, "Did you mean 'Mine'"),
+        ({"encoder": study.Mine}, "encoder=Mine is not known"),
+        ({"decoder": study.Base}, "Put @plugin"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            Experiment(settings)
+
+
+def test_the_documented_encoder_and_decoder_learn(load, tmp_path, three_clips):
+    study = load({"study": documented_plugins()})
+    settings = {"encoder": study.Strided, "decoder": study.Lstm, "extra_loss": study.Agreement}
+    trainer, vocabulary = trainer_for(quick_job(tmp_path, three_clips, settings | {"epochs": 60}))
+    means = [trainer.run_epoch(epoch) for epoch in range(60)]
+    assert means[0]["loss"] == pytest.approx(means[0]["caption_loss"] + means[0]["extra_agreement"])
+    captions = caption_clips(trainer.model, vocabulary, trainer.data.features, 3, 8)
+    assert captions == [clip[0] for clip in three_clips.train.captions]
+    with pytest.raises(InputError, match="has one stage"):
+        expand(Sweep(grid={"encoder": study.Strided, "fusion": ["high", "dual"]}), "tiny", {})
+
+
+class Calls(nn.Module):
+    def __init__(self, function, stages=1):
+        super().__init__()
+        self.forward, self.stages = function, stages
+
+
+def test_an_encoder_with_two_stages_offers_both():
+    def stages(logmel):
+        return [logmel, Frames(logmel.values[:, ::2, :5], logmel.lengths // 2)]
+
+    encoder = PluggedEncoder(Calls(stages, stages=2), 64)
+    high, low = encoder(Frames(torch.randn(1, 9, 64), torch.tensor([9])), [2, 1])
+    assert (encoder.widths, high.lengths.item(), low.lengths.item()) == ([64, 5], 4, 9)
+
+
+def needs_a_default():
+    @plugin("loss")
+    class Bare:
+        def __init__(self, sizes, *, weight):
+            pass
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        (lambda: plugin("encodr"), "Did you mean 'encoder'"),
+        (lambda: plugin(Calls), "needs a kind"),
+        (needs_a_default, "Bare.weight needs a default"),
+        (lambda: PluggedEncoder(Calls(lambda x: x.values), 64), "must return aac.Frames"),
+        (
+            lambda: PluggedEncoder(Calls(lambda x: x._replace(values=x.values[:, ::2])), 64),
+            "lengths",
+        ),
+        (lambda: PluggedDecoder(Calls(lambda words, _: words.flip(1)), 4, 9), "see later ones"),
+        (lambda: score_with(lambda *_: 0.5, ["a"], [["a"]]), "for each of the 1 clips"),
+        (lambda: score_with(lambda *_: [float("nan")], ["a"], [["a"]]), "not a finite number"),
+    ],
+)
+def test_a_mistake_in_a_plugin_is_named(mistake, message):
+    with pytest.raises((ValueError, TypeError), match=re.escape(message)):
+        mistake()
+
+
+def test_a_metric_may_give_its_own_corpus_score():
+    clips = (["a", "b"], [["a"], ["b"]])
+    assert score_with(lambda *_: (1, 3), *clips) == (2, [1, 3])
+    assert score_with(lambda *_: (9, [1, 3]), *clips) == (9, [1, 3])
