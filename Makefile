@@ -36,6 +36,6 @@ install:
 	@if [ "$$(cat "$(INSTALLED)" 2>/dev/null)" != "$(WANTED)" ]; then \
 		echo "Installing into $(VENV). A new environment takes some minutes and about 7 GB."; \
 		{ "$(BIN)/python" -m pip --version >/dev/null 2>&1 || "$(BIN)/python" -m ensurepip; } && \
-		"$(BIN)/python" -m pip install --quiet --constraint constraints.txt --editable ".[dev]" && \
+		PYTHONWARNINGS=ignore "$(BIN)/python" -m pip install --quiet --constraint constraints.txt --editable ".[dev]" && \
 		echo "$(WANTED)" > "$(INSTALLED)"; \
 	fi

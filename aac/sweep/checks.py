@@ -56,12 +56,15 @@ def _check_m(corpus: Corpus, m: int, merged: bool) -> list[str]:
 
 def check_weights_load(trainings: Iterable[TrainJob]) -> None:
     """Load each pretrained part once in the driver, so that a wrong one fails no trial."""
-    seen: set[object] = set()
+    seen: set[object] = {None}
     for job in trainings:
-        encoder, sources = job.experiment.encoder, job.sources
-        parts = {(sources.encoder, encoder.name, encoder.width) if sources.encoder else None}
-        if sources.init is None and {*parts, sources.decoder} - {None, *seen}:
+        sources, encoder = job.sources, job.experiment.encoder
+        parts = {
+            sources.encoder and (sources.encoder, encoder.name, encoder.width),
+            sources.decoder,
+        }
+        if sources.init is None and parts - seen:
             from aac.stages.assembly import load_pretrained, untrained_model
 
             load_pretrained(untrained_model(job), sources)
-            seen |= {*parts, sources.decoder}
+            seen |= parts

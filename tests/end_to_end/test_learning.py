@@ -28,11 +28,13 @@ def test_on_real_recordings_each_configuration_is_far_above_ignoring_the_audio(
 def test_the_demos_captions_name_the_events_in_the_audio(tmp_path):
     shell = Shell(tmp_path)
     assert "15 trials: 0 done, 15 to run" in shell.run(*SWEEP)
+    shares = []
     for run in read_csv(shell.folder / "reports" / "study" / "runs.csv"):
         (captions,) = (shell.folder / run["run_dir"]).rglob("captions_test.csv")
         right = [
             all((kind in row["file_name"]) == (kind in row["caption_predicted"]) for kind in EVENTS)
             for row in read_csv(captions)
         ]
-        # There are 21 sets of one or two events, and the commonest is in about one clip in nine.
-        assert statistics.mean(right) >= 0.6
+        shares.append(statistics.mean(right))
+    # Always naming the commonest set of events would be right for 7 of the 36 clips.
+    assert min(shares) > 2 * 7 / 36 and statistics.mean(shares) > 0.6

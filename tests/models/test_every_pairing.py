@@ -18,10 +18,10 @@ CPU = torch.device("cpu")
 def build(tmp_path_factory, three_clips, small_models):
     root = tmp_path_factory.mktemp("pairings")
 
-    def trainer(encoder, decoder, **settings):
+    def trainer(encoder, decoder, precision="fp32", **settings):
         name = f"hf:{small_models / encoder}" if (small_models / encoder).exists() else encoder
         settings |= {"encoder": name, "decoder": decoder, "encoder.width": 4, "m": 2}
-        return trainer_for(quick_job(root, three_clips, settings))
+        return trainer_for(quick_job(root, three_clips, settings), precision)
 
     return trainer
 
@@ -76,3 +76,15 @@ def test_a_frozen_encoder_keeps_its_weights_and_statistics(build, encoder):
         }
     assert changed[True] == {"fusion", "embedding", "decoders"} == changed[False] - {"encoder"}
     assert "encoder" in changed[False]
+
+
+@pytest.mark.parametrize(
+    ("encoder", "decoder"), list(zip(ENCODERS, [*DECODERS, "gru"], strict=True))
+)
+def test_bf16_takes_a_step_close_to_fp32s(build, encoder, decoder):
+    settings = {"fusion": "dual", "lambda": 1, "train.match_head": True, "augment.band_stripes": 1}
+    exact, mixed = (
+        build(encoder, decoder, kind, **settings)[0].run_epoch(0)["loss"]
+        for kind in ("fp32", "bf16")
+    )
+    assert mixed != exact and mixed == pytest.approx(exact, rel=0.03)

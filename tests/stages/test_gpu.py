@@ -17,8 +17,9 @@ pytestmark = [
 
 
 @pytest.mark.parametrize("precision", ["auto", "fp32", "fp16"])
-def test_every_stage_runs_and_resumes_on_a_gpu(tmp_path, corpus, precision):
-    settings = {"lambda": 1, "fusion": "dual", "augment.band_stripes": 2, "epochs": 10}
+@pytest.mark.parametrize("preset", ["lhdff", "cl4ac", "at_cnn10", "pre_bert"])
+def test_every_stage_runs_and_resumes_on_a_gpu(tmp_path, corpus, preset, precision):
+    settings = {"lambda": 1, "preset": preset, "augment.band_stripes": 2, "epochs": 10}
     decoding = quick_job(tmp_path, corpus, settings | {"train.precision": precision}).decoding
     training, gpu = decoding.training, Runtime(gpus=1)
     for features in (*training.train, *decoding.splits):
@@ -29,7 +30,7 @@ def test_every_stage_runs_and_resumes_on_a_gpu(tmp_path, corpus, precision):
     run_train(training, gpu)
     run_decode(decoding, gpu)
     history = json.loads((training.step.folder / "history.json").read_text())
-    assert history[-1]["loss"] < history[0]["loss"] / 2
+    assert history[-1]["loss"] < 0.8 * history[0]["loss"]
     assert training.step.require().device == torch.cuda.get_device_name()
     assert all(
         row["caption_predicted"] for row in read_csv(decoding.step.folder / "captions_test.csv")

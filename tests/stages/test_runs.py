@@ -59,7 +59,15 @@ def stop_after(epoch):
     return on_epoch
 
 
-@pytest.mark.parametrize("settings", [EVERYTHING_RANDOM, {"fusion": "low"}], ids=["dual", "low"])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        EVERYTHING_RANDOM,
+        {"fusion": "low", "decoder": "gpt2"},
+        {"preset": "cl4ac", "decoder": "gru"},
+    ],
+    ids=["dual", "gpt2", "gru"],
+)
 def test_a_run_repeats_bit_for_bit_resumed_or_not(tmp_path, corpus, settings):
     whole, resumed = (prepare(quick_job(tmp_path / name, corpus, settings)) for name in "ab")
     other = prepare(quick_job(tmp_path / "a", corpus, settings, seed=1))
@@ -149,12 +157,6 @@ def test_a_trained_model_follows_the_audio_alone_or_in_a_padded_batch(
         all(kind in text for kind in kinds) for kinds, text in zip(events, together, strict=True)
     ]
     assert sum(heard) >= 9
-
-
-def test_bf16_takes_a_step_close_to_fp32s(tmp_path, corpus):
-    job = quick_job(tmp_path, corpus, {"lambda": 1, "fusion": "dual", "train.batch_size": 12})
-    exact, mixed = (trainer_for(job, kind)[0].run_epoch(0)["loss"] for kind in ("fp32", "bf16"))
-    assert mixed != exact and mixed == pytest.approx(exact, rel=0.02)
 
 
 def test_paper_size_trains_from_a_checkpoint_and_captions(tmp_path):
