@@ -8,14 +8,16 @@ import ast
 import sys
 import sysconfig
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
-from importlib.util import resolve_name
+from importlib.util import find_spec, resolve_name
 from pathlib import Path
 from types import ModuleType
 
 from aac.config.errors import InputError
 from aac.store.files import digest
 from aac.store.fingerprint import PACKAGE, parse_without_docstrings
+from aac.store.plugin_state import State
 
 _WHOLE = "*"
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
@@ -38,11 +40,16 @@ def _trace(cls: type) -> tuple[str, list[ModuleType]]:
             f"The source of the plug-in {cls.__name__} cannot be read, so an edit would go "
             "unnoticed. Define it in the sweep file or in a module beside it."
         )
+
+    def is_users(module: str) -> bool:
+        return module == cls.__module__ or _is_users(module)
+
     used: dict[tuple[str, int], str] = {}
+    late: set[str] = set()
     waiting, seen = [(cls.__module__, cls.__qualname__.partition(".")[0])], set()
     while waiting:
         module, name = entry = waiting.pop()
-        if entry in seen or not (module == cls.__module__ or _is_users(module)):
+        if entry in seen or not is_users(module):
             continue
         seen.add(entry)
         for position, statement in enumerate(_statements(module)):
@@ -57,17 +64,38 @@ def _trace(cls: type) -> tuple[str, list[ModuleType]]:
                     if isinstance(node, ast.Name):
                         waiting.append((module, node.id))
                     elif isinstance(node, ast.Import | ast.ImportFrom):
-                        waiting += [source for _, source in _imports(node, module)]
+                        _import_early(node, module)
+                        sources = [source for _, source in _imports(node, module)]
+                        waiting += sources
+                        late.update(origin for origin, _ in sources if is_users(origin))
     ordered = sorted(used, key=lambda at: (at[1] < 0, used[at] if at[1] < 0 else "", at))
-    modules = [sys.modules[name] for name in sorted({module for module, _ in seen})]
-    return digest([used[at] for at in ordered]), modules
+    state = State(is_users)
+    live = state([cls, *(sys.modules[name] for name in sorted(late))])
+    modules = [sys.modules[name] for name in sorted({module for module, _ in seen} | state.modules)]
+    return digest([[used[at] for at in ordered], live]), modules
+
+
+def _import_early(statement: ast.Import | ast.ImportFrom, module: str) -> None:
+    """Import now the user's modules that a function would import only when it is called."""
+    for _, (origin, name) in list(_imports(statement, module)):
+        top = origin.partition(".")[0]
+        spec = None if top in sys.modules else find_spec(top)
+        places = [spec.origin, *(spec.submodule_search_locations or ())] if spec else []
+        if _is_users(top) or any(place and _is_users_path(Path(place)) for place in places):
+            with suppress(ImportError):  # the plug-in meets it too, and may expect to
+                __import__(origin, fromlist=[name])
 
 
 def _is_users(module: str) -> bool:
     file = getattr(sys.modules.get(module), "__file__", None)
-    if not file or not file.endswith(".py"):
+    return isinstance(file, str) and file.endswith(".py") and _is_users_path(Path(file))
+
+
+@cache
+def _is_users_path(path: Path) -> bool:
+    if not path.exists():  # "built-in", "frozen"
         return False
-    path, installed = Path(file).resolve(), sysconfig.get_paths()
+    path, installed = path.resolve(), sysconfig.get_paths()
     libraries = [PACKAGE, *(Path(installed[key]).resolve() for key in ("stdlib", "purelib"))]
     in_library = any(path.is_relative_to(library) for library in libraries)
     return not in_library and not {"site-packages", "dist-packages"} & set(path.parts)

@@ -1,13 +1,13 @@
 """Settings that are each valid and make no sense together."""
 
 from aac.config.errors import InputError
-from aac.config.experiment import Experiment, effective, plugins_of
+from aac.config.experiment import SHORT_KEYS, Experiment, effective, plugins_of
 from aac.config.published import PANNS
 from aac.config.settings import PUBLISHED, SCRATCH, Encoder
-from aac.metrics.score import METRICS
+from aac.metrics.names import DIVERSITY, METRICS
 
 #: A plug-in metric's column may not be one of these.
-_TAKEN = {*METRICS, "spice", "spider", "sbert_sim", "config", "seed", "state", "run_dir", "note"}
+_TAKEN = {*METRICS, *DIVERSITY, *SHORT_KEYS, "config", "seed", "state", "run_dir", "note"}
 _TAKEN |= {"signature", "labels", "baseline", "device", "precision", "stale", "file_name"}
 
 
@@ -33,8 +33,11 @@ def check_pairings(experiment: Experiment) -> None:
     if "fusion.tap" in used:
         _check_tap(experiment)
     for own in plugins_of(experiment, "metric"):
-        if own.column in _TAKEN:
-            raise InputError(f"The metric {own.name} would be the column {own.column}. Rename it.")
+        if own.column in _TAKEN or own.column.startswith("val_"):
+            raise InputError(
+                f"The metric {own.name} would be the column {own.column}, which means something "
+                "else in the tables. Rename it."
+            )
 
 
 def _check_tap(experiment: Experiment) -> None:

@@ -115,6 +115,67 @@ def test_an_edit_runs_again_what_uses_it(load, tmp_path, corpus, old, new, expec
     assert next((stage for stage in before if before[stage] != after[stage]), None) == expected
 
 
+IDEAS = """
+import torch
+from aac import plugin
+
+SCALE, OPTIONS, ACTIVATIONS = 1, {"gain": 1}, {}
+WEIGHTS = torch.ones(2000)
+
+
+def configure(gain):
+    OPTIONS["gain"] = gain
+
+
+def register(function):
+    ACTIVATIONS[function.__name__] = function
+
+
+@plugin("metric")
+class Idea:
+    k = 1
+
+    @torch.no_grad()
+    def __call__(self, captions, references):
+        import scales
+
+        return [SCALE * self.k * OPTIONS["gain"] * scales.GAIN * ACTIVATIONS["act"](WEIGHTS)]
+"""
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "shapes.SCALE = {}",
+        "shapes.Idea.k = {}",
+        "setattr(shapes.Idea, 'k', {})",
+        "shapes.configure({})",
+        "shapes.WEIGHTS[1000] = {}",
+        "@shapes.register\ndef act(x): return x * {}",
+        "shapes.ACTIVATIONS['act'] = lambda x: x * {}",
+        "import functools; shapes.ACTIVATIONS['act'] = functools.partial(pow, {})",
+        "def make(n): return lambda x: x * n\nshapes.ACTIVATIONS['act'] = make({})",
+        "if __name__ != '__main__':\n    shapes.SCALE = {}",
+        "import scales; scales.GAIN = {}",
+        "GAIN = {}",
+    ],
+)
+def test_a_value_that_is_set_from_afar_is_in_the_key(load, line):
+    def key(number):
+        files = {"study": "import shapes\n", "shapes": IDEAS, "scales": "GAIN = 1\n"}
+        files["scales" if line.startswith("GAIN") else "study"] += line.format(number)
+        return plugin_source.plugin_digest(load(files).shapes.Idea)
+
+    assert key(2) == key(2) != key(3)
+
+
+@pytest.mark.parametrize("name", ["Beam", "Loss", "ValCiderD", "Spice", "Seed"])
+def test_a_metric_cannot_take_another_columns_name(load, name):
+    load({"study": f"from aac import plugin\n@plugin('metric')\nclass {name}: pass"})
+    with pytest.raises(InputError, match="Rename it"):
+        expand(Sweep(grid={"extra_metric": name}), "tiny", {})
+
+
 def test_the_modules_beside_a_plugin_travel_with_it(load):
     assert [m.__name__ for m in plugin_source.plugin_modules(load(FILES).Mine)] == sorted(FILES)
 
