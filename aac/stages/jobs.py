@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ from aac.config.experiment import SPECS, Experiment, effective, plugins_of
 from aac.config.fields import Value
 from aac.config.plugins import KINDS
 from aac.config.published import HUB_PREFIX
-from aac.config.settings import Spectrogram, Stage1
+from aac.config.settings import SCRATCH, Spectrogram, Stage1
 from aac.data.corpus import Corpus, Split
 from aac.store.plugin_source import plugin_digest
 from aac.store.steps import Step
@@ -35,6 +35,15 @@ class Weights:
 
 
 @dataclass(frozen=True)
+class Lineage:
+    """What a run's weights have been through, in the runs that it started from too."""
+
+    encoder_from_scratch: bool = False
+    #: The caption digest of each split that they were trained on.
+    splits: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
 class Sources:
     """What a run starts from."""
 
@@ -42,6 +51,7 @@ class Sources:
     decoder: Weights | None = None
     #: A trained run, which replaces the others' weights.
     init: Weights | None = None
+    inherited: Lineage = Lineage()
 
     @property
     def configs(self) -> dict[str, Mapping[str, Any]]:
@@ -80,6 +90,13 @@ class TrainJob:
     @property
     def captions(self) -> list[tuple[str, ...]]:
         return [captions for source in self.train for captions in source.split.captions]
+
+    @property
+    def lineage(self) -> Lineage:
+        earlier = self.sources.inherited
+        scratch = effective(self.experiment).get("encoder.weights") == SCRATCH
+        splits = [source.split.caption_digest for source in self.train]
+        return Lineage(earlier.encoder_from_scratch or scratch, [*earlier.splits, *splits])
 
     @property
     def upstream(self) -> list[FeaturesJob | ProxyJob]:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import asdict
 from pathlib import Path
 
 from safetensors import SafetensorError
@@ -68,7 +69,11 @@ def _train(job: TrainJob, hardware: Hardware, on_epoch: Callable[[Epoch], None])
     save_tensors(work / WEIGHTS, best)
     write_json(work / VOCABULARY, vocabulary.stored())
     write_json(work / HISTORY, history)
-    details = {"chosen_epoch": _chosen(history)["epoch"], "restarted": restarted}
+    details = {
+        "chosen_epoch": _chosen(history)["epoch"],
+        "restarted": restarted,
+        "lineage": asdict(job.lineage),
+    }
     files = [WEIGHTS, VOCABULARY, HISTORY]
     if job.sources.configs:
         write_json(work / CONFIGS, job.sources.configs)

@@ -13,7 +13,8 @@ from aac.stages.jobs import FeaturesJob, ProxyJob, ScoreJob, Sources, TrainJob, 
 from aac.stages.score import score_is_due
 from aac.store.layout import STAGES
 from aac.store.manifest import Configuration, Manifest, Run
-from aac.sweep.grid import Cell, Grid
+from aac.sweep.checks import check_held_out
+from aac.sweep.grid import Grid
 
 _Job = TypeVar("_Job", FeaturesJob, ProxyJob, TrainJob)
 
@@ -71,7 +72,8 @@ def make_plan(
     for cell in grid.cells:
         jobs = [run_jobs(root, corpus, cell.experiment, seed, sources[cell.name]) for seed in seeds]
         trials += [Trial(cell.name, job, _due(job, redo)) for job in jobs]
-        labels = _labels(corpus, size, cell)
+        check_held_out(corpus, jobs[0].decoding.training)
+        labels = _labels(corpus, size, jobs[0].decoding.training)
         runs = list(map(_run, jobs))
         configurations.append(
             Configuration(cell.name, cell.axes, effective(cell.experiment), labels, runs)
@@ -125,12 +127,12 @@ def _run(job: ScoreJob) -> Run:
     return Run(training.seed, training.step.key, job.decoding.step.key, job.step.key)
 
 
-def _labels(corpus: Corpus, size: str, cell: Cell) -> list[str]:
-    experiment, used = cell.experiment, effective(cell.experiment)
+def _labels(corpus: Corpus, size: str, training: TrainJob) -> list[str]:
+    experiment, used = training.experiment, effective(training.experiment)
     applies = {
         "synthetic data": corpus.synthetic,
         "tiny size": size == "tiny",
-        "encoder not pretrained": used.get("encoder.weights") == SCRATCH,
+        "encoder not pretrained": training.lineage.encoder_from_scratch,
         "decoder not pretrained": used.get("decoder.weights") == SCRATCH,
         "started from another run": experiment.train.init != NONE,
         "audio withheld": experiment.train.blind,

@@ -11,11 +11,11 @@ from aac.config.experiment import Experiment, effective, key_of, plugins_of
 from aac.config.offline import NO_REPORTING
 from aac.config.published import AUDIO_FAMILIES, HUB_PREFIX, LANGUAGE_MODELS, PANNS, ZENODO
 from aac.config.settings import DEFAULT, NONE, PUBLISHED, SCRATCH
-from aac.stages.jobs import Sources, Weights, keyed_settings
+from aac.stages.jobs import Lineage, Sources, Weights, keyed_settings
 from aac.store.digest_cache import cached_digests
 from aac.store.files import digest, read_json
 from aac.store.layout import VOCABULARY, WEIGHTS
-from aac.store.steps import Step
+from aac.store.steps import Record, Step
 
 #: All that is downloaded or hashed of a `transformers` model. Pickled weights are never read.
 _MODEL_FILES = [
@@ -30,8 +30,9 @@ _MODEL_FILES = [
 ]
 #: The settings that say what a trained run's weights mean.
 _ARCHITECTURE = """frontend.preset encoder.name encoder.width fusion.name fusion.hidden fusion.tap
-    fusion.shared_decoders decoder.name decoder.weights decoder.layers decoder.width decoder.heads
-    decoder.feedforward decoder.state train.blind""".split()
+    fusion.alignment fusion.shared_decoders fusion.renormalise decoder.name decoder.weights
+    decoder.layers decoder.width decoder.heads decoder.feedforward decoder.state decoder.embedding
+    train.blind""".split()
 
 
 class SourceFinder:
@@ -58,9 +59,10 @@ class SourceFinder:
                 )
         if experiment.train.init == NONE:
             return Sources(encoder, decoder)
-        init, theirs = self._run(experiment.train.init)
-        _check_same_model(experiment, keyed_settings(experiment, Sources(encoder, decoder)), theirs)
-        return Sources(encoder, decoder, init)
+        init, record = self._run(experiment.train.init)
+        ours = keyed_settings(experiment, Sources(encoder, decoder))
+        _check_same_model(experiment, ours, record.inputs["settings"])
+        return Sources(encoder, decoder, init, Lineage(**record.details["lineage"]))
 
 
 def _panns(encoder: str, named: str) -> Weights:
@@ -165,7 +167,7 @@ def _check_audio_model(experiment: Experiment, model: Weights) -> None:
         )
 
 
-def _trained_run(named: str) -> tuple[Weights, Mapping[str, Any]]:
+def _trained_run(named: str) -> tuple[Weights, Record]:
     folder = Path(named).expanduser().resolve()
     record = Step("train", folder).record() if folder.is_dir() else None
     if record is None or record.stage != "train":
@@ -174,7 +176,7 @@ def _trained_run(named: str) -> tuple[Weights, Mapping[str, Any]]:
             "as ROOT/runs/train/KEY."
         )
     content = digest([record.outputs[name]["sha256"] for name in (WEIGHTS, VOCABULARY)])
-    return Weights(folder, content), record.inputs["settings"]
+    return Weights(folder, content), record
 
 
 def _check_same_model(

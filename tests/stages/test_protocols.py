@@ -100,3 +100,22 @@ def test_the_starting_run_counts_by_content_and_must_be_the_same_model(tmp_path,
         key(folders[0], fusion="dual")
     with pytest.raises(InputError, match="not a whole, trained run"):
         key(tmp_path)
+    with pytest.raises(InputError, match="embedding is trained there and random here"):
+        key(folders[0], **{"decoder.embedding": "random"})
+
+
+def test_a_run_inherits_what_its_starting_runs_went_through(tmp_path, corpus):
+    merged = {"train.merge_validation": True, "epochs": 1}
+    run_in_process(first := quick_job(tmp_path, corpus, merged))
+    elsewhere = dataclasses.replace(reworded(corpus), val=corpus.test)
+    start = {"train.init": first.decoding.training.step.folder}
+    run_in_process(second := quick_job(tmp_path, elsewhere, start | {"epochs": 1}))
+
+    start = {"train.init": second.decoding.training.step.folder}
+    (configuration,) = quick_plan(tmp_path, corpus, start | merged).manifest.configurations
+    assert {"encoder not pretrained", "started from another run"} <= set(configuration.labels)
+    with pytest.raises(InputError, match="was trained on the val split"):
+        quick_plan(tmp_path, corpus, start)
+    swapped = dataclasses.replace(corpus, test=Split("test", corpus.train.clips))
+    with pytest.raises(InputError, match="was trained on the test split"):
+        quick_plan(tmp_path, swapped, start | merged)
