@@ -4,12 +4,11 @@ from collections.abc import Mapping
 
 from aac.config.fields import Value
 
+# The encoder is left to the sweep, so that the same systems can be compared on another.
 _BASELINE: dict[str, Value] = {
-    "encoder.name": "cnn10",
     "decoder.name": "transformer",
     "fusion.name": "high",
     "train.match_head": False,
-    "train.blind": False,
 }
 
 PRESETS: Mapping[str, Mapping[str, Value]] = {

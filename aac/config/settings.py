@@ -147,7 +147,10 @@ class Encoder:
 @dataclass(frozen=True)
 class Fusion:
     name: str = setting(
-        "high", "Which LHDFF features the decoders read.", choices=("high", "low", "fused", "dual")
+        "high",
+        "Which LHDFF features the decoders read.",
+        choices=("high", "low", "fused", "dual"),
+        when=lambda settings: _HEARS(settings) or _DUAL(settings),
     )
     hidden: int = setting(
         1024,

@@ -9,26 +9,27 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from aac.config.errors import InputError
-from aac.config.experiment import (
-    Experiment,
-    check,
-    checked,
-    effective,
-    given,
-    key_of,
-    path_of,
-    resolve,
-)
+from aac.config.experiment import Experiment, effective, given, key_of, resolve
 from aac.config.fields import Value, show
+from aac.sweep.axes import (
+    Axes,
+    Product,
+    base_settings,
+    check_preset_holds,
+    checked_axes,
+    laid_over_base,
+    listed_axes,
+    own_products,
+    preset_paths,
+    union,
+)
+from aac.sweep.baseline import find_baseline
 from aac.sweep.pairings import check_pairings
 
 if TYPE_CHECKING:
     from aac.sweep.definition import Sweep
 
 MAX_CELLS = 100_000
-
-#: One product: the values of each of its axes, by dotted path.
-Axes = dict[str, list[Value]]
 
 
 @dataclass(frozen=True)
@@ -62,134 +63,90 @@ def expand(sweep: Sweep, size: str, overrides: Mapping[str, Iterable[object]]) -
     """Later sources win: the size, the base, the grid, the tiny grid, then `--set`."""
     if not isinstance(sweep.base, Experiment):
         raise InputError("A sweep's base is an Experiment, as in base=Experiment(fusion='dual').")
-    products, typed = _products(sweep, size), _checked_axes(overrides)
-    own, axes = _union(products), _union([product | typed for product in products])
-    points = _points(sweep, size, products, typed)
+    written, typed = own_products(sweep, size), checked_axes(overrides)
+    products = [laid_over_base(sweep, each, typed) for each in written]
+    own, axes = union(written), union([product.axes for product in products])
+    overridden = {*typed, *preset_paths(typed)}
+    points, idle_rules = _points(size, products, listed_axes(sweep.exclude or (), "exclude"))
+    settings = [point.settings for point in points]
 
-    seen = {path: {p.settings[path] for p in points if path in p.settings} for path in axes}
+    seen = {path: {cell[path] for cell in settings if path in cell} for path in axes}
+    if seen.get("preset") and not all("preset" in cell for cell in settings):
+        seen["preset"].add("")  # having none differs from having one
     used = [path for path in axes if seen[path]]
     varying = [path for path in used if len(axes[path]) > 1 or len(seen[path]) > 1]
     columns = [path for path in used if path in own or path in varying]
-    names = [_name(p, [path for path in varying or columns if path in p.axes]) for p in points]
-    if len(set(names)) < len(names):
-        names = [_name(point, used) for point in points]
+    labels = [_pick(p.settings, [a for a in varying or columns if a in p.axes]) for p in points]
+    if len(set(map(_name, labels))) < len(labels):
+        labels = [_pick(cell, used) for cell in settings]
     cells = [
-        Cell(name, _pick(point.settings, columns), point.experiment)
-        for name, point in zip(names, points, strict=True)
+        Cell(_name(label), _by_key(_pick(point.settings, columns)), point.experiment)
+        for label, point in zip(labels, points, strict=True)
     ]
-    notes = [
-        f"{key_of(path)} has no effect on any configuration of this sweep."
-        for path in axes
-        if path not in used and (len(axes[path]) > 1 or path in typed)
+
+    idle = [key_of(p) for p in axes if p not in used and (len(axes[p]) > 1 or p in typed)]
+    idle += [
+        f"The base's {key_of(path)}={show(value)}"
+        for path, value in given(sweep.base).items()
+        if path not in (*axes, *overridden, "preset")
+        and not any(cell.get(path) == value for cell in settings)
+    ]
+    notes = [f"{what} has no effect on any configuration of this sweep." for what in idle]
+    notes += [
+        f"The exclude entry for {' and '.join(map(key_of, rule))} fits no cell."
+        for rule in idle_rules
+        if not overridden & rule.keys() and not (size == "tiny" and sweep.tiny_grid)
     ]
     if any(p.experiment.train.epochs <= p.experiment.train.warmup_epochs for p in points):
         notes.append("Some runs end within their warm-up; train.warmup_epochs shortens it.")
-    baseline = _find_baseline(sweep, own, typed, [point.settings for point in points])
+    baseline = find_baseline(sweep.baseline, settings, labels, own, overridden)
     if baseline is None:
-        notes.append(f"The sweep file's baseline is not in this grid, so {names[0]} stands in.")
+        notes.append(
+            f"The sweep file's baseline is not in this grid, so {cells[0].name} stands in."
+        )
     fixed = {}
-    for path in [*given(sweep.base), *used]:
-        values = {point.settings[path] for point in points if path in point.settings}
+    for path in [*base_settings(sweep), *used]:
+        values = {cell[path] for cell in settings if path in cell}
         if len(values) == 1 and path not in varying:
             fixed[key_of(path)] = values.pop()
-    return Grid([key_of(path) for path in columns], fixed, cells, names[baseline or 0], notes)
+    return Grid(list(map(key_of, columns)), fixed, cells, cells[baseline or 0].name, notes)
 
 
-def _products(sweep: Sweep, size: str) -> list[Axes]:
-    def listed(grid: object) -> list[Axes]:
-        return list(map(_checked_axes, grid if isinstance(grid, list | tuple) else [grid]))
-
-    products, coarser = listed(sweep.grid), listed(sweep.tiny_grid)
-    if not products or not coarser:
-        raise InputError("The grid is an empty list. Give it a cell, as in grid=[{'m': 2}].")
-    if size != "tiny":
-        return products
-    if not isinstance(sweep.tiny_grid, Mapping):
-        return coarser
-    named = _union(products)
-    return [
-        product
-        | {path: v for path, v in coarser[0].items() if path in product or path not in named}
-        for product in products
-    ]
-
-
-def _points(sweep: Sweep, size: str, products: list[Axes], typed: Axes) -> list[_Point]:
-    count = sum(math.prod(map(len, (product | typed).values())) for product in products)
+def _points(
+    size: str, products: Sequence[Product], excluded: Sequence[Axes]
+) -> tuple[list[_Point], list[Axes]]:
+    """The distinct points, and the entries of `excluded` that fit none."""
+    count = sum(math.prod(map(len, product.axes.values())) for product in products)
     if count > MAX_CELLS:
         raise InputError(f"The grid has {count:,} cells; the limit is {MAX_CELLS:,}. Narrow it.")
-    rules = [sweep.exclude] if isinstance(sweep.exclude, Mapping) else sweep.exclude
-    excluded = list(map(_checked_axes, rules))
     distinct: dict[frozenset[tuple[str, Value]], _Point] = {}
-    for axes in (product | typed for product in products):
+    idle = list(excluded)
+    for base, axes in products:
         for values in itertools.product(*axes.values()):
-            experiment = resolve(size, given(sweep.base), dict(zip(axes, values, strict=True)))
+            cell = dict(zip(axes, values, strict=True))
+            experiment = resolve(size, base, cell)
             settings = effective(experiment)
             identity = frozenset(settings.items())
-            settings |= {path: v for path, v in given(experiment).items() if path == "preset"}
-            left_out = any(all(settings.get(p) in v for p, v in rule.items()) for rule in excluded)
-            if not left_out and identity not in distinct:
+            settings |= _pick(cell, ["preset"])
+            if fitting := [r for r in excluded if all(settings.get(p) in v for p, v in r.items())]:
+                idle = [rule for rule in idle if rule not in fitting]
+                continue
+            check_preset_holds(cell)
+            if identity not in distinct:
                 check_pairings(experiment)
                 distinct[identity] = _Point(experiment, settings, axes)
     if not distinct:
         raise InputError("The sweep's exclude leaves no cell. Narrow it, or widen the grid.")
-    return list(distinct.values())
-
-
-def _checked_axes(grid: object) -> Axes:
-    if not isinstance(grid, Mapping):
-        raise InputError(
-            "A grid maps settings to values, as in grid={'m': [2, 3]}, or is a list of such maps."
-        )
-    axes: Axes = {}
-    for key, values in grid.items():
-        path = path_of(key)
-        if path in axes:
-            raise InputError(f"The grid names {key_of(path)} twice. Keep one.")
-        several = isinstance(values, Iterable) and not isinstance(values, str)
-        # A set has no order of its own, and the order names the default baseline.
-        ordered = sorted(values, key=str) if isinstance(values, set | frozenset) else values
-        axes[path] = list(dict.fromkeys(check(path, v) for v in (ordered if several else [values])))
-        if not axes[path]:
-            raise InputError(f"The axis {key} is empty. Give it a value, or remove it.")
-    return axes
-
-
-def _union(products: Sequence[Axes]) -> Axes:
-    axes: Axes = {}
-    for path, values in (axis for product in products for axis in product.items()):
-        axes[path] = list(dict.fromkeys([*axes.get(path, ()), *values]))
-    return axes
+    return list(distinct.values()), idle
 
 
 def _pick(settings: Mapping[str, Value], paths: Iterable[str]) -> dict[str, Value]:
-    return {key_of(path): settings[path] for path in paths if path in settings}
+    return {path: settings[path] for path in paths if path in settings}
 
 
-def _name(point: _Point, paths: Iterable[str]) -> str:
-    return ",".join(f"{k}={show(v)}" for k, v in _pick(point.settings, paths).items()) or "base"
+def _by_key(settings: Mapping[str, Value]) -> dict[str, Value]:
+    return {key_of(path): value for path, value in settings.items()}
 
 
-def _find_baseline(
-    sweep: Sweep, own: Axes, overridden: Axes, settings: list[dict[str, Value]]
-) -> int | None:
-    """The first cell that fits the sweep's baseline, unless `--set` has removed them all."""
-    if not isinstance(sweep.baseline, Mapping):
-        raise InputError("A baseline maps settings to values, as in baseline={'lambda': 0}.")
-    wanted = checked(sweep.baseline)
-    for index, cell in enumerate(settings):
-        if wanted.items() <= cell.items():
-            return index
-    for path, value in wanted.items():
-        offered = [*own.get(path, ()), *(cell[path] for cell in settings if path in cell)]
-        if path not in overridden and offered and value not in offered:
-            raise InputError(
-                f"The baseline has {key_of(path)}={show(value)}, which is not in the grid. "
-                f"Add it there, or choose from {', '.join(map(show, dict.fromkeys(offered)))}."
-            )
-    # {"m": 2, "lambda": 0} names the λ = 0 cell, on which M has no effect.
-    for index, cell in enumerate(settings):
-        shared = {path: value for path, value in wanted.items() if path in cell}
-        if shared and shared.items() <= cell.items():
-            return index
-    return None
+def _name(label: Mapping[str, Value]) -> str:
+    return ",".join(f"{key}={show(value)}" for key, value in _by_key(label).items()) or "base"

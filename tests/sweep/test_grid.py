@@ -75,6 +75,7 @@ def test_a_setting_without_effect_is_pointed_out():
         (Sweep(grid={"preset": "lhdf"}), "Did you mean 'lhdff'"),
         (Sweep(grid={"m": 2}, exclude=[{"fusion": "high"}]), "leaves no cell"),
         (Sweep(grid=[]), "empty list"),
+        (Sweep(exclude="m"), "exclude maps settings"),
         (Sweep(grid={"m": []}), "is empty"),
         (Sweep(grid={"m": [2], "stage1.m": [3]}), "names m twice"),
         (Sweep(grid={"lambda": [1, 2]}, baseline={"lambda": 0}), "not in the grid"),
@@ -123,12 +124,83 @@ def test_table_ones_systems_differ_by_their_method_alone():
     assert len(shared) == 1 and all(cell.experiment.train.merge_validation for cell in cells)
 
 
-def test_a_preset_wins_over_the_base_and_a_setting_beside_it_over_the_preset():
-    sweep = Sweep(base=Experiment(decoder="gru"), grid={"preset": "lhdff", "encoder": "cnn14"})
-    grid = expand(sweep, "paper", {})
-    experiment = grid.cells[0].experiment
-    assert (experiment.decoder.name, experiment.encoder.name) == ("transformer", "cnn14")
-    assert (experiment.fusion.tap, grid.fixed["decoder"]) == (4, "transformer")
+def systems(sweep, **typed):
+    experiments = {cell.name: cell.experiment for cell in expand(sweep, "paper", typed).cells}
+    return {n: (e.encoder.name, e.decoder.name, e.fusion.name) for n, e in experiments.items()}
+
+
+def test_presets_keep_the_bases_encoder_and_say_what_they_replace():
+    base = Experiment(encoder="cnn14", decoder="gru")
+    sweep = Sweep(base=base, grid={"preset": ["baseline", "lhdff", "blind"]})
+    assert systems(sweep) == {
+        "preset=baseline": ("cnn14", "transformer", "high"),
+        "preset=lhdff": ("cnn14", "transformer", "dual"),
+        "preset=blind": ("cnn14", "transformer", "high"),
+    }
+    assert expand(sweep, "paper", {}).notes == [
+        "The base's decoder=gru has no effect on any configuration of this sweep."
+    ]
+
+
+def test_a_typed_preset_replaces_the_files_axis():
+    assert systems(shipped("grid_fusion"), preset=["at_cnn10", "lhdff"]) == {
+        "preset=at_cnn10": ("cnn10", "attention_gru", "high"),
+        "preset=lhdff": ("cnn10", "transformer", "dual"),
+    }
+
+
+def test_a_preset_in_the_base_is_a_start_and_names_no_row():
+    sweep = Sweep(base=Experiment(preset="lhdff"), grid={"decoder": ["gru", "transformer"]})
+    assert systems(sweep)["decoder=gru"] == ("cnn10", "gru", "dual")
+    assert expand(sweep, "paper", {}).fixed == {"fusion": "dual", "train.match_head": False}
+
+
+def test_a_row_named_for_a_preset_cannot_be_another_system():
+    with pytest.raises(InputError, match="preset=baseline means fusion=high"):
+        systems(shipped("lhdff_table1"), fusion=["dual"])
+
+
+def test_presets_keep_the_audio_withheld():
+    sweep = Sweep(base=Experiment(blind=True), grid={"preset": ["baseline", "lhdff"]})
+    assert [cell.experiment.train.blind for cell in expand(sweep, "tiny", {}).cells] == [True, True]
+
+
+def test_a_lone_preset_in_a_sum_names_its_row():
+    grid = expand(Sweep(grid=[{"lambda": [0, 1]}, {"preset": "blind"}]), "tiny", {})
+    assert (names(grid), grid.fixed) == (["lambda=0", "lambda=1", "preset=blind"], {})
+
+
+@pytest.mark.parametrize(
+    ("grid", "baseline", "expected"),
+    [
+        ([{"preset": "blind"}, {"lambda": [0, 1]}], {"lambda": 0}, "lambda=0"),
+        ([{"fusion": "dual"}, {"lambda": [0, 1]}], {"lambda": 0}, "lambda=0"),
+        ([{"blind": True}, {"lambda": [0, 1]}], {"m": 4, "lambda": 0}, "lambda=0"),
+        ([{"lambda": [0, 1]}, {"preset": "blind"}], {"blind": True}, "preset=blind"),
+        ([{"fusion": ["high", "dual"]}, {"preset": "lhdff"}], {"preset": "lhdff"}, "fusion=dual"),
+    ],
+)
+def test_the_baseline_is_the_row_that_was_meant(grid, baseline, expected):
+    found = expand(Sweep(grid=grid, baseline=baseline), "tiny", {})
+    assert (found.baseline, found.notes) == (expected, [])
+
+
+@pytest.mark.parametrize(
+    ("sweep", "note"),
+    [
+        (Sweep(base=Experiment(m=3)), "The base's m=3 has no effect"),
+        (Sweep(grid={"fusion": "dual"}, exclude=[{"preset": "lhdff"}]), "for preset fits no cell"),
+        (Sweep(grid={"m": [2], "lambda": [0, 1]}, exclude={"lambda": 0, "m": 2}), "fits no cell"),
+    ],
+)
+def test_what_a_file_says_in_vain_is_pointed_out(sweep, note):
+    (found,) = expand(sweep, "tiny", {}).notes
+    assert note in found
+
+
+def test_a_blind_model_has_one_fusion_for_each_number_of_decoders():
+    sweep = Sweep(grid={"blind": True, "fusion": ["high", "low", "fused", "dual"]}, exclude=None)
+    assert [c.experiment.fusion.name for c in expand(sweep, "tiny", {}).cells] == ["high", "dual"]
 
 
 def test_a_sum_of_products_and_single_cells():
