@@ -10,11 +10,12 @@ if TYPE_CHECKING:
     from aac.config.experiment import Experiment
     from aac.config.plugins import plugin
     from aac.models.frames import Frames
+    from aac.stages.score_any import Scores, score
     from aac.sweep.definition import Sweep
     from aac.training.objective import Batch, Sizes
 
 __version__ = "0.1.0"
-__all__ = ["Batch", "Experiment", "Frames", "Sizes", "Sweep", "plugin"]
+__all__ = ["Batch", "Experiment", "Frames", "Scores", "Sizes", "Sweep", "plugin", "score"]
 
 _HOMES = {
     "Experiment": "aac.config.experiment",
@@ -22,6 +23,8 @@ _HOMES = {
     "Sizes": "aac.training.objective",
     "Frames": "aac.models.frames",
     "plugin": "aac.config.plugins",
+    "Scores": "aac.stages.score_any",
+    "score": "aac.stages.score_any",
     "Sweep": "aac.sweep.definition",
 }
 

@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -8,10 +9,18 @@ from aac.config.offline import NO_REPORTING
 from aac.data.clotho import read_clotho
 from aac.data.corpus import Clip, Corpus, Split
 from aac.data.synthetic import write_synthetic
+from aac.metrics.corenlp import find_corenlp
 from aac.metrics.meteor import Meteor
+from aac.metrics.score import Unavailable
 from aac.metrics.scorer import lacking_here
 from aac.sweep.isolation import LOOPBACK
+from tests.metrics.stand_in import build_corenlp
 from tests.support import PROJECT
+
+try:
+    CORENLP = find_corenlp()
+except Unavailable as lack:
+    CORENLP = lack
 
 # No test may reach a cluster, a tracking server or a root that the developer has set up.
 for name in (
@@ -20,6 +29,7 @@ for name in (
     "MLFLOW_TRACKING_URI",
     "AAC_ROOT",
     "AAC_TOML",
+    "AAC_CORENLP",
 ):
     os.environ.pop(name, None)
 os.environ.update(NO_REPORTING | LOOPBACK)
@@ -51,8 +61,34 @@ def reference_data():
 
 @pytest.fixture(scope="session")
 def java():
-    if lack := lacking_here():
-        pytest.skip(lack["meteor"])
+    if lack := lacking_here().get("meteor"):
+        pytest.skip(lack)
+
+
+@pytest.fixture(scope="session")
+def javac(java):
+    if not shutil.which("javac"):
+        pytest.skip("there is no Java compiler; install one, such as default-jdk-headless")
+
+
+@pytest.fixture(scope="session")
+def built_corenlp(javac, tmp_path_factory):
+    return build_corenlp(tmp_path_factory.mktemp("stand-in") / "core nlp: 3.6")
+
+
+@pytest.fixture
+def stand_in_corenlp(built_corenlp, tmp_path, monkeypatch):
+    """SPICE finds it. The fixture's value is the file in which it lists what it has parsed."""
+    monkeypatch.setenv("AAC_CORENLP", str(built_corenlp))
+    monkeypatch.setenv("PARSED", str(tmp_path / "parsed"))
+    return tmp_path / "parsed"
+
+
+@pytest.fixture
+def real_corenlp(java, monkeypatch):
+    if isinstance(CORENLP, Unavailable):
+        pytest.skip(str(CORENLP))
+    monkeypatch.setenv("AAC_CORENLP", str(CORENLP))
 
 
 @pytest.fixture
@@ -88,6 +124,15 @@ def small_models(tmp_path_factory):
     from tests.small_models import save_all
 
     return save_all(tmp_path_factory.mktemp("models"))
+
+
+@pytest.fixture(scope="session")
+def sentence_model(small_models, tmp_path_factory):
+    folder = shutil.copytree(small_models / "bert", tmp_path_factory.mktemp("sentences") / "model")
+    (folder / "modules.json").write_text('[{"type": "a.Transformer"}, {"type": "a.Pooling"}]')
+    (folder / "1_Pooling").mkdir()
+    (folder / "1_Pooling" / "config.json").write_text('{"pooling_mode_mean_tokens": true}')
+    return folder
 
 
 @pytest.fixture(scope="session")

@@ -1,7 +1,9 @@
 """Helpers that several test files share."""
 
 import csv
+import io
 import re
+from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 
 from aac import Sweep
@@ -59,6 +61,17 @@ def run_in_process(job, meteor=None, redo=()):
     run_decode(job.decoding, Runtime(), redo)
     if meteor is not None:
         run_score(job, meteor, redo)
+
+
+def run_aac(*arguments):
+    """The `aac` command's status, output and errors."""
+    from aac.cli.main import main
+
+    with redirect_stdout(io.StringIO()) as out, redirect_stderr(io.StringIO()) as errors:
+        try:
+            main(list(map(str, arguments)))
+        except SystemExit as stop:
+            return stop.code, out.getvalue(), errors.getvalue()
 
 
 def read_csv(path):

@@ -1,29 +1,71 @@
-"""`aac fetch`: put published weights in the user's cache."""
+"""`aac fetch`: put published files in the user's cache."""
 
+import argparse
 import sys
+from pathlib import Path
 
+from filelock import FileLock
+
+from aac.config.errors import InputError
 from aac.config.fields import Spec
 from aac.config.published import PANNS, ZENODO
-from aac.store.download import DownloadError, download
+from aac.metrics import corenlp
+from aac.store.download import DownloadError, download, md5_fault
 
-NAMES = (*PANNS, "panns")
+NAMES = (*PANNS, "panns", "spice")
 
 
-def fetch(name: str) -> int:
-    Spec("", "", choices=NAMES).check("NAME", name)
-    for encoder in PANNS if name == "panns" else [name]:
-        wanted = PANNS[encoder]
-        try:
-            fetched = download(wanted.url, wanted.path, wanted.md5, _Percent(encoder))
-        except (DownloadError, OSError) as error:
-            print(
-                f"error: {error}. The same command continues from here. Or get the file from "
-                f"{ZENODO} and save it as {wanted.path}.",
-                file=sys.stderr,
-            )
-            return 1
-        print(f"{encoder}: {'saved as' if fetched else 'already in'} {wanted.path}")
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("name", metavar="NAME", help=f"{', '.join(NAMES)}; panns is all three")
+    parser.add_argument(
+        "--from",
+        dest="source",
+        metavar="PATH",
+        help=f"for spice: your copy of {corenlp.ARCHIVE}, or a folder with its jars",
+    )
+
+
+def run(flags: argparse.Namespace) -> int:
+    Spec("", "", choices=NAMES).check("NAME", flags.name)
+    if flags.source and flags.name != "spice":
+        raise InputError("--from is for spice. Name weights with --set encoder.weights=FILE.")
+    instead = f"get {corenlp.ARCHIVE} elsewhere and name it with --from"
+    try:
+        if flags.name == "spice":
+            _fetch_corenlp(flags.source)
+        for encoder in (name for name in PANNS if flags.name in (name, "panns")):
+            instead = f"get the file from {ZENODO} and save it as {PANNS[encoder].path}"
+            _fetch_panns(encoder)
+    except (DownloadError, OSError) as error:
+        print(
+            f"error: {error}. The same command continues from here. Or {instead}.", file=sys.stderr
+        )
+        return 1
     return 0
+
+
+def _fetch_panns(encoder: str) -> None:
+    wanted = PANNS[encoder]
+    fetched = download(wanted.url, wanted.path, md5_fault(wanted.md5), _Percent(encoder))
+    print(f"{encoder}: {'saved as' if fetched else 'already in'} {wanted.path}")
+
+
+def _fetch_corenlp(source: str | None) -> None:
+    folder = corenlp.cached_folder()
+    folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder / ".lock"):
+        if source:
+            corenlp.install(Path(source).expanduser())
+        elif corenlp.holds_jars(folder):
+            print(f"spice: CoreNLP is already in {folder}")
+            return
+        else:
+            archive = folder / corenlp.ARCHIVE
+            download(corenlp.archive_url(), archive, corenlp.archive_fault, _Percent("spice"))
+            corenlp.install(archive)
+            archive.unlink()
+            Path(f"{archive}.lock").unlink(missing_ok=True)
+    print(f"spice: CoreNLP is saved in {folder}. `aac doctor` tries it out.")
 
 
 class _Percent:

@@ -2,11 +2,12 @@
 
 import argparse
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NoReturn
 
 import aac
-from aac.cli.fetch import NAMES, fetch
+from aac.cli import fetch, score
+from aac.cli.doctor import doctor
 from aac.config.arguments import Parser, add_root_flag
 from aac.config.defaults import choose_root
 from aac.config.errors import exit_with
@@ -14,22 +15,27 @@ from aac.config.errors import exit_with
 
 def make_parser() -> Parser:
     parser = Parser(
-        prog="aac", description="Tools beside the sweeps.", epilog="example:\n  aac sync"
+        prog="aac", description="Tools beside the sweeps.", epilog="example:\n  aac doctor"
     )
     parser.add_argument("--version", action="version", version=f"aac-sweep {aac.__version__}")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
+
+    def add(
+        name: str, summary: str, example: str, run: Callable[[argparse.Namespace], int]
+    ) -> argparse.ArgumentParser:
+        epilog = f"example:\n  aac {name} {example}".rstrip()
+        command = commands.add_parser(name, help=summary, description=summary, epilog=epilog)
+        command.set_defaults(command=run)
+        return command
+
+    example = "predictions.csv clotho_captions_evaluation.csv --per-clip clips.csv"
+    score.add_arguments(add("score", "score any system's captions", example, score.run))
+    summary = "show what this machine can run, and how to mend each lack"
+    add_root_flag(add("doctor", summary, "", lambda flags: doctor(choose_root(flags.root))))
+    summary = "download PANNs weights, or CoreNLP for SPICE, into the cache"
+    fetch.add_arguments(add("fetch", summary, "cnn10", fetch.run))
     summary = "bring MLflow up to date with the run folders"
-    sync = commands.add_parser(
-        "sync", help=summary, description=summary, epilog="example:\n  aac sync --root /scratch/aac"
-    )
-    add_root_flag(sync)
-    sync.set_defaults(command=_sync)
-    summary = "download a PANNs checkpoint into the cache, or all three"
-    weights = commands.add_parser(
-        "fetch", help=summary, description=summary, epilog="example:\n  aac fetch cnn10"
-    )
-    weights.add_argument("name", metavar="NAME", help=", ".join(NAMES))
-    weights.set_defaults(command=lambda flags: fetch(flags.name))
+    add_root_flag(add("sync", summary, "--root /scratch/aac", _sync))
     return parser
 
 

@@ -37,6 +37,8 @@ PANNS = {
 #: By decoder, which is also the `model_type` in its configuration.
 LANGUAGE_MODELS = {"bert": "google-bert/bert-base-uncased", "gpt2": "openai-community/gpt2"}
 
+SENTENCE_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+
 HUB_PREFIX = "hf:"
 #: The `model_type` of each family that `encoder=hf:NAME` takes.
 AUDIO_FAMILIES = ("whisper", "wav2vec2", "audio-spectrogram-transformer")

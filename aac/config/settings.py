@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from aac.config.fields import Condition, Value, setting
-from aac.config.published import HUB_PREFIX, LANGUAGE_MODELS, PANNS
+from aac.config.published import HUB_PREFIX, LANGUAGE_MODELS, PANNS, SENTENCE_MODEL
 
 SCRATCH = "scratch"
 PUBLISHED = "panns"
@@ -297,5 +297,13 @@ class Decode:
 @dataclass(frozen=True)
 class Score:
     extra_metric: str = setting(
-        NONE, "Plug-in metrics; `A+B` for several.", choices=(NONE,), neutral=NONE
+        NONE,
+        "`sbert_sim`, or plug-in metrics; `A+B` for several.",
+        choices=(NONE, "sbert_sim"),
+        neutral=NONE,
+    )
+    sbert_model: str = setting(
+        SENTENCE_MODEL,
+        "The Sentence Transformers model or folder behind `sbert_sim`†.",
+        when=lambda settings: "sbert_sim" in settings["score.extra_metric"].split("+"),
     )

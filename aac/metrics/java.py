@@ -1,28 +1,61 @@
-"""Find Java, and the jars that pycocoevalcap ships."""
+"""Find Java and pycocoevalcap's jars, and run them so that none hangs or is left behind."""
 
 import os
+import re
 import shutil
+import signal
 import subprocess
-from functools import cache
+import tempfile
+from collections.abc import Sequence
+from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
+from typing import Self
 
-from aac.metrics.score import Unavailable
+from aac.config.fields import Spec
+from aac.metrics.score import Failed, Unavailable
 
 _REMEDY = "install a Java runtime, such as `apt install default-jre-headless`"
-# The jars read and print numbers and text in the machine's locale unless told otherwise.
-_FLAGS = ("-Duser.language=en", "-Duser.country=US", "-Dfile.encoding=UTF-8", "-XX:-UsePerfData")
+_FLAGS = (
+    # The jars read and print numbers and text in the machine's locale unless told otherwise.
+    *("-Duser.language=en", "-Duser.country=US", "-Dfile.encoding=UTF-8"),
+    "-Dstdout.encoding=UTF-8",
+    # These would write files, the second inside the installation.
+    *("-XX:-UsePerfData", "-XX:ErrorFile=/dev/null"),
+    "-XX:+UseSerialGC",
+)
+#: Java's own warnings go among the answers unless they are sent elsewhere.
+_FLAGS_FROM_9 = ("-Xlog:disable", "-Xlog:all=warning:stderr")
+#: These can override the flags above, and the bounds on memory.
+_OVERRIDES = ("_JAVA_OPTIONS", "JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS")
+
+_versions: dict[str, int | str] = {}
 
 
-def java_command() -> list[str]:
-    """The start of a command line that runs Java, or `Unavailable`."""
+def patience() -> float:
+    """Seconds that Java may take over one answer. Starting METEOR takes it about ten."""
+    spec = Spec(120.0, "", low=0.01, high=86_400)
+    return float(spec.check("AAC_JAVA_TIMEOUT", os.environ.get("AAC_JAVA_TIMEOUT") or spec.default))
+
+
+def find_java() -> tuple[str, int]:
+    """The program and its major version, or `Unavailable`."""
     home = os.environ.get("JAVA_HOME")
     java = shutil.which("java") or (home and shutil.which("java", path=Path(home) / "bin"))
     if not java:
         raise Unavailable(f"Java was not found; {_REMEDY}")
-    if not _starts(java):
-        raise Unavailable(f"`java -version` fails; {_REMEDY}")
-    return [java, *_FLAGS]
+    java = str(Path(java).absolute())
+    if java not in _versions:
+        _versions[java] = _version(java)
+    if isinstance(version := _versions[java], str):
+        raise Failed(f"`java -version` failed: {version}; {_REMEDY}")
+    return java, version
+
+
+def java_command(megabytes: int) -> list[str]:
+    """The start of a command line that runs Java with at most that heap."""
+    java, version = find_java()
+    return [java, *_FLAGS, *(_FLAGS_FROM_9 if version >= 9 else ()), f"-Xmx{megabytes}m"]
 
 
 def jar(relative: str) -> Path:
@@ -31,9 +64,77 @@ def jar(relative: str) -> Path:
     )
 
 
-@cache
-def _starts(java: str) -> bool:
+class Child:
+    """A program that ends, with all that it started, on `close` or when this process does."""
+
+    def __init__(self, command: Sequence[str], folder: Path | None = None) -> None:
+        environment = {key: value for key, value in os.environ.items() if key not in _OVERRIDES}
+        self._errors = tempfile.TemporaryFile()  # noqa: SIM115 - closed in `close`
+        # Its input ends however this process does, SIGKILL included. It then kills its own group.
+        self._guard = subprocess.Popen(
+            ["/bin/sh", "-c", "read line; kill -s KILL 0"], stdin=subprocess.PIPE, process_group=0
+        )
+        try:
+            self.process = subprocess.Popen(
+                command,
+                cwd=folder,
+                env=environment | {"LC_ALL": "C.UTF-8"},
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=self._errors,
+                bufsize=0,
+                process_group=self._guard.pid,
+            )
+        except OSError:
+            self._guard.communicate()
+            self._errors.close()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def finish(self, text: bytes, seconds: float) -> bytes:
+        """All its output for `text`, or an `OSError` that says what went wrong."""
+        try:
+            output, _ = self.process.communicate(text, seconds)
+        except subprocess.TimeoutExpired:
+            raise TimeoutError(f"it gave no answer for {seconds:g} s") from None
+        if status := self.process.returncode:
+            how = f"was killed by signal {-status}" if status < 0 else f"exited with {status}"
+            raise OSError(f"it {how}{self.last_words()}")
+        return output
+
+    def said(self) -> str:
+        return os.pread(self._errors.fileno(), 1 << 20, 0).decode(errors="replace")
+
+    def last_words(self) -> str:
+        """The deepest cause in its error output, in brackets."""
+        lines = [line for line in self.said().splitlines() if line.strip() and line[0] != "\t"]
+        causes = [line for line in lines if re.search("Error|Exception", line)] or lines
+        return f" ({causes[-1].strip()[:300]})" if causes else ""
+
+    def kill(self) -> None:
+        """May be called from another thread than the one that waits for it."""
+        if self._guard.returncode is None:
+            with suppress(ProcessLookupError):
+                os.killpg(self._guard.pid, signal.SIGKILL)
+
+    def close(self) -> None:
+        self.kill()
+        with suppress(OSError), self._errors, self._guard, self.process:
+            pass
+
+
+def _version(java: str) -> int | str:
+    """The major version, or what went wrong."""
     try:
-        return subprocess.run([java, "-version"], capture_output=True, timeout=60).returncode == 0
-    except (OSError, subprocess.TimeoutExpired):
-        return False
+        # Without a bound Java reserves a quarter of the memory, which a login node may refuse.
+        with Child([java, "-Xmx64m", "-version"]) as child:
+            said = child.finish(b"", min(patience(), 30)).decode(errors="replace") + child.said()
+    except OSError as error:
+        return str(error)
+    match = re.search(r'version "(?:1\.)?(\d+)', said)
+    return int(match[1]) if match else 8

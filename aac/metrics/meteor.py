@@ -1,97 +1,86 @@
 """METEOR 1.5 through pycocoevalcap's jar: started once, and never waited on for ever."""
 
 import os
-import select
-import subprocess
-import tempfile
+import selectors
+import threading
+import time
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import IO
 
-from aac.metrics.java import jar, java_command
-from aac.metrics.score import Score, Unavailable
+from aac.metrics.jar_metric import JarMetric
+from aac.metrics.java import Child, jar, java_command, patience
+from aac.metrics.score import Score
+
+MEGABYTES = 2048
+_LONGEST_ANSWER = 1 << 16
 
 
-class Meteor:
-    """One Java process of at most 2 GB. It ends with `close`, or when this process does."""
+class Meteor(JarMetric):
+    """Java stays up between calls, unless another process is waiting for its place."""
 
-    def __init__(self, patience: float = 180.0) -> None:
-        #: Seconds that Java may stay silent. Starting takes it about ten.
-        self.patience = patience
-        self._java: subprocess.Popen[bytes] | None = None
-        self._errors: IO[bytes] | None = None
+    name = "METEOR"
 
-    def __call__(self, captions: Sequence[str], references: Sequence[Sequence[str]]) -> Score:
-        """Score tokenized captions."""
+    def _score(self, captions: Sequence[str], references: Sequence[Sequence[str]]) -> Score:
+        java = self._running()
         requests = [
             " ||| ".join(["SCORE", *map(_one_field, clip), _one_field(caption)])
             for caption, clip in zip(captions, references, strict=True)
         ]
-        try:
-            statistics = self._exchange(requests, len(requests))
-            answers = self._exchange([" ||| ".join(["EVAL", *statistics])], len(requests) + 1)
-            *per_clip, corpus = map(float, answers)
-        except (OSError, ValueError) as error:
-            said = self._last_words()
-            self.close()
-            raise Unavailable(f"METEOR's Java process failed: {error}{said}") from error
+        statistics = _exchange(java, requests, len(requests))
+        answers = _exchange(java, [" ||| ".join(["EVAL", *statistics])], len(requests) + 1)
+        *per_clip, corpus = map(float, answers)
         return Score(corpus, per_clip)
 
-    def start(self) -> subprocess.Popen[bytes]:
-        """Start Java unless it runs. It loads its tables while the caller goes on."""
-        if self._java is None or self._java.poll() is not None:
-            self.close()
-            meteor = jar("meteor/meteor-1.5.jar")
-            command = [*java_command(), "-Xmx2G", "-XX:+UseSerialGC", "-jar", meteor.name]
-            # Its own look-up of this file breaks on a path with a space in it.
-            paraphrases = ["-a", "data/paraphrase-en.gz"]
-            self._errors = tempfile.TemporaryFile()  # noqa: SIM115 - closed in `close`
-            self._java = subprocess.Popen(
-                [*command, "-", "-", "-stdio", "-l", "en", "-norm", *paraphrases],
-                cwd=meteor.parent,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=self._errors,
-                bufsize=0,
-            )
-        return self._java
+    def _running(self) -> Child:
+        if self._java and self._java.process.poll() is None and not self._slot.is_wanted():
+            return self._java
+        meteor = jar("meteor/meteor-1.5.jar")
+        command = [*java_command(MEGABYTES), "-jar", meteor.name, "-", "-", "-stdio", "-l", "en"]
+        # Its own look-up of this file breaks on a path with a space in it.
+        java = self._start_java([*command, "-norm", "-a", "data/paraphrase-en.gz"], meteor.parent)
+        threading.Thread(target=self._give_way, args=(java,), daemon=True).start()
+        return java
 
-    def close(self) -> None:
-        if self._java is not None:
-            with suppress(OSError), self._java:
-                self._java.kill()
-        if self._errors is not None:
-            self._errors.close()
-        self._java = self._errors = None
+    def _give_way(self, java: Child) -> None:
+        while self._java is java:
+            time.sleep(0.5)
+            with self._turn, suppress(OSError):
+                if self._java is java and self._slot.is_wanted():
+                    self._end_java()
 
-    def _exchange(self, lines: Sequence[str], answers: int) -> list[str]:
-        """Write and read in turn, as each pipe is ready, so that neither can fill up and block."""
-        java = self.start()
-        assert java.stdin is not None and java.stdout is not None
-        to_java, from_java = java.stdin.fileno(), java.stdout.fileno()
-        os.set_blocking(to_java, False)
-        unsent = memoryview("".join(f"{line}\n" for line in lines).encode(errors="replace"))
-        received = b""
-        while received.count(b"\n") < answers:
-            writers = [to_java] if unsent else []
-            readable, writable, _ = select.select([from_java], writers, [], self.patience)
-            if readable:
-                chunk = os.read(from_java, 1 << 16)
-                if not chunk:
-                    raise OSError("it ended before it had answered")
-                received += chunk
-            elif writable:
-                unsent = unsent[os.write(to_java, unsent[: 1 << 16]) :]
-            else:
-                raise OSError(f"it gave no answer for {self.patience:g} s")
-        return [line.strip() for line in received.decode().splitlines()]
 
-    def _last_words(self) -> str:
-        if self._errors is None:
-            return ""
-        self._errors.seek(0)
-        first = self._errors.readline(300).decode(errors="replace").strip()
-        return f" ({first})" if first else ""
+def _exchange(java: Child, lines: Sequence[str], count: int) -> list[str]:
+    """Write and read in turn, as each pipe is ready, so that neither can fill up and block."""
+    assert java.process.stdin is not None and java.process.stdout is not None
+    to_java, from_java = java.process.stdin.fileno(), java.process.stdout.fileno()
+    os.set_blocking(to_java, False)
+    unsent = memoryview("".join(f"{line}\n" for line in lines).encode(errors="replace"))
+    answers: list[bytes] = []
+    partial, seconds, heard = b"", patience(), time.monotonic()
+    with selectors.DefaultSelector() as pipes:
+        pipes.register(from_java, selectors.EVENT_READ)
+        pipes.register(to_java, selectors.EVENT_WRITE)
+        while len(answers) < count:
+            left = heard + seconds - time.monotonic()
+            ready = [key.fd for key, _ in pipes.select(left)] if left > 0 else []
+            if not ready:
+                raise TimeoutError(f"it gave no answer for {seconds:g} s")
+            if from_java in ready:
+                if not (chunk := os.read(from_java, 1 << 16)):
+                    raise OSError(f"it ended before it had answered{java.last_words()}")
+                *whole, partial = (partial + chunk).split(b"\n")
+                answers += whole
+                heard = time.monotonic() if whole else heard
+            if to_java in ready:
+                try:
+                    unsent = unsent[os.write(to_java, unsent[: 1 << 16]) :]
+                except BrokenPipeError:
+                    unsent = unsent[:0]  # its output ends too, and says more
+                if not unsent:
+                    pipes.unregister(to_java)
+            if len(answers) > count or len(partial) > _LONGEST_ANSWER:
+                raise ValueError("it did not answer line for line")
+    return [answer.decode().strip() for answer in answers]
 
 
 def _one_field(text: str) -> str:

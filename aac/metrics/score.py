@@ -31,5 +31,9 @@ class Unavailable(Exception):
     """A metric cannot be computed here. The message says why, and what would mend it."""
 
 
+class Failed(Unavailable):
+    """The program behind a metric is there, and died or never answered."""
+
+
 def ngrams(words: Sequence[str], order: int) -> Counter[Ngram]:
     return Counter(zip(*(words[shift:] for shift in range(order)), strict=False))

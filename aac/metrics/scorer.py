@@ -1,25 +1,33 @@
 """Score any number of systems against one set of references, which is prepared once."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import islice
 
 from aac.metrics.bleu import Bleu
 from aac.metrics.cider import CiderD
-from aac.metrics.java import java_command
-from aac.metrics.meteor import Meteor
+from aac.metrics.corenlp import find_corenlp
+from aac.metrics.java import find_java
+from aac.metrics.names import DIVERSITY, METRICS, USUAL
 from aac.metrics.rouge import RougeL
-from aac.metrics.score import METRICS, ORDERS, Score, Unavailable
+from aac.metrics.score import Failed, Score, Unavailable
 from aac.metrics.tokenizer import tokenize
 
+#: A metric that needs more than Python, called with tokenized captions and references.
+Outside = Callable[[Sequence[str], Sequence[Sequence[str]]], Score]
 
-@dataclass(frozen=True)
+
+@dataclass
 class Scores:
-    metrics: dict[str, Score]
-    #: Why, for each metric that is not in `metrics`.
-    unavailable: dict[str, str]
     #: Whether every caption is known to be split as the PTB tokenizer splits it.
     exact_tokens: bool
+    #: Those in `DIVERSITY` have no scores per clip.
+    metrics: dict[str, Score] = field(default_factory=dict)
+    #: Why, for each wanted metric that is not in `metrics`.
+    unavailable: dict[str, str] = field(default_factory=dict)
+    #: Those of `unavailable` whose program broke, rather than being absent.
+    failed: list[str] = field(default_factory=list)
 
 
 class Scorer:
@@ -32,28 +40,82 @@ class Scorer:
         self._rouge = RougeL(self._references)
         self._cider = CiderD(self._references)
 
-    def __call__(self, captions: Sequence[str], meteor: Meteor) -> Scores:
-        """Every metric, for a caption per clip in the references' order."""
+    def __call__(
+        self,
+        captions: Sequence[str],
+        outside: Mapping[str, Outside],
+        wanted: Collection[str] = USUAL,
+        earlier: Scores | None = None,
+    ) -> Scores:
+        """The wanted metrics, for a caption per clip in the references' order.
+
+        `outside` has `meteor`, `spice` and `sbert_sim`, where they are wanted. What is in
+        `earlier`, a scoring of these captions, is kept unless the tokens are better now.
+        """
         texts, exact = tokenize(captions)
-        found = {f"bleu_{n}": score for n, score in zip(ORDERS, self._bleu(texts), strict=True)}
-        found["rouge_l"] = self._rouge(texts)
-        unavailable = {}
-        for name, metric in (
-            ("meteor", lambda: meteor(texts, self._references)),
-            ("cider_d", lambda: self._cider(texts)),
-        ):
+        scores = Scores(exact and self._exact)
+        known: dict[str, Score | Unavailable] = {}
+        if earlier and earlier.exact_tokens >= scores.exact_tokens:
+            known |= earlier.metrics
+
+        def get(name: str) -> Score:
+            if name not in known:
+                try:
+                    known.update(compute(name))
+                except Unavailable as reason:
+                    known[name] = reason
+            if isinstance(found := known[name], Unavailable):
+                raise found
+            return found
+
+        def compute(name: str) -> dict[str, Score]:
+            if name.startswith("bleu_"):
+                return {f"bleu_{n}": score for n, score in enumerate(self._bleu(texts), start=1)}
+            if name == "spider":
+                return {name: _halfway(get("cider_d"), get("spice"))}
+            if name in DIVERSITY:
+                return _diversity(texts)
+            if name in ("rouge_l", "cider_d"):
+                return {name: self._rouge(texts) if name == "rouge_l" else self._cider(texts)}
+            return {name: outside[name](texts, self._references)}
+
+        for name in (name for name in METRICS | DIVERSITY if name in wanted):
             try:
-                found[name] = metric()
+                scores.metrics[name] = get(name)
             except Unavailable as reason:
-                unavailable[name] = str(reason)
-        ordered = {name: found[name] for name in METRICS if name in found}
-        return Scores(ordered, unavailable, exact and self._exact)
+                scores.unavailable[name] = str(reason)
+                scores.failed += [name] * isinstance(reason, Failed)
+        return scores
+
+
+def scorer_for(references: tuple[tuple[str, ...], ...]) -> Scorer:
+    """The scorer that was last prepared for these references, unless Java has come or gone."""
+    return _prepared(references, "meteor" in lacking_here())
+
+
+@lru_cache(maxsize=4)
+def _prepared(references: tuple[tuple[str, ...], ...], without_java: bool) -> Scorer:
+    return Scorer(references)
+
+
+def _halfway(a: Score, b: Score) -> Score:
+    per_clip = [(x + y) / 2 for x, y in zip(a.per_clip, b.per_clip, strict=True)]
+    return Score((a.corpus + b.corpus) / 2, per_clip)
+
+
+def _diversity(texts: Sequence[str]) -> dict[str, Score]:
+    words = {word for text in texts for word in text.split()}
+    return {
+        "vocabulary_size": Score(len(words), []),
+        "distinct_share": Score(len(set(texts)) / len(texts), []),
+    }
 
 
 def lacking_here() -> dict[str, str]:
-    """The metrics that this machine cannot compute, and why."""
-    try:
-        java_command()
-    except Unavailable as reason:
-        return {"meteor": str(reason)}
+    """The usual metrics that this machine cannot compute, and why."""
+    for find, metrics in ((find_java, ["meteor"]), (find_corenlp, [])):
+        try:
+            find()
+        except Unavailable as reason:
+            return dict.fromkeys([*metrics, "spice", "spider"], str(reason))
     return {}

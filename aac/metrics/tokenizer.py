@@ -1,14 +1,15 @@
 """Tokenize captions for scoring: in process where that is known to be right, else with Java."""
 
-import subprocess
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from aac.metrics.java import jar, java_command
+from aac.metrics.java import Child, jar, java_command, patience
 from aac.metrics.ptb import PUNCTUATION, is_ordinary, split_in_process
-from aac.metrics.score import Unavailable
+from aac.metrics.score import Failed, Unavailable
 
-_PATIENCE = 180
+# Java's tokenizer looks past a line's end, so this line keeps each caption from the next. Its
+# quotes break an HTML tag that one caption opens, which would else be one token with the next.
+_BETWEEN, _BETWEEN_SPLIT = "x \"x 'x", "x `` x ' x"
 
 
 class Tokenized(NamedTuple):
@@ -30,19 +31,16 @@ def tokenize(captions: Sequence[str]) -> Tokenized:
 
 
 def split_with_java(lines: Sequence[str]) -> list[str]:
-    command = [*java_command(), "-cp", str(jar("tokenizer/stanford-corenlp-3.4.1.jar"))]
-    command += ["edu.stanford.nlp.process.PTBTokenizer", "-preserveLines", "-lowerCase"]
-    # The tokenizer looks past a line's end, so a neutral line keeps each caption from the next.
-    text = "".join(f"{line}\nx\n" for line in lines).encode(errors="replace")
+    stanford = jar("tokenizer/stanford-corenlp-3.4.1.jar")
+    command = [*java_command(512), "-cp", stanford.name, "edu.stanford.nlp.process.PTBTokenizer"]
+    text = "".join(f"{line}\n{_BETWEEN}\n" for line in lines).encode(errors="replace")
     try:
-        answer = subprocess.run(
-            command, input=text, capture_output=True, timeout=_PATIENCE, check=True
-        )
-    except (OSError, subprocess.SubprocessError) as error:
-        raise Unavailable(f"Java's tokenizer failed: {error}") from error
-    split = answer.stdout.decode(errors="replace").splitlines()
-    if split[1::2] != ["x"] * len(lines):
-        raise Unavailable("Java's tokenizer did not answer line for line")
+        with Child([*command, "-preserveLines", "-lowerCase"], stanford.parent) as java:
+            split = java.finish(text, patience()).decode(errors="replace").split("\n")[:-1]
+    except OSError as error:
+        raise Failed(f"Java's tokenizer failed: {error}") from error
+    if split[1::2] != [_BETWEEN_SPLIT] * len(lines):
+        raise Failed("Java's tokenizer did not answer line for line")
     return [
         " ".join(token for token in line.rstrip().split(" ") if token not in PUNCTUATION)
         for line in split[::2]

@@ -63,5 +63,5 @@ def beam_search(
             state.reorder(rows)
 
     if not best_score.isfinite().all():
-        raise FloatingPointError("the model's word probabilities are not numbers")
+        raise FloatingPointError("the model's word probabilities are not numbers; try a lower lr")
     return [row[: row.index(special.end)] if special.end in row else row for row in best.tolist()]

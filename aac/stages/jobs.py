@@ -13,11 +13,13 @@ from aac.config.plugins import KINDS
 from aac.config.published import HUB_PREFIX
 from aac.config.settings import SCRATCH, Spectrogram, Stage1
 from aac.data.corpus import Corpus, Split
+from aac.metrics import signature
+from aac.metrics.sbert import SentenceModel
 from aac.store.plugin_source import plugin_digest
 from aac.store.steps import Step
 
 #: Raising a stage's version gives all its steps new keys, so stored results are computed anew.
-VERSIONS = {"features": 1, "proxy": 1, "train": 1, "decode": 1, "score": 1}
+VERSIONS = {"features": 1, "proxy": 1, "train": 1, "decode": 1, "score": signature.VERSION}
 
 #: For a `transformers` encoder: its `family` and its `extractor`'s configuration.
 Frontend = Spectrogram | Mapping[str, Any]
@@ -45,13 +47,15 @@ class Lineage:
 
 @dataclass(frozen=True)
 class Sources:
-    """What a run starts from."""
+    """The pretrained files that a run reads."""
 
     encoder: Weights | None = None
     decoder: Weights | None = None
     #: A trained run, which replaces the others' weights.
     init: Weights | None = None
     inherited: Lineage = Lineage()
+    #: Where `sbert_sim` is asked for: its model, or why that cannot be had.
+    sbert: SentenceModel | str | None = None
 
     @property
     def configs(self) -> dict[str, Mapping[str, Any]]:
@@ -184,6 +188,8 @@ def keyed_settings(experiment: Experiment, sources: Sources) -> dict[str, Value]
     files = {"encoder.name" if hub else "encoder.weights": sources.encoder}
     files |= {"decoder.weights": sources.decoder, "train.init": sources.init}
     settings |= {path: f"sha256:{file.sha256}" for path, file in files.items() if file}
+    if isinstance(sources.sbert, SentenceModel):
+        settings["score.sbert_model"] = f"sha256:{sources.sbert.sha256}"
     for own in (own for kind in KINDS for own in plugins_of(experiment, kind)):
         settings[f"{own.name}.(source)"] = plugin_digest(own.cls)
     return settings

@@ -2,68 +2,113 @@
 
 import csv
 import time
-from collections.abc import Collection
-from functools import lru_cache
+from collections.abc import Collection, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 from aac.config.experiment import options_of, plugins_of
 from aac.data.corpus import Split
-from aac.metrics.meteor import Meteor
+from aac.metrics.names import USUAL
 from aac.metrics.plugged import score_with
-from aac.metrics.scorer import Scorer, Scores, lacking_here
-from aac.stages.jobs import VERSIONS, ScoreJob
-from aac.store.files import write_csv, write_json
+from aac.metrics.sbert import SentenceModel, similarity_by
+from aac.metrics.score import Score
+from aac.metrics.scorer import Outside, Scores, lacking_here, scorer_for
+from aac.metrics.signature import UNVERIFIED, sign
+from aac.metrics.spice import Spice
+from aac.stages.jobs import ScoreJob
+from aac.store.files import read_json, write_csv, write_json
 from aac.store.layout import SCORES, captions_file, per_clip_file
 
 
+def lacking_for(job: ScoreJob) -> dict[str, str]:
+    """The metrics that a job wants and this machine cannot compute, and why."""
+    sbert = job.decoding.training.sources.sbert
+    return lacking_here() | ({"sbert_sim": sbert} if isinstance(sbert, str) else {})
+
+
 def score_is_due(job: ScoreJob, redo: Collection[str] = ()) -> bool:
-    """Scoring is also due where it went without Java, and this machine has it."""
+    """Scoring is also due where it went without something that this machine has."""
     if job.step.is_due(redo):
         return True
-    return bool(job.step.require().details["lacked_java"]) and not lacking_here()
+    return not set(job.step.require().details["lacked"]) <= _lacks(job)
 
 
-def run_score(job: ScoreJob, meteor: Meteor, redo: Collection[str] = ()) -> None:
-    with job.step.claim():
+def _lacks(job: ScoreJob) -> set[str]:
+    lacks = set(lacking_for(job))
+    return lacks | {"tokenizer"} if "meteor" in lacks else lacks
+
+
+def run_score(
+    job: ScoreJob, meteor: Outside, redo: Collection[str] = (), spice: Outside | None = None
+) -> None:
+    """A caller with many jobs passes one `meteor` and one `spice` to them all."""
+    with job.step.claim(), closing(Spice()) as own_spice:
         if not score_is_due(job, redo):
             return
         started, decoded = time.time(), job.decoding.step.require()
+        outside = {"meteor": meteor, "spice": spice or own_spice}
         summary: dict[str, Any] = {"scores": {}, "unavailable": {}, "signatures": {}}
-        experiment = job.decoding.training.experiment
-        files, lacked_java = [SCORES], False
+        sbert, signed = job.decoding.training.sources.sbert, None
+        if isinstance(sbert, SentenceModel):
+            outside["sbert_sim"], signed = similarity_by(sbert), sbert.signed
+        elif sbert:
+            summary["unavailable"]["sbert_sim"] = sbert
+        files, exact = [SCORES], True
         for split in (source.split for source in job.decoding.splits):
-            captions = _read_captions(job.decoding.step.folder, split)
-            scores = _scorer(split)(captions, meteor)
-            for own in plugins_of(experiment, "metric"):
-                metric = own.cls(**options_of(experiment, own))
-                scores.metrics[own.column] = score_with(metric, captions, split.captions)
+            scores = _score_split(job, split, outside)
             summary["scores"][split.name] = {name: s.corpus for name, s in scores.metrics.items()}
             summary["unavailable"] |= scores.unavailable
-            summary["signatures"][split.name] = _signature(split, scores)
-            lacked_java |= "meteor" in scores.unavailable or not scores.exact_tokens
-            names = [clip.name for clip in split.clips]
-            rows = zip(names, *(score.per_clip for score in scores.metrics.values()), strict=True)
+            summary["signatures"][split.name] = sign(
+                scores.exact_tokens,
+                len(split.clips),
+                split.caption_digest,
+                split.audio_digest,
+                signed,
+            )
+            exact &= scores.exact_tokens
             files.append(per_clip_file(split.name))
-            write_csv(job.step.work / files[-1], ["file_name", *scores.metrics], rows)
+            _write_per_clip(job.step.work / files[-1], [clip.name for clip in split.clips], scores)
         write_json(job.step.work / SCORES, summary)
-        job.step.publish(files, [decoded], started, details={"lacked_java": lacked_java})
+        lacked = [*summary["unavailable"], *["tokenizer"] * (not exact)]
+        job.step.publish(files, [decoded], started, details={"lacked": lacked})
 
 
-@lru_cache(maxsize=4)
-def _scorer(split: Split) -> Scorer:
-    return Scorer(split.captions)
+def _write_per_clip(path: Path, names: Sequence[str], scores: Scores) -> None:
+    columns = {name: score.per_clip for name, score in scores.metrics.items() if score.per_clip}
+    write_csv(path, ["file_name", *columns], zip(names, *columns.values(), strict=True))
 
 
-def _read_captions(folder: Path, split: Split) -> list[str]:
-    with (folder / captions_file(split.name)).open(encoding="utf-8", newline="") as file:
-        by_name = {row[0]: row[1] for row in csv.reader(file)}
-    return [by_name[clip.name] for clip in split.clips]
-
-
-def _signature(split: Split, scores: Scores) -> str:
-    tokenizer = "ptb" if scores.exact_tokens else "ptb-unverified"
-    return (
-        f"scorer:aac-{VERSIONS['score']}|tokenizer:{tokenizer}|clips:{len(split.clips)}"
-        f"|audio:{split.audio_digest[:10]}|references:{split.caption_digest[:10]}"
+def _score_split(job: ScoreJob, split: Split, outside: dict[str, Outside]) -> Scores:
+    experiment = job.decoding.training.experiment
+    by_name = {
+        row[0]: row[1] for row in _rows(job.decoding.step.folder / captions_file(split.name))
+    }
+    captions = [by_name[clip.name] for clip in split.clips]
+    scores = scorer_for(tuple(split.captions))(
+        captions, outside, {*USUAL, *outside}, _earlier(job, split)
     )
+    for own in plugins_of(experiment, "metric"):
+        metric = own.cls(**options_of(experiment, own))
+        scores.metrics[own.column] = score_with(metric, captions, split.captions)
+    return scores
+
+
+def _earlier(job: ScoreJob, split: Split) -> Scores | None:
+    """What an attempt that lacked something did compute, which this machine may not be able to."""
+    record = job.step.record()
+    if record is None or "score" in record.stale:
+        return None
+    stored = read_json(job.step.folder / SCORES)
+    header, *rows = _rows(job.step.folder / per_clip_file(split.name))
+    per_clip = {name: [row[index] for row in rows] for index, name in enumerate(header)}
+    metrics = {
+        name: Score(corpus, list(map(float, per_clip.get(name, ()))))
+        for name, corpus in stored["scores"][split.name].items()
+    }
+    return Scores(UNVERIFIED not in stored["signatures"][split.name], metrics)
+
+
+def _rows(path: Path) -> list[list[str]]:
+    with path.open(encoding="utf-8", newline="") as file:
+        return list(csv.reader(file))

@@ -19,8 +19,12 @@ class DownloadError(Exception):
     """The network or the server failed. What has arrived is kept for the next attempt."""
 
 
-def download(url: str, path: Path, md5: str, on_progress: Callable[[int, int], None]) -> bool:
-    """Make `path` the file with that MD5, and say whether it had to be downloaded.
+#: Says what is wrong with a file, if anything.
+Fault = Callable[[Path], str | None]
+
+
+def download(url: str, path: Path, fault: Fault, on_progress: Callable[[int, int], None]) -> bool:
+    """Make `path` a file without `fault`, and say whether it had to be downloaded.
 
     `on_progress` gets the bytes so far and the total, which is 0 where the server gives none.
     """
@@ -28,7 +32,7 @@ def download(url: str, path: Path, md5: str, on_progress: Callable[[int, int], N
     partial = path.with_name(f"{path.name}.part")
     with FileLock(f"{path}.lock"):
         if path.exists():
-            if _md5(path) != md5:
+            if fault(path):
                 raise InputError(f"{path} is not the published file. Move it away and try again.")
             return False
         trouble = ""
@@ -41,11 +45,11 @@ def download(url: str, path: Path, md5: str, on_progress: Callable[[int, int], N
                 if isinstance(error, urllib.error.HTTPError) and error.code < 500:
                     break
                 continue
-            if (found := _md5(partial)) == md5:
+            if not (found := fault(partial)):
                 partial.replace(path)
                 return True
             partial.unlink()
-            trouble = f"its MD5 is {found}, not {md5}"
+            trouble = found
             if not resumed:  # a whole download that is wrong would be wrong again
                 break
     raise DownloadError(f"{path.name} could not be downloaded: {trouble}")
@@ -71,6 +75,12 @@ def _receive(url: str, partial: Path, on_progress: Callable[[int, int], None]) -
             raise ConnectionError("the connection ended early")
 
 
-def _md5(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
+def md5_fault(expected: str) -> Fault:
+    def fault(path: Path) -> str | None:
+        with path.open("rb") as file:
+            found = hashlib.file_digest(
+                file, lambda: hashlib.md5(usedforsecurity=False)
+            ).hexdigest()
+        return None if found == expected else f"its MD5 is {found}, not {expected}"
+
+    return fault

@@ -6,8 +6,8 @@ from pathlib import Path
 from aac.config.fields import show
 from aac.config.runtime import Runtime
 from aac.data.corpus import Corpus
-from aac.metrics.score import METRICS
-from aac.metrics.scorer import lacking_here
+from aac.metrics.names import METRICS
+from aac.stages.score import lacking_for
 from aac.store.manifest import earlier_manifest
 from aac.sweep.plan import Plan, Trial, stale_counts
 from aac.sweep.resources import Node, trials_at_once
@@ -38,7 +38,7 @@ def heading(
 
 def warnings(plan: Plan) -> list[str]:
     lines = [f"note: {note}" for note in plan.manifest.notes]
-    lines += [f"note: {METRICS[name]} will be n/a: {why}." for name, why in lacking_here().items()]
+    lines += _lacks(plan)
     steps = {job.step for t in plan.due("score") for job in (t.training, t.job.decoding, t.job)}
     steps |= {job.step for job in plan.features} | {job.step for job in plan.proxies}
     for folder in sorted(step.folder for step in steps if step.damaged()):
@@ -46,6 +46,15 @@ def warnings(plan: Plan) -> list[str]:
     if plan.redo and not any(trial.due for trial in plan.trials):
         lines.append(f"note: nothing here was made by an older source of {', '.join(plan.redo)}.")
     return lines + _displaced(plan) + stale_warning(plan, plan.redo)
+
+
+def _lacks(plan: Plan) -> list[str]:
+    """A line for each reason, about the runs that are still to be scored."""
+    jobs = {trial.training.sources.sbert: trial.job for trial in plan.due("score")}
+    names: dict[str, list[str]] = {}
+    for name, why in dict.fromkeys(lack for j in jobs.values() for lack in lacking_for(j).items()):
+        names.setdefault(why, []).append(METRICS[name])
+    return [f"note: {', '.join(each)} will be n/a: {why}." for why, each in names.items()]
 
 
 def _displaced(plan: Plan) -> list[str]:

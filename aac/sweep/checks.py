@@ -54,17 +54,6 @@ def _check_m(corpus: Corpus, m: int, merged: bool) -> list[str]:
     return [note] if short else []
 
 
-def check_held_out(corpus: Corpus, job: TrainJob) -> None:
-    """The run that a job starts from must not have learnt the clips that will judge it."""
-    for split in [corpus.test] if job.val is None else [corpus.test, corpus.val]:
-        if split.caption_digest in job.sources.inherited.splits:
-            other = "" if split is corpus.test else ", or set train.merge_validation=true here too"
-            raise InputError(
-                f"train.init={job.experiment.train.init} was trained on the {split.name} split of "
-                f"{corpus.name}, so scores on it would mean nothing. Start from another run{other}."
-            )
-
-
 def check_weights_load(trainings: Iterable[TrainJob]) -> None:
     """Load each pretrained part once in the driver, so that a wrong one fails no trial."""
     seen: set[object] = {None}

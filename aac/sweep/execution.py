@@ -7,9 +7,10 @@ from typing import Any
 
 from aac.config.runtime import Runtime
 from aac.metrics.meteor import Meteor
-from aac.metrics.score import HEADLINE, METRICS
+from aac.metrics.names import METRICS, headline
+from aac.metrics.spice import Spice
 from aac.stages.jobs import FeaturesJob, ProxyJob
-from aac.stages.score import run_score
+from aac.stages.score import lacking_for, run_score
 from aac.store.files import read_json
 from aac.store.layout import FAILURE, SCORES
 from aac.store.steps import Step
@@ -27,7 +28,7 @@ class Execution:
         epochs = {job.step.key: job.experiment.train.epochs for job in plan.trainings}
         self._progress = Progress(len(plan.due("score")), epochs, at_once)
         self._mirror = Follower(plan.root, plan.manifest, warn=self._progress.say)
-        self._meteor = Meteor()
+        self._meteor, self._spice = Meteor(), Spice()
         self._scoring = ThreadPoolExecutor(1)
         self._scored: list[Future[None]] = []
         #: For each trial that failed: its name, the cause, and where the traceback is.
@@ -48,8 +49,12 @@ class Execution:
             for scored in self._scored:
                 scored.result()
         finally:
-            self._scoring.shutdown(cancel_futures=True)
-            self._meteor.close()
+            self._scoring.shutdown(wait=False, cancel_futures=True)
+            for metric in (self._meteor, self._spice):
+                metric.cancel()
+            self._scoring.shutdown()
+            for metric in (self._meteor, self._spice):
+                metric.close()
             self._progress.close()
             self._mirror.close()
 
@@ -110,7 +115,7 @@ class Execution:
     def _finish(self, trial: Trial) -> None:
         if not any(step.failure() for step in _steps(trial)):
             with suppress(Exception):  # the stage leaves the cause in its folder
-                run_score(trial.job, self._meteor, self._plan.redo)
+                run_score(trial.job, self._meteor, self._plan.redo, self._spice)
         cause = _failure(trial)
         if cause:
             self.failures.append(f"{trial.label}: {cause}")
@@ -120,15 +125,21 @@ class Execution:
 
     def _outcome(self, trial: Trial) -> str:
         # Validation only: watching test scores arrive invites choosing by them.
-        scores = read_json(trial.job.step.folder / SCORES)["scores"].get("val")
-        headline = f"validation {METRICS[HEADLINE]} {scores[HEADLINE]:.3f}" if scores else "done"
+        stored = read_json(trial.job.step.folder / SCORES)
+        scores = stored["scores"].get("val", {})
+        metric = headline(scores)
+        outcome = f"validation {METRICS[metric]} {scores[metric]:.3f}" if scores else "done"
         trained = trial.training.step.require()
         remarks = [f"epoch {trained.details['chosen_epoch']}"]
         if "train" in trial.due and trained.details["restarted"]:
             remarks.append(f"started afresh: {trained.details['restarted']}")
         if "train" in trial.due and self._runtime.gpus and trained.device == "cpu":
             remarks.append("trained on the CPU: torch cannot use the GPU that Ray gave it")
-        return f"{headline} ({'; '.join(remarks)})"
+        foreseen = lacking_for(trial.job).values()
+        remarks += dict.fromkeys(
+            why for why in stored["unavailable"].values() if why not in foreseen
+        )
+        return f"{outcome} ({'; '.join(remarks)})"
 
 
 def _steps(trial: Trial) -> tuple[Step, Step, Step]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
+from aac.config.errors import InputError
 from aac.config.experiment import effective, plugins_of
 from aac.config.settings import NONE, SCRATCH
 from aac.data.corpus import Corpus
@@ -13,7 +14,6 @@ from aac.stages.jobs import FeaturesJob, ProxyJob, ScoreJob, Sources, TrainJob, 
 from aac.stages.score import score_is_due
 from aac.store.layout import STAGES
 from aac.store.manifest import Configuration, Manifest, Run
-from aac.sweep.checks import check_held_out
 from aac.sweep.grid import Grid
 
 _Job = TypeVar("_Job", FeaturesJob, ProxyJob, TrainJob)
@@ -72,7 +72,7 @@ def make_plan(
     for cell in grid.cells:
         jobs = [run_jobs(root, corpus, cell.experiment, seed, sources[cell.name]) for seed in seeds]
         trials += [Trial(cell.name, job, _due(job, redo)) for job in jobs]
-        check_held_out(corpus, jobs[0].decoding.training)
+        _check_held_out(corpus, jobs[0].decoding.training)
         labels = _labels(corpus, size, jobs[0].decoding.training)
         runs = list(map(_run, jobs))
         configurations.append(
@@ -125,6 +125,17 @@ def _due(job: ScoreJob, redo: Collection[str]) -> tuple[str, ...]:
 def _run(job: ScoreJob) -> Run:
     training = job.decoding.training
     return Run(training.seed, training.step.key, job.decoding.step.key, job.step.key)
+
+
+def _check_held_out(corpus: Corpus, job: TrainJob) -> None:
+    """The run that a job starts from must not have learnt the clips that will judge it."""
+    for split in [corpus.test] if job.val is None else [corpus.test, corpus.val]:
+        if split.caption_digest in job.sources.inherited.splits:
+            other = "" if split is corpus.test else ", or set train.merge_validation=true here too"
+            raise InputError(
+                f"train.init={job.experiment.train.init} was trained on the {split.name} split of "
+                f"{corpus.name}, so scores on it would mean nothing. Start from another run{other}."
+            )
 
 
 def _labels(corpus: Corpus, size: str, training: TrainJob) -> list[str]:

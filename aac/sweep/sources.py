@@ -1,6 +1,5 @@
 """Find the pretrained files that a configuration names, and refuse those that do not fit it."""
 
-import os
 from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
@@ -8,26 +7,17 @@ from typing import Any
 
 from aac.config.errors import InputError, listed
 from aac.config.experiment import Experiment, effective, key_of, plugins_of
-from aac.config.offline import NO_REPORTING
 from aac.config.published import AUDIO_FAMILIES, HUB_PREFIX, LANGUAGE_MODELS, PANNS, ZENODO
 from aac.config.settings import DEFAULT, NONE, PUBLISHED, SCRATCH
+from aac.metrics.sbert import SentenceModel, find_sentence_model
+from aac.metrics.score import Unavailable
 from aac.stages.jobs import Lineage, Sources, Weights, keyed_settings
 from aac.store.digest_cache import cached_digests
-from aac.store.files import digest, read_json
+from aac.store.files import digest
+from aac.store.hub import find_model, model_json
 from aac.store.layout import VOCABULARY, WEIGHTS
 from aac.store.steps import Record, Step
 
-#: All that is downloaded or hashed of a `transformers` model. Pickled weights are never read.
-_MODEL_FILES = [
-    "config.json",
-    "preprocessor_config.json",
-    "model*.safetensors",
-    "model.safetensors.index.json",
-    "tokenizer*.json",
-    "special_tokens_map.json",
-    "vocab.*",
-    "merges.txt",
-]
 #: The settings that say what a trained run's weights mean.
 _ARCHITECTURE = """frontend.preset encoder.name encoder.width fusion.name fusion.hidden fusion.tap
     fusion.alignment fusion.shared_decoders fusion.renormalise decoder.name decoder.weights
@@ -40,6 +30,7 @@ class SourceFinder:
 
     def __init__(self) -> None:
         self._panns, self._model, self._run = cache(_panns), cache(_hub_model), cache(_trained_run)
+        self._sbert = cache(_sentence_model)
 
     def __call__(self, experiment: Experiment) -> Sources:
         used = effective(experiment)
@@ -57,12 +48,13 @@ class SourceFinder:
                     f"decoder.weights={named} is a {family} model, and decoder={name} needs a "
                     f"{name} one, such as {LANGUAGE_MODELS[name]}."
                 )
+        sbert = self._sbert(experiment.score.sbert_model) if "score.sbert_model" in used else None
         if experiment.train.init == NONE:
-            return Sources(encoder, decoder)
+            return Sources(encoder, decoder, sbert=sbert)
         init, record = self._run(experiment.train.init)
         ours = keyed_settings(experiment, Sources(encoder, decoder))
         _check_same_model(experiment, ours, record.inputs["settings"])
-        return Sources(encoder, decoder, init, Lineage(**record.details["lineage"]))
+        return Sources(encoder, decoder, init, Lineage(**record.details["lineage"]), sbert)
 
 
 def _panns(encoder: str, named: str) -> Weights:
@@ -88,63 +80,16 @@ def _panns(encoder: str, named: str) -> Weights:
 
 
 def _hub_model(name: str) -> Weights:
-    folder = Path(name).expanduser()
-    folder = folder.resolve() if folder.is_dir() else _snapshot(name)
-    files = sorted({file for pattern in _MODEL_FILES for file in folder.glob(pattern)})
-    config = _model_json(folder / "config.json")
-    if "model_type" not in config or not any(file.suffix == ".safetensors" for file in files):
-        raise InputError(
-            f"{name} lacks config.json or model.safetensors. Name a transformers model, or save "
-            "yours with save_pretrained()."
-        )
-    contents = digest(dict(zip((file.name for file in files), cached_digests(files), strict=True)))
-    return Weights(folder, contents, config, _model_json(folder / "preprocessor_config.json"))
+    found = find_model(name)
+    extractor = model_json(found.folder / "preprocessor_config.json")
+    return Weights(found.folder, found.sha256, found.config, extractor)
 
 
-def _model_json(path: Path) -> dict[str, Any]:
+def _sentence_model(name: str) -> SentenceModel | str:
     try:
-        return dict(read_json(path)) if path.exists() else {}
-    except (ValueError, TypeError) as error:
-        raise InputError(
-            f"{path} is damaged ({error}). Save or download the model again."
-        ) from error
-
-
-def _snapshot(name: str) -> Path:
-    """The hub cache's copy if it is whole, so that a sweep never changes model half-way."""
-    os.environ.update(NO_REPORTING)
-    from huggingface_hub import snapshot_download
-    from huggingface_hub.utils.tqdm import disable_progress_bars
-
-    disable_progress_bars()
-    try:
-        cached = Path(snapshot_download(name, allow_patterns=_MODEL_FILES, local_files_only=True))
-        if _is_whole(cached):
-            return cached
-    except OSError:
-        pass  # not cached
-    except ValueError as error:
-        raise InputError(
-            f"{name} is neither a folder nor a model's name. Check the path."
-        ) from error
-    print(f"Downloading {name} from the Hugging Face hub")
-    try:
-        return Path(snapshot_download(name, allow_patterns=_MODEL_FILES))
-    except Exception as error:  # the hub's errors share no type with its HTTP library's
-        raise InputError(
-            f"{name} is not a folder, and the hub did not give it ({type(error).__name__}). Check "
-            "the name, or download the model on a machine with a network and name its folder."
-        ) from error
-
-
-def _is_whole(folder: Path) -> bool:
-    def has(*patterns: str) -> bool:
-        return any(any(folder.glob(pattern)) for pattern in patterns)
-
-    shards = _model_json(folder / "model.safetensors.index.json").get("weight_map", {}).values()
-    weights = all(has(file) for file in set(shards) or ["model.safetensors"])
-    reader = has("preprocessor_config.json", "tokenizer.json", "vocab.txt", "merges.txt")
-    return has("config.json") and weights and reader
+        return find_sentence_model(name)
+    except Unavailable as reason:
+        return str(reason)
 
 
 def _check_audio_model(experiment: Experiment, model: Weights) -> None:

@@ -54,6 +54,8 @@ class Shell:
                 stdout=log,
                 stderr=subprocess.STDOUT,
                 start_new_session=True,
+                # Tests that run in the background inherit an ignored Ctrl-C.
+                preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
             )
             process.output = lambda: Path(log.name).read_text(encoding="utf-8")
             try:

@@ -38,7 +38,7 @@ def test_every_fusion_runs_without_java_and_then_needs_no_ray(shell, corpus_fold
     shell.environment |= {"PATH": f"{Path(sys.executable).parent}:{tmp_path}", "JAVA_HOME": ""}
     command = fusion_sweep(corpus_folder, *QUICK_FLAGS, "--seeds", "0", "--set", "beam=1,3")
     printed = shell.run(*command)
-    assert printed.index("METEOR will be n/a: Java was not found") < printed.index("Starting Ray")
+    assert printed.index("SPIDEr will be n/a: Java was not found") < printed.index("Starting Ray")
     assert "METEOR is n/a in 8 runs: Java was not found" in printed
     assert not re.search(r"INFO|WARNING|pid=|\x1b", printed)
     runs = report(shell)

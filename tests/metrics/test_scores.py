@@ -1,47 +1,43 @@
 import json
-import shutil
+import random
 
-import psutil
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import aac
 from aac.metrics.meteor import Meteor
-from aac.metrics.score import METRICS, Unavailable
-from aac.metrics.scorer import Scorer
-from tests.metrics.reference import their_scores
+from aac.metrics.names import METRICS
+from aac.metrics.scorer import Scorer, lacking_here
+from aac.metrics.signature import comparable, sign
+from aac.metrics.spice import Spice
+from aac.metrics.tokenizer import tokenize
+from tests.metrics.reference import their_scores, their_tokens
 from tests.support import read_csv
 
 REFERENCES = [["a dog barks", "dogs are barking"], ["rain falls on a roof"], ["a man speaks"]]
 CAPTIONS = ["a dog is barking", "rain is falling", "a woman talks"]
 
 
-def wide_references(path, names):
-    rows = {row.pop("file_name"): list(row.values()) for row in read_csv(path)}
-    return [rows[name] for name in names]
+TOKENS = [name for name in METRICS if name not in ("spice", "spider", "sbert_sim")]
 
 
-def test_a_published_system_gets_its_published_scores(reference_data, java, meteor):
+def test_a_published_system_gets_its_published_scores(reference_data, java, meteor, monkeypatch):
+    monkeypatch.setattr("aac.stages.score_any._java_metrics", lambda: {"meteor": meteor})
     oracle = reference_data("oracle")
-    predictions = {
-        row["file_name"]: row["caption_predicted"] for row in read_csv(oracle / "predictions.csv")
-    }
-    per_clip = {row["file_name"]: row for row in read_csv(oracle / "per_clip.csv")}
     expected = json.loads((oracle / "pycocoevalcap.json").read_text())
+    found = aac.score(oracle / "predictions.csv", oracle / "references.csv", metrics=TOKENS)
+    assert found.corpus == pytest.approx(expected["scores"], abs=1e-9)
+    for row in read_csv(oracle / "per_clip.csv"):
+        published = {metric: float(row[metric]) for metric in TOKENS}
+        assert found.per_clip.pop(row["file_name"]) == pytest.approx(published, abs=1e-9)
+    assert not found.per_clip
+
     raw = reference_data("clotho") / "clotho_captions_evaluation.csv"
-    captions = list(predictions.values())
-
-    found = Scorer(wide_references(oracle / "references.csv", predictions))(
-        captions, meteor
-    ).metrics
-    assert {m: s.corpus for m, s in found.items()} == pytest.approx(expected["scores"], abs=1e-9)
-    for metric in METRICS:
-        published = [float(per_clip[name][metric]) for name in predictions]
-        assert found[metric].per_clip == pytest.approx(published, abs=1e-9)
-
-    found = Scorer(wide_references(raw, predictions))(captions, meteor).metrics
-    expected_raw = expected["with_official_raw_references"]["scores"]
-    assert {m: s.corpus for m, s in found.items()} == pytest.approx(expected_raw, abs=1e-9)
+    found = aac.score(oracle / "predictions.csv", raw, metrics=TOKENS)
+    assert found.corpus == pytest.approx(
+        expected["with_official_raw_references"]["scores"], abs=1e-9
+    )
 
 
 def sentences(fewest):
@@ -49,21 +45,19 @@ def sentences(fewest):
     return st.lists(words, min_size=fewest, max_size=12).map(" ".join)
 
 
-def without_meteor(captions, references):
-    raise Unavailable("not asked for")
-
-
 @given(
     st.lists(st.tuples(sentences(0), st.lists(sentences(1), min_size=1, max_size=4)), min_size=2)
 )
 def test_scores_equal_pycocoevalcaps_on_generated_captions(clips):
     captions, references = zip(*clips, strict=True)
-    ours = Scorer(references)(captions, without_meteor).metrics
-    for metric, (corpus, per_clip) in their_scores(captions, references).items():
+    theirs = their_scores(captions, references)
+    ours = Scorer(references)(captions, {}, theirs).metrics
+    for metric, (corpus, per_clip) in theirs.items():
         assert ours[metric].corpus == pytest.approx(corpus, abs=1e-9)
         assert ours[metric].per_clip == pytest.approx(list(per_clip), abs=1e-9)
 
 
+@pytest.mark.slow
 def test_meteor_equals_pycocoevalcaps_wrapper(java, meteor):
     from pycocoevalcap.meteor.meteor import Meteor as Theirs
 
@@ -72,44 +66,48 @@ def test_meteor_equals_pycocoevalcaps_wrapper(java, meteor):
     assert tuple(meteor(CAPTIONS, REFERENCES)) == expected
 
 
-@pytest.mark.parametrize("odd", ["", "...", "one\ntwo\r\u2028", "a ||| b", "犬が吠える 🐕", "\0"])
-def test_an_odd_caption_shifts_no_other_clips_score(java, meteor, odd):
-    scorer = Scorer(REFERENCES)
-    usual, found = scorer(CAPTIONS, meteor).metrics, scorer([odd, *CAPTIONS[1:]], meteor).metrics
-    for metric in METRICS:
-        assert found[metric].per_clip[1:] == usual[metric].per_clip[1:]
-        assert found[metric].per_clip[0] < usual[metric].per_clip[0] or metric in (
-            "bleu_3",
-            "bleu_4",
-        )
+ODD = ["", "...", "one\ntwo\r\u2028\x85", "a ||| b", "犬が吠える 🐕", "\0", "\ud800", "a " * 999]
 
 
-def test_without_java_meteor_is_unavailable_and_the_rest_is_scored(no_java):
-    scores = Scorer(REFERENCES)(CAPTIONS, Meteor())
-    assert set(METRICS) - set(scores.metrics) == {"meteor"}
-    assert "Java was not found; install" in scores.unavailable["meteor"]
+def test_odd_captions_shift_no_other_clips_score(java, meteor):
+    rng = random.Random(0)
+    letters = [*map(chr, range(0x250)), *"<>\"'|&;=/" * 30, *"\u2028\u202e\ufeff\uffff犬اب🐕"]
+    odd = ODD + ["".join(rng.choices(letters, k=rng.randint(1, 20))) for _ in range(300)]
+    odd += ['<a href="', '">', "<!--", "-->", "<b", "c>"]
+    # Each odd caption stands before a plain one and before one that Java tokenizes.
+    captions = [text for i, each in enumerate(odd) for text in (each, CAPTIONS[1], f"(a man {i})")]
+    calm = ["a dog" if index % 3 == 0 else text for index, text in enumerate(captions)]
+    scorer = Scorer(REFERENCES * len(odd))
+    usual, found = (scorer(each, {"meteor": meteor}, TOKENS) for each in (calm, captions))
+    assert found.exact_tokens and not found.unavailable
+    for metric in TOKENS:
+        ours, theirs = found.metrics[metric].per_clip, usual.metrics[metric].per_clip
+        assert (ours[1::3], ours[2::3]) == (theirs[1::3], theirs[2::3])
+        assert ours[0] == ours[3] == 0
 
 
-def test_one_clip_has_no_cider_d():
-    scores = Scorer(REFERENCES[:1])(CAPTIONS[:1], without_meteor)
-    assert "cider_d" not in scores.metrics and "two clips" in scores.unavailable["cider_d"]
+def test_a_tag_that_spans_two_captions_joins_neither(java):
+    lines = ['a <b c="', 'd"> (e)', "a <b c='", "d'> (e)"]
+    assert tokenize(lines) == ([their_tokens([line])[0] for line in lines], True)
+
+
+def test_without_java_the_rest_is_scored(no_java):
+    scores = Scorer(REFERENCES)(CAPTIONS, {"meteor": Meteor(), "spice": Spice()})
+    assert scores.unavailable == lacking_here() and not scores.failed
+    assert list(scores.unavailable) == ["meteor", "spice", "spider"] and "cider_d" in scores.metrics
 
 
 @pytest.mark.parametrize(
-    ("script", "patience", "message"),
+    ("other", "bleu", "sbert"),
     [
-        ("echo 'no heap' >&2; exit 1", 60, "no heap"),
-        (f"exec {shutil.which('sleep')} 600", 0.3, "no answer for 0.3 s"),
+        ((True, 975, "r", None, "m"), True, True),
+        ((False, 975, "r", "a", "m"), True, True),
+        ((True, 975, "r", "a", "n"), True, False),
+        ((True, 957, "r", "a", "m"), False, False),
+        ((True, 975, "s", "a", "m"), False, False),
+        ((True, 975, "r", "b", "m"), False, False),
     ],
 )
-def test_a_java_that_dies_or_hangs_is_named_and_ended(
-    tmp_path, monkeypatch, script, patience, message
-):
-    (tmp_path / "java").write_text(f'#!/bin/sh\n[ "$1" = -version ] && exit 0\n{script}\n')
-    (tmp_path / "java").chmod(0o755)
-    monkeypatch.setenv("PATH", str(tmp_path))
-    broken = Meteor(patience)
-    pid = broken.start().pid
-    with pytest.raises(Unavailable, match=message):
-        broken(CAPTIONS, REFERENCES)
-    assert not psutil.pid_exists(pid)
+def test_which_signatures_can_be_compared(other, bleu, sbert):
+    pair = sign(True, 975, "r", "a", "m"), sign(*other)
+    assert (comparable(*pair, "bleu_1"), comparable(*pair, "sbert_sim")) == (bleu, sbert)

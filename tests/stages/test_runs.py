@@ -12,11 +12,9 @@ from aac.data.batches import Sample
 from aac.data.clotho import read_clotho
 from aac.data.features import Features
 from aac.data.synthetic import write_synthetic
-from aac.metrics.meteor import Meteor
 from aac.models.panns import Cnn10
 from aac.stages.features import run_features
 from aac.stages.jobs import Sources, Weights, run_jobs
-from aac.stages.score import run_score, score_is_due
 from aac.stages.train import run_train
 from aac.training.captioning import caption_clips
 from aac.training.objective import Draws
@@ -190,19 +188,6 @@ def test_a_runs_scores_are_pycocoevalcaps_on_its_stored_captions(tmp_path, corpu
             assert [float(row[metric]) for row in per_clip] == pytest.approx(list(clips), abs=1e-9)
     best = max(entry["val_cider_d"] for entry in history(job.decoding.training))
     assert stored["val"]["cider_d"] == best > 0
-
-
-def test_once_java_is_there_only_scoring_is_due(tmp_path, corpus, java, meteor, monkeypatch):
-    job = quick_job(tmp_path, corpus)
-    with monkeypatch.context() as patch:
-        patch.setenv("PATH", "")
-        patch.delenv("JAVA_HOME", raising=False)
-        run_in_process(job, Meteor())
-        assert not score_is_due(job)
-    assert score_is_due(job) and not job.decoding.step.is_due()
-    run_score(job, meteor)
-    assert "meteor" in json.loads((job.step.folder / "scores.json").read_text())["scores"]["test"]
-    assert not score_is_due(job)
 
 
 def test_a_loss_that_is_not_a_number_fails_the_run(tmp_path, corpus):

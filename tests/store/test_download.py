@@ -1,15 +1,19 @@
 import hashlib
 import random
+import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import pytest
 
-from aac.cli.main import main
 from aac.config.errors import InputError
 from aac.config.published import PANNS
-from aac.store.download import DownloadError, download
+from aac.metrics.corenlp import JARS, find_corenlp
+from aac.store.download import DownloadError, download, md5_fault
+from tests.metrics.stand_in import empty_corenlp
+from tests.support import run_aac
 
 CONTENT = random.Random(0).randbytes(100_000)
 MD5 = hashlib.md5(CONTENT).hexdigest()
@@ -45,7 +49,7 @@ def server(monkeypatch):
 
 @pytest.fixture
 def get(server, tmp_path):
-    return lambda: download(server.url, tmp_path / "file", MD5, lambda *_: None)
+    return lambda: download(server.url, tmp_path / "file", md5_fault(MD5), lambda *_: None)
 
 
 def test_many_at_once_download_it_once(server, get, tmp_path):
@@ -92,16 +96,42 @@ def test_a_users_own_file_is_not_overwritten(get, tmp_path):
         get()
 
 
-def test_aac_fetch(server, tmp_path, monkeypatch, capsys):
-    def fetch(name):
-        with pytest.raises(SystemExit) as stop:
-            main(["fetch", name])
-        return stop.value.code, "".join(capsys.readouterr())
-
+def test_aac_fetch(server, tmp_path, monkeypatch):
     monkeypatch.setenv("AAC_PANNS_URL", server.url)
     monkeypatch.setenv("AAC_CACHE", str(tmp_path))
     monkeypatch.setitem(PANNS, "cnn10", PANNS["cnn10"]._replace(md5=MD5))
-    assert "100% of" in fetch("cnn10")[1] and "already in" in fetch("cnn10")[1]
+    assert "100% of" in run_aac("fetch", "cnn10")[1]
+    assert "already in" in run_aac("fetch", "cnn10")[1]
     assert server.requests == [("/Cnn10_mAP%3D0.380.pth", None)]
     assert (tmp_path / "Cnn10_mAP=0.380.pth").read_bytes() == CONTENT
-    assert (fetch("cnn14")[0], fetch("cnn15")[0]) == (1, 2)
+    assert (run_aac("fetch", "cnn14")[0], run_aac("fetch", "cnn15")[0]) == (1, 2)
+
+
+@pytest.fixture
+def corenlp_archive(server, tmp_path, monkeypatch):
+    monkeypatch.setenv("AAC_CORENLP_URL", server.url)
+    monkeypatch.setenv("AAC_CACHE", str(tmp_path / "cache"))
+    folder = empty_corenlp(tmp_path / "stanford-corenlp-full-2015-12-09")
+    (folder / "joda-time.jar").write_text("not wanted")
+    return Path(shutil.make_archive(folder, "zip", tmp_path, folder.name))
+
+
+@pytest.mark.parametrize("source", ["download", "archive", "folder"])
+def test_aac_fetch_spice(server, corenlp_archive, tmp_path, source):
+    server.content, server.cut_after = corenlp_archive.read_bytes(), 400
+    folder = corenlp_archive.with_suffix("")
+    named = {"download": [], "archive": ["--from", corenlp_archive], "folder": ["--from", folder]}
+    assert run_aac("fetch", "spice", *named[source])[0] == 0
+    assert find_corenlp() == tmp_path / "cache" / "corenlp"
+    kept = {file.name: file.read_bytes() for file in find_corenlp().glob("[!.]*")}
+    assert kept == {name: (folder / name).read_bytes() for name in JARS}
+    assert bool(server.requests) == (source == "download")
+    assert "already in" in run_aac("fetch", "spice")[1]
+
+
+def test_a_wrong_corenlp_is_not_kept(server, corenlp_archive, tmp_path):
+    status, _, errors = run_aac("fetch", "spice")
+    assert status == 1 and "not a whole zip file" in errors and "--from" in errors
+    status, _, errors = run_aac("fetch", "spice", "--from", tmp_path)
+    assert status == 2 and "is not CoreNLP 3.6.0" in errors
+    assert not list((tmp_path / "cache").rglob("*.jar"))

@@ -1,0 +1,135 @@
+"""`aac doctor`: what this machine can run, and the command that mends each lack."""
+
+import json
+import os
+import platform
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from importlib import metadata
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from aac.config.published import PANNS
+from aac.config.runtime import cache_folder
+from aac.metrics.corenlp import find_corenlp
+from aac.metrics.jar_metric import JarMetric
+from aac.metrics.java import find_java
+from aac.metrics.meteor import Meteor
+from aac.metrics.score import Failed, Unavailable
+from aac.metrics.spice import Spice
+from aac.store.download import md5_fault
+
+#: The pair that the tests run on.
+_REINSTALL = "pip install --force-reinstall torch==2.14.1 torchaudio==2.11.1"
+_LOW_GIB = 10
+_PROBE_SECONDS = 300
+
+
+class Finding(NamedTuple):
+    topic: str
+    #: What is `lacking` limits a sweep; what is `broken` is there and does not work.
+    state: Literal["ok", "lacking", "broken"]
+    text: str
+
+
+def doctor(root: Path) -> int:
+    broken = False
+    for topic, state, text in _findings(root):
+        print(f"{state:9}{topic:12}{text}")
+        broken |= state == "broken"
+    return int(broken)
+
+
+def _findings(root: Path) -> Iterator[Finding]:
+    yield Finding("Python", "ok", f"{platform.python_version()} at {sys.executable}")
+    yield from _torch()
+    yield _attempt("Java", lambda: "version {1} at {0}".format(*find_java()))
+    yield _attempt("METEOR", lambda: _try_out(Meteor()))
+    yield _attempt("SPICE", lambda: f"{_try_out(Spice())}, with CoreNLP in {find_corenlp()}")
+    yield from map(_weights, PANNS)
+    yield _disk("root", root, "name another with --root")
+    yield _disk("cache", cache_folder(), "name another with AAC_CACHE")
+
+
+def _torch() -> Iterator[Finding]:
+    versions = ", ".join(f"{name} {_version(name)}" for name in ("torch", "torchaudio"))
+    found = _probe()
+    if name := found.get("broken"):
+        cause = found["cause"].partition("\n")[0]
+        also = ", which breaks transformers too" * (name == "torchaudio")
+        remedy = "pip install --force-reinstall soundfile" if name == "soundfile" else _REINSTALL
+        text = f"{versions}; {name} does not import ({cause}){also}; run `{remedy}`"
+        yield Finding("torch", "broken", text)
+        return
+    yield Finding("torch", "ok", versions)
+    if fault := found.get("gpu_fault"):
+        cause = fault.partition("\n")[0]
+        yield Finding("GPU", "broken", f"torch cannot compute on it ({cause}); see `nvidia-smi`")
+    for gpu in found.get("gpus", ()):
+        yield Finding("GPU", "ok", gpu)
+    if found.get("gpus") == []:
+        why = f"this torch has no CUDA; run `{_REINSTALL}`"
+        if found["cuda"]:
+            why = (
+                f"torch needs a driver for CUDA {found['cuda']}; `nvidia-smi` shows this machine's"
+            )
+        yield Finding("GPU", "lacking", f"none, so trials run on the CPU: {why}")
+    cores = len(os.sched_getaffinity(0))
+    yield Finding("CPU", "ok", f"{cores} cores; train.precision=auto is {found['cpu']} on them")
+
+
+def _probe() -> dict[str, Any]:
+    command = [sys.executable, "-m", "aac.cli.probe"]
+    try:
+        done = subprocess.run(command, capture_output=True, timeout=_PROBE_SECONDS)
+        return dict(json.loads(done.stdout.splitlines()[-1]))
+    except subprocess.TimeoutExpired:
+        return {"broken": "torch", "cause": f"no answer for {_PROBE_SECONDS} s"}
+    except (IndexError, ValueError):
+        return {"broken": "torch", "cause": f"Python ended with status {done.returncode}"}
+
+
+def _version(name: str) -> str:
+    try:
+        return metadata.version(name)
+    except metadata.PackageNotFoundError:
+        return "is not installed"
+
+
+def _attempt(topic: str, look: Callable[[], str]) -> Finding:
+    try:
+        return Finding(topic, "ok", look())
+    except Unavailable as reason:
+        return Finding(topic, "broken" if isinstance(reason, Failed) else "lacking", str(reason))
+
+
+def _try_out(metric: JarMetric) -> str:
+    with closing(metric):
+        found = metric(["a dog barks"], [["a dog barks"]]).corpus
+    if found != 1:
+        raise Failed(f"a caption scores {found:.3f} against itself, not 1; reinstall pycocoevalcap")
+    return "scores a test caption"
+
+
+def _weights(encoder: str) -> Finding:
+    path = PANNS[encoder].path
+    if not path.is_file():
+        return Finding(encoder, "lacking", f"no PANNs weights; run `aac fetch {encoder}`")
+    if md5_fault(PANNS[encoder].md5)(path):
+        remedy = f"move it away and run `aac fetch {encoder}`"
+        return Finding(encoder, "broken", f"{path} is not the published file; {remedy}")
+    return Finding(encoder, "ok", str(path))
+
+
+def _disk(topic: str, folder: Path, remedy: str) -> Finding:
+    existing = next(path for path in (folder, *folder.parents) if path.exists())
+    if not existing.is_dir() or not os.access(existing, os.W_OK):
+        return Finding(f"{topic} disk", "broken", f"{folder} cannot be written; {remedy}")
+    free = shutil.disk_usage(existing).free / 2**30
+    text = f"{free:.1f} GiB free at {folder}"
+    if free < _LOW_GIB:
+        return Finding(f"{topic} disk", "lacking", f"only {text}; free some, or {remedy}")
+    return Finding(f"{topic} disk", "ok", text)

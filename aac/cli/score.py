@@ -1,0 +1,97 @@
+"""`aac score`: any system's captions against references."""
+
+import argparse
+import json
+import re
+import sys
+from pathlib import Path
+
+from aac.config.errors import InputError
+from aac.config.published import SENTENCE_MODEL
+from aac.metrics.names import DIVERSITY, METRICS
+from aac.stages.score_any import Scores, score
+from aac.store.files import write_csv
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("predictions", metavar="PREDICTIONS", help="file_name,caption_predicted, or COCO JSON")
+    add("references", metavar="REFERENCES", help="a table of Clotho's or AudioCaps' form, or JSON")
+    add(
+        "--metrics",
+        nargs="+",
+        metavar="M",
+        help=f"{', '.join(METRICS | DIVERSITY)} (default: all but sbert_sim)",
+    )
+    add("--json", action="store_true", help="print one object from metric to score, null if n/a")
+    add("--per-clip", metavar="FILE", help="also write each clip's scores, as CSV")
+    add("--overlap", action="store_true", help="score the clips whose ids match, and skip the rest")
+    add("--sbert-model", metavar="NAME", help=f"adds sbert_sim (default: {SENTENCE_MODEL})")
+
+
+def run(flags: argparse.Namespace) -> int:
+    """1 if a program that is installed failed; a metric that is merely absent is n/a."""
+    out = _checked_output(flags)
+    named = flags.metrics and " ".join(flags.metrics).replace(",", " ").split()
+    scores = score(
+        flags.predictions,
+        flags.references,
+        metrics=named,
+        overlap=flags.overlap,
+        sbert_model=flags.sbert_model,
+    )
+    # With --json the output is that object alone.
+    aside = sys.stderr if flags.json else sys.stdout
+    print(json.dumps(scores.corpus) if flags.json else _table(scores))
+    print(f"signature: {scores.signature}", file=aside)
+    reasons: dict[str, list[str]] = {}
+    for name, why in scores.unavailable.items():
+        reasons.setdefault(why, []).append(name)
+    for why, names in reasons.items():
+        broke = names[0] in scores._failed
+        line = f"{'error' if broke else 'note'}: {', '.join(names)} n/a: {why}."
+        print(line, file=sys.stderr if broke else aside)
+    for note in scores.notes:
+        print(f"note: {note}.", file=aside)
+    if out:
+        _write_per_clip(out, scores)
+    return 1 if scores._failed else 0
+
+
+def _table(scores: Scores) -> str:
+    width = max(map(len, scores.corpus), default=0)
+    return "\n".join(
+        f"{name:{width}}  "
+        + ("n/a" if value is None else f"{value:.{4 * isinstance(value, float)}f}")
+        for name, value in scores.corpus.items()
+    )
+
+
+def _checked_output(flags: argparse.Namespace) -> Path | None:
+    if flags.per_clip is None:
+        return None
+    out, *inputs = (
+        Path(name).expanduser().resolve()
+        for name in (flags.per_clip, flags.predictions, flags.references)
+    )
+    if out in inputs or (out.exists() and not out.is_file()):
+        what = "one of the files being scored" if out in inputs else "not a plain file"
+        raise InputError(f"--per-clip {flags.per_clip} is {what}. Name another file.")
+    return out
+
+
+def _write_per_clip(path: Path, scores: Scores) -> None:
+    columns = [name for name in scores.corpus if name not in DIVERSITY]
+    rows = (
+        [_as_text(clip), *(own.get(name, "") for name in columns)]
+        for clip, own in scores.per_clip.items()
+    )
+    try:
+        write_csv(path, ["file_name", *columns], rows)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}. Name another file.") from error
+
+
+def _as_text(clip: str) -> str:
+    """An apostrophe stops a spreadsheet from running an id. YouTube's `-abc` stays, to join by."""
+    return f"'{clip}" if re.match(r"[=+@\t\r]|-.*[^\w. -]", clip, re.DOTALL) else clip

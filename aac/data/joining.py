@@ -1,0 +1,145 @@
+"""Pair a system's captions with their references by id, never by order."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from aac.config.errors import InputError, listed
+from aac.data.caption_files import Entry
+
+_EXTENSION = re.compile(r"\.(wav|flac|ogg|mp3|m4a|mp4|opus|webm)$", re.IGNORECASE)
+#: A YouTube id as AudioCaps' files spell it, perhaps with the start and the end.
+_VIDEO = re.compile(r"([\w-]{11})(?:[_ ]\[?(\d+(?:\.\d+)?)(?:[_-]\d+(?:\.\d+)?)?\]?)?")
+
+
+@dataclass(frozen=True)
+class Joined:
+    """In order of the references' ids, so that the order of a file's rows changes nothing."""
+
+    ids: list[str]
+    captions: list[str]
+    references: list[tuple[str, ...]]
+    #: What was left out.
+    notes: list[str]
+
+
+def join(predictions: Sequence[Entry], references: Sequence[Entry], overlap: bool) -> Joined:
+    """With `overlap`, a clip is scored where each side says one thing about it."""
+    truth = _by_clip(references)
+    if bare := [name for name, rows in truth.items() if not any(_captions(rows))]:
+        raise InputError(f"{_some(bare, 'no reference caption')}. Add them, or remove the rows.")
+    find = _Finder(truth)
+    said: dict[str, list[Entry]] = {}
+    extra = []
+    for entry in predictions:
+        if (name := find(entry)) is None:
+            extra.append(entry.id)
+        else:
+            said.setdefault(name, []).append(entry)
+
+    twice = {name: rows for name, rows in said.items() if len(rows) > 1}
+    twice_true = {n: rows for n, rows in truth.items() if len(rows) > 1 and not rows[0].partial}
+    missing = [name for name in truth if name not in said]
+    faults = [
+        _some(names, what)
+        for names, what in [
+            (missing, "references and no prediction"),
+            (extra, "a prediction and no references"),
+            (list(twice), "more than one prediction"),
+            (list(twice_true), "more than one row of references"),
+        ]
+        if names
+    ]
+    unclear = {
+        name
+        for name, rows in [*twice.items(), *twice_true.items()]
+        if len({row.captions for row in rows}) > 1
+    }
+    ids = sorted(said.keys() - unclear)
+    if not ids:
+        raise InputError(f"No clip can be scored. {'. '.join(faults)}. Check the two files' ids.")
+    if faults and not overlap:
+        raise InputError(
+            f"{'. '.join(faults)}. Mend the ids, or score only the {len(ids)} that match with "
+            "--overlap (in Python, overlap=True)."
+        )
+    notes = [f"Only {len(ids)} of the references' {len(truth)} clips are scored"] * (
+        len(ids) < len(truth)
+    )
+    return Joined(
+        ids,
+        [said[name][0].captions[0] for name in ids],
+        [_captions(truth[name]) for name in ids],
+        notes + faults,
+    )
+
+
+def _by_clip(references: Sequence[Entry]) -> dict[str, list[Entry]]:
+    starts: dict[str, set[str | None]] = {}
+    for entry in references:
+        starts.setdefault(entry.id, set()).add(entry.start)
+    clips: dict[str, list[Entry]] = {}
+    for entry in references:
+        # Two parts of one video are two clips.
+        name = entry.id if len(starts[entry.id]) == 1 else f"{entry.id}_{entry.start}"
+        clips.setdefault(name, []).append(entry)
+    return clips
+
+
+def _captions(rows: Sequence[Entry]) -> tuple[str, ...]:
+    kept = rows if rows[0].partial else rows[:1]
+    return tuple(text for row in kept for text in row.captions if text)
+
+
+class _Finder:
+    """The clip that a prediction is for: by its id as written, else by a spelling that one has."""
+
+    def __init__(self, truth: dict[str, list[Entry]]) -> None:
+        self._truth = truth
+        self._spellings: dict[str, set[str]] = {}
+        for name, rows in truth.items():
+            own = {text for row in rows for text in (name, row.id, row.row_id) if text}
+            for spelling in {spelling for text in own for spelling in _spellings(text)}:
+                self._spellings.setdefault(spelling, set()).add(name)
+
+    def __call__(self, entry: Entry) -> str | None:
+        for names in self._candidates(entry):
+            if len(names) == 1:
+                return names[0]
+        return None
+
+    def _candidates(self, entry: Entry) -> Iterator[list[str]]:
+        yield self._starting([entry.id] * (entry.id in self._truth), entry.start)
+        for spelling in _spellings(entry.id):
+            yield self._starting(self._spellings.get(spelling, ()), entry.start)
+        # Some videos' own ids start with Y, so that is tried first.
+        stem = _spellings(entry.id)[-1]
+        for match in filter(None, map(_VIDEO.fullmatch, (stem, stem.removeprefix("Y")))):
+            videos = self._spellings.get(match[1], ())
+            timed = [name for name in videos if self._truth[name][0].start is not None]
+            yield self._starting(timed, match[2] or entry.start)
+
+    def _starting(self, names: Iterable[str], start: str | None) -> list[str]:
+        return [name for name in names if _same_time(self._truth[name][0].start, start)]
+
+
+def _spellings(name: str) -> list[str]:
+    """From the strictest on. The last has no spaces around it, no folder and no extension."""
+    trimmed = name.strip()
+    file = re.split(r"[/\\]", trimmed)[-1].strip()
+    return [name, trimmed, file, _EXTENSION.sub("", file)]
+
+
+def _same_time(seconds: str | None, written: str | None) -> bool:
+    """File names give the start in seconds or in milliseconds."""
+    if not seconds or not written:
+        return True
+    try:
+        return float(written) in (float(seconds), 1000 * float(seconds))
+    except ValueError:
+        return seconds == written
+
+
+def _some(names: Sequence[str], what: str) -> str:
+    count = "1 id has" if len(names) == 1 else f"{len(names)} ids have"
+    return f"{count} {what}: {listed([repr(name) for name in names], 10)}"

@@ -1,0 +1,76 @@
+"""Stanford CoreNLP 3.6.0, which SPICE parses with and pycocoevalcap does not ship."""
+
+import os
+import shutil
+import zipfile
+import zlib
+from pathlib import Path, PurePosixPath
+
+from aac.config.errors import InputError
+from aac.config.runtime import cache_folder
+from aac.metrics.java import jar
+from aac.metrics.score import Unavailable
+from aac.store.files import replacing
+
+JARS = ("stanford-corenlp-3.6.0.jar", "stanford-corenlp-3.6.0-models.jar")
+ARCHIVE = "stanford-corenlp-full-2015-12-09.zip"
+_DAMAGED = (zipfile.BadZipFile, zlib.error, EOFError)
+
+
+def archive_url() -> str:
+    return os.environ.get("AAC_CORENLP_URL") or f"https://nlp.stanford.edu/software/{ARCHIVE}"
+
+
+def cached_folder() -> Path:
+    return cache_folder() / "corenlp"
+
+
+def holds_jars(folder: Path) -> bool:
+    return all(zipfile.is_zipfile(folder / name) for name in JARS)
+
+
+def find_corenlp() -> Path:
+    """`AAC_CORENLP`, else the cache, else where pycocoevalcap has downloaded it for itself."""
+    if named := os.environ.get("AAC_CORENLP"):
+        if not holds_jars(folder := Path(named).expanduser().resolve()):
+            raise Unavailable(
+                f"AAC_CORENLP={named} does not hold whole copies of {' and '.join(JARS)}; name "
+                "their folder, or unset it and run `aac fetch spice`"
+            )
+        return folder
+    for folder in (cached_folder(), jar("spice/lib")):
+        if holds_jars(folder):
+            return folder
+    raise Unavailable("CoreNLP 3.6.0 was not found; run `aac fetch spice`")
+
+
+def archive_fault(path: Path) -> str | None:
+    """What is wrong with a copy of the archive, by its own checksums."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if missing := set(JARS) - set(_members(archive)):
+                return f"it lacks {' and '.join(sorted(missing))}"
+            return (damaged := archive.testzip()) and f"its {damaged} is damaged"
+    except (OSError, *_DAMAGED):
+        return "it is not a whole zip file"
+
+
+def install(source: Path) -> None:
+    """Put the two jars in the cache, from the archive or from a folder."""
+    if source.is_dir():
+        fault = None if holds_jars(source) else f"it lacks whole copies of {' and '.join(JARS)}"
+    else:
+        fault = archive_fault(source) if source.exists() else "there is no such file"
+    if fault:
+        raise InputError(f"{source} is not CoreNLP 3.6.0: {fault}. Name {ARCHIVE}, or its folder.")
+    for name in JARS:
+        with replacing(cached_folder() / name) as temporary:
+            if source.is_dir():
+                shutil.copyfile(source / name, temporary)
+                continue
+            with zipfile.ZipFile(source) as archive, temporary.open("wb") as file:
+                shutil.copyfileobj(archive.open(_members(archive)[name]), file)
+
+
+def _members(archive: zipfile.ZipFile) -> dict[str, str]:
+    return {PurePosixPath(name).name: name for name in archive.namelist()}

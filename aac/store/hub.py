@@ -1,0 +1,92 @@
+"""Find a `transformers` model: a folder, the Hugging Face cache's copy, or a download."""
+
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from aac.config.errors import InputError
+from aac.config.offline import NO_REPORTING
+from aac.store.digest_cache import cached_digests
+from aac.store.files import digest, read_json
+
+#: All that is downloaded or hashed of a model. Pickled weights are never read.
+_FILES = (
+    "config.json",
+    "preprocessor_config.json",
+    "model*.safetensors",
+    "model.safetensors.index.json",
+    "tokenizer*.json",
+    "special_tokens_map.json",
+    "vocab.*",
+    "merges.txt",
+)
+
+
+class HubModel(NamedTuple):
+    folder: Path
+    sha256: str
+    config: dict[str, Any]
+
+
+def find_model(name: str, also: Sequence[str] = ()) -> HubModel:
+    """`also` names further files that the model should have."""
+    folder = Path(name).expanduser()
+    folder = folder.resolve() if folder.is_dir() else _snapshot(name, also)
+    files = sorted({file for pattern in (*_FILES, *also) for file in folder.glob(pattern)})
+    config = model_json(folder / "config.json")
+    if "model_type" not in config or not any(file.suffix == ".safetensors" for file in files):
+        raise InputError(
+            f"{name} lacks config.json or model.safetensors. Name a transformers model, or save "
+            "yours with save_pretrained()."
+        )
+    names = [file.relative_to(folder).as_posix() for file in files]
+    return HubModel(folder, digest(dict(zip(names, cached_digests(files), strict=True))), config)
+
+
+def model_json(path: Path) -> Any:
+    try:
+        return read_json(path) if path.exists() else {}
+    except ValueError as error:
+        raise InputError(
+            f"{path} is damaged ({error}). Save or download the model again."
+        ) from error
+
+
+def _snapshot(name: str, also: Sequence[str]) -> Path:
+    """The hub cache's copy if it is whole, so that a sweep never changes model half-way."""
+    os.environ.update(NO_REPORTING)
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.utils.tqdm import disable_progress_bars
+
+    disable_progress_bars()
+    patterns = [*_FILES, *also]
+    try:
+        cached = Path(snapshot_download(name, allow_patterns=patterns, local_files_only=True))
+        if _is_whole(cached, also):
+            return cached
+    except OSError:
+        pass  # not cached
+    except ValueError as error:
+        raise InputError(
+            f"{name} is neither a folder nor a model's name. Check the path."
+        ) from error
+    print(f"Downloading {name} from the Hugging Face hub", file=sys.stderr)
+    try:
+        return Path(snapshot_download(name, allow_patterns=patterns))
+    except Exception as error:  # the hub's errors share no type with its HTTP library's
+        raise InputError(
+            f"{name} is not a folder, and the hub did not give it ({type(error).__name__}). Check "
+            "the name, or download the model on a machine with a network and name its folder."
+        ) from error
+
+
+def _is_whole(folder: Path, also: Sequence[str]) -> bool:
+    def has(*patterns: str) -> bool:
+        return any(any(folder.glob(pattern)) for pattern in patterns)
+
+    shards = model_json(folder / "model.safetensors.index.json").get("weight_map", {}).values()
+    needed = ["config.json", *(set(shards) or ["model.safetensors"]), *also]
+    reader = has("preprocessor_config.json", "tokenizer.json", "vocab.txt", "merges.txt")
+    return all(map(has, needed)) and reader
