@@ -7,7 +7,7 @@ import pytest
 
 from aac.reports import tables
 from aac.sweep import flags
-from tests.support import PROJECT
+from tests.support import PROJECT, run_aac
 
 DOCS = PROJECT / "docs"
 
@@ -25,6 +25,18 @@ def test_the_settings_page_is_current():
 def test_every_flag_is_documented(module, page):
     known = set(re.findall(r"--[a-z-]+", module.make_parser().format_usage()))
     assert known and known <= set(re.findall(r"--[a-z-]+", text(DOCS / page)))
+
+
+@pytest.mark.parametrize("command", ["score", "fetch"])
+def test_every_flag_of_scoring_is_documented(command):
+    known = set(re.findall(r"--[a-z-]+", run_aac(command, "--help")[1])) - {"--help"}
+    assert known and known <= set(re.findall(r"--[a-z-]+", text(DOCS / "scores.md")))
+
+
+def test_the_example_of_scoring_runs(capsys):
+    (code,) = re.findall(r"```python\n(.*?)```", text(DOCS / "scores.md"), re.DOTALL)
+    exec(code, {})
+    assert "clips:2" in capsys.readouterr().out
 
 
 def test_links_lead_somewhere():

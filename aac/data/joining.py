@@ -125,7 +125,7 @@ class _Finder:
 
 def _spellings(name: str) -> list[str]:
     """From the strictest on. The last has no spaces around it, no folder and no extension."""
-    trimmed = name.strip()
+    trimmed = " ".join(name.split())
     file = re.split(r"[/\\]", trimmed)[-1].strip()
     return [name, trimmed, file, _EXTENSION.sub("", file)]
 
