@@ -10,12 +10,24 @@ if TYPE_CHECKING:
     from aac.config.experiment import Experiment
     from aac.config.plugins import plugin
     from aac.models.frames import Frames
+    from aac.stages.caption_any import Caption, caption
     from aac.stages.score_any import Scores, score
     from aac.sweep.definition import Sweep
     from aac.training.objective import Batch, Sizes
 
 __version__ = "0.1.0"
-__all__ = ["Batch", "Experiment", "Frames", "Scores", "Sizes", "Sweep", "plugin", "score"]
+__all__ = [
+    "Batch",
+    "Caption",
+    "Experiment",
+    "Frames",
+    "Scores",
+    "Sizes",
+    "Sweep",
+    "caption",
+    "plugin",
+    "score",
+]
 
 _HOMES = {
     "Experiment": "aac.config.experiment",
@@ -23,6 +35,8 @@ _HOMES = {
     "Sizes": "aac.training.objective",
     "Frames": "aac.models.frames",
     "plugin": "aac.config.plugins",
+    "Caption": "aac.stages.caption_any",
+    "caption": "aac.stages.caption_any",
     "Scores": "aac.stages.score_any",
     "score": "aac.stages.score_any",
     "Sweep": "aac.sweep.definition",

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import settings
 
 from aac.config.offline import NO_REPORTING
-from aac.data.clotho import read_clotho
 from aac.data.corpus import Clip, Corpus, Split
+from aac.data.loading import read_corpus
 from aac.data.synthetic import write_synthetic
 from aac.metrics.corenlp import find_corenlp
 from aac.metrics.meteor import Meteor
@@ -115,7 +115,7 @@ def corpus_folder(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def corpus(corpus_folder):
-    return read_clotho(corpus_folder)
+    return read_corpus(corpus_folder)
 
 
 @pytest.fixture(scope="session")

@@ -27,10 +27,19 @@ def test_every_flag_is_documented(module, page):
     assert known and known <= set(re.findall(r"--[a-z-]+", text(DOCS / page)))
 
 
-@pytest.mark.parametrize("command", ["score", "fetch"])
-def test_every_flag_of_scoring_is_documented(command):
-    known = set(re.findall(r"--[a-z-]+", run_aac(command, "--help")[1])) - {"--help"}
-    assert known and known <= set(re.findall(r"--[a-z-]+", text(DOCS / "scores.md")))
+@pytest.mark.parametrize(
+    ("command", "pages"),
+    [
+        ("score", "scores"),
+        ("fetch", "scores corpora"),
+        ("caption", "captioning"),
+        ("data check", "corpora"),
+    ],
+)
+def test_every_flag_of_a_command_is_documented(command, pages):
+    known = set(re.findall(r"--[a-z-]+", run_aac(*command.split(), "--help")[1])) - {"--help"}
+    written = "".join(text(DOCS / f"{page}.md") for page in pages.split())
+    assert known and known <= set(re.findall(r"--[a-z-]+", written))
 
 
 def test_the_example_of_scoring_runs(capsys):

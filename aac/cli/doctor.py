@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from aac.config.published import PANNS
-from aac.config.runtime import cache_folder
+from aac.config.runtime import cache_folder, usable_cpus
 from aac.metrics.corenlp import find_corenlp
 from aac.metrics.jar_metric import JarMetric
 from aac.metrics.java import find_java
@@ -77,7 +77,7 @@ def _torch() -> Iterator[Finding]:
                 f"torch needs a driver for CUDA {found['cuda']}; `nvidia-smi` shows this machine's"
             )
         yield Finding("GPU", "lacking", f"none, so trials run on the CPU: {why}")
-    cores = len(os.sched_getaffinity(0))
+    cores = usable_cpus()
     yield Finding("CPU", "ok", f"{cores} cores; train.precision=auto is {found['cpu']} on them")
 
 

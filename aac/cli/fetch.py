@@ -1,6 +1,7 @@
 """`aac fetch`: put published files in the user's cache."""
 
 import argparse
+import shlex
 import sys
 from pathlib import Path
 
@@ -9,14 +10,20 @@ from filelock import FileLock
 from aac.config.errors import InputError
 from aac.config.fields import Spec
 from aac.config.published import PANNS, ZENODO
+from aac.config.runtime import cache_folder
+from aac.data import clotho
+from aac.data.fetch_clotho import fetch_clotho
 from aac.metrics import corenlp
 from aac.store.download import DownloadError, download, md5_fault
 
-NAMES = (*PANNS, "panns", "spice")
+NAMES = (*PANNS, "panns", "spice", "clotho")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("name", metavar="NAME", help=f"{', '.join(NAMES)}; panns is all three")
+    parser.add_argument(
+        "--to", metavar="DIR", help="for clotho: its folder (default: in the cache)"
+    )
     parser.add_argument(
         "--from",
         dest="source",
@@ -27,12 +34,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(flags: argparse.Namespace) -> int:
     Spec("", "", choices=NAMES).check("NAME", flags.name)
+    if "" in (flags.source, flags.to):
+        raise InputError("--from or --to is empty. Name a path, or leave the flag out.")
     if flags.source and flags.name != "spice":
         raise InputError("--from is for spice. Name weights with --set encoder.weights=FILE.")
+    if flags.to and flags.name != "clotho":
+        raise InputError("--to is for clotho. The others go to the cache, which AAC_CACHE names.")
     instead = f"get {corenlp.ARCHIVE} elsewhere and name it with --from"
     try:
         if flags.name == "spice":
             _fetch_corenlp(flags.source)
+        if flags.name == "clotho":
+            instead = f"get its files from {clotho.ZENODO} and unpack them in one folder"
+            folder = Path(flags.to or cache_folder() / "clotho").expanduser().resolve()
+            fetch_clotho(folder, _Percent, print)
+            print(f"Clotho 2.1 is ready: --data {shlex.quote(str(folder))}")
+            print(f"Its captions are for non-commercial use only; see {clotho.ZENODO}")
         for encoder in (name for name in PANNS if flags.name in (name, "panns")):
             instead = f"get the file from {ZENODO} and save it as {PANNS[encoder].path}"
             _fetch_panns(encoder)

@@ -3,10 +3,10 @@
 import argparse
 import sys
 from collections.abc import Callable, Sequence
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import aac
-from aac.cli import fetch, score
+from aac.cli import caption, data_check, fetch, score
 from aac.cli.doctor import doctor
 from aac.config.arguments import Parser, add_root_flag
 from aac.config.defaults import choose_root
@@ -21,18 +21,33 @@ def make_parser() -> Parser:
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
 
     def add(
-        name: str, summary: str, example: str, run: Callable[[argparse.Namespace], int]
+        name: str,
+        summary: str,
+        example: str,
+        run: Callable[[argparse.Namespace], int],
+        under: Any = commands,
     ) -> argparse.ArgumentParser:
         epilog = f"example:\n  aac {name} {example}".rstrip()
-        command = commands.add_parser(name, help=summary, description=summary, epilog=epilog)
+        command = under.add_parser(
+            name.split()[-1], help=summary, description=summary, epilog=epilog
+        )
         command.set_defaults(command=run)
         return command
 
+    summary = "caption sound files with a trained run"
+    example = "runs/train/KEY recordings/ --out submission.csv"
+    caption.add_arguments(add("caption", summary, example, caption.run))
+    data = commands.add_parser(
+        "data", help="check a corpus", epilog="example:\n  aac data check DIR"
+    )
+    summary = "read a corpus as a sweep would, and list what is wrong with it"
+    actions = data.add_subparsers(metavar="ACTION", required=True)
+    data_check.add_arguments(add("data check", summary, "/data/clotho", data_check.run, actions))
     example = "predictions.csv clotho_captions_evaluation.csv --per-clip clips.csv"
     score.add_arguments(add("score", "score any system's captions", example, score.run))
     summary = "show what this machine can run, and how to mend each lack"
     add_root_flag(add("doctor", summary, "", lambda flags: doctor(choose_root(flags.root))))
-    summary = "download PANNs weights, or CoreNLP for SPICE, into the cache"
+    summary = "download PANNs weights, CoreNLP for SPICE, or Clotho"
     fetch.add_arguments(add("fetch", summary, "cnn10", fetch.run))
     summary = "bring MLflow up to date with the run folders"
     add_root_flag(add("sync", summary, "--root /scratch/aac", _sync))

@@ -2,15 +2,14 @@
 
 import argparse
 import json
-import re
 import sys
 from pathlib import Path
 
+from aac.cli.output import as_text, checked_output, save_csv
 from aac.config.errors import InputError
 from aac.config.published import SENTENCE_MODEL
 from aac.metrics.names import DIVERSITY, METRICS
 from aac.stages.score_any import Scores, score
-from aac.store.files import write_csv
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,18 +25,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--json", action="store_true", help="print one object from metric to score, null if n/a")
     add("--per-clip", metavar="FILE", help="also write each clip's scores, as CSV")
     add("--overlap", action="store_true", help="score the clips whose ids match, and skip the rest")
+    add("--characters", action="store_true", help="for scripts without spaces: score by character")
     add("--sbert-model", metavar="NAME", help=f"adds sbert_sim (default: {SENTENCE_MODEL})")
 
 
 def run(flags: argparse.Namespace) -> int:
     """1 if a program that is installed failed; a metric that is merely absent is n/a."""
-    out = _checked_output(flags)
+    out = checked_output("--per-clip", flags.per_clip, [flags.predictions, flags.references])
     named = flags.metrics and " ".join(flags.metrics).replace(",", " ").split()
+    if named == []:
+        raise InputError("--metrics is empty. Name some, or leave the flag out.")
     scores = score(
         flags.predictions,
         flags.references,
         metrics=named,
         overlap=flags.overlap,
+        characters=flags.characters,
         sbert_model=flags.sbert_model,
     )
     # With --json the output is that object alone.
@@ -53,6 +56,8 @@ def run(flags: argparse.Namespace) -> int:
         print(line, file=sys.stderr if broke else aside)
     for note in scores.notes:
         print(f"note: {note}.", file=aside)
+    if "tokenizer" in scores._failed:
+        print("error: Java's tokenizer failed; `aac doctor` checks Java.", file=sys.stderr)
     if out:
         _write_per_clip(out, scores)
     return 1 if scores._failed else 0
@@ -67,31 +72,10 @@ def _table(scores: Scores) -> str:
     )
 
 
-def _checked_output(flags: argparse.Namespace) -> Path | None:
-    if flags.per_clip is None:
-        return None
-    out, *inputs = (
-        Path(name).expanduser().resolve()
-        for name in (flags.per_clip, flags.predictions, flags.references)
-    )
-    if out in inputs or (out.exists() and not out.is_file()):
-        what = "one of the files being scored" if out in inputs else "not a plain file"
-        raise InputError(f"--per-clip {flags.per_clip} is {what}. Name another file.")
-    return out
-
-
 def _write_per_clip(path: Path, scores: Scores) -> None:
     columns = [name for name in scores.corpus if name not in DIVERSITY]
     rows = (
-        [_as_text(clip), *(own.get(name, "") for name in columns)]
+        [as_text(clip), *(own.get(name, "") for name in columns)]
         for clip, own in scores.per_clip.items()
     )
-    try:
-        write_csv(path, ["file_name", *columns], rows)
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}. Name another file.") from error
-
-
-def _as_text(clip: str) -> str:
-    """An apostrophe stops a spreadsheet from running an id. YouTube's `-abc` stays, to join by."""
-    return f"'{clip}" if re.match(r"[=+@\t\r]|-.*[^\w. -]", clip, re.DOTALL) else clip
+    save_csv(path, ["file_name", *columns], rows)

@@ -286,12 +286,24 @@ class Train:
     extra_loss: str = setting(
         NONE, "Plug-in loss terms; `A+B` for several.", choices=(NONE,), neutral=NONE
     )
+    tokens: str = setting(
+        "words",
+        "What captions are learnt and scored by; `characters` is for scripts without spaces.",
+        choices=("words", "characters"),
+        neutral="words",
+    )
+
+    @property
+    def characters(self) -> bool:
+        return self.tokens == "characters"
 
 
 @dataclass(frozen=True)
 class Decode:
     beam: int = setting(3, "Beam width; 1 is greedy.", low=1, high=100)
-    max_tokens: int = setting(30, "Most tokens in a caption, the end token included.", low=1)
+    max_tokens: int = setting(
+        30, "Most tokens in a caption, the end token included; by default 120 by characters.", low=1
+    )
 
 
 @dataclass(frozen=True)

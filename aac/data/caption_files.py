@@ -1,9 +1,12 @@
 """Read any system's captions, or references, from a table or from JSON."""
 
+import ast
 import json
 import re
 import unicodedata
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -15,9 +18,16 @@ from aac.data.table import column_name, read_table
 MAX_CHARACTERS = 2000
 
 #: The first of these that a file has names its clips.
-_IDS = "file_name filename fname youtube_id image_id audio_id audiocap_id file clip id".split()
-_PREDICTED = ("caption_predicted", "predicted_caption", "prediction")
+_IDS = """file_name filename fname file_path filepath audio_path audio_filepath audio_file path file
+    wav audio location youtube_id ytid image_id audio_id audiocap_id clip id""".split()
+_VIDEO_IDS = ("youtube_id", "ytid")
+_SPLITS = ("split", "subset", "set", "partition")
+_PREDICTED = """caption_predicted predicted_caption caption_pred generated_caption prediction
+    predicted pred generated hypothesis candidate""".split()
 _REFERENCE = re.compile(r"captions?|(caption_reference|caption|reference)(_\d+)?")
+#: Taken for the captions only where no column is called so.
+_TEXT = re.compile(r"(text|description|sentence)(_\d+)?")
+_QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 
 
 @dataclass(frozen=True)
@@ -33,9 +43,12 @@ class Entry:
     #: From AudioCaps' columns: where the clip starts in its video, and the row's own id.
     start: str | None = None
     row_id: str | None = None
+    #: Whether `id` is a YouTube id.
+    video: bool = False
+    split: str | None = None
 
 
-def read_entries(source: Path | Mapping[Any, Any], predicted: bool) -> list[Entry]:
+def read_entries(source: object, predicted: bool) -> list[Entry]:
     """The entries of a system's output if `predicted`, else of references."""
     name = describe(source, predicted)
     if not isinstance(source, Path):
@@ -62,22 +75,81 @@ def read_entries(source: Path | Mapping[Any, Any], predicted: bool) -> list[Entr
     return entries
 
 
-def describe(source: Path | Mapping[Any, Any], predicted: bool) -> str:
+def references_in(path: Path) -> list[Entry] | None:
+    """None where a file is about something else. A faulty table of captions is still an error."""
+    try:
+        return read_entries(path, False)
+    except _NoCaptions:
+        return None
+    except InputError:
+        with path.open("rb") as file:
+            if b"caption" in file.read(4096).lower().replace(b"\0", b""):
+                raise
+        return None
+
+
+def by_clip(references: Sequence[Entry]) -> dict[str, list[Entry]]:
+    starts: dict[str, set[str | None]] = {}
+    for entry in references:
+        starts.setdefault(entry.id, set()).add(entry.start)
+    clips: dict[str, list[Entry]] = {}
+    for entry in references:
+        # Two parts of one video are two clips.
+        name = entry.id if len(starts[entry.id]) == 1 else f"{entry.id}_{entry.start}"
+        clips.setdefault(name, []).append(entry)
+    return clips
+
+
+def captions_of(rows: Sequence[Entry]) -> tuple[str, ...]:
+    """A clip's captions. Those that have a row each are sorted, as rows' order means nothing."""
+    once = without_repeats(rows)
+    texts = (
+        sorted(text for row in once for text in row.captions)
+        if rows[0].partial
+        else rows[0].captions
+    )
+    return tuple(filter(None, texts))
+
+
+def without_repeats(rows: Sequence[Entry]) -> list[Entry]:
+    """Two people may write the same caption, but not under one `audiocap_id`."""
+    keys = [(row.row_id, row.captions) if row.video and row.row_id else row for row in rows]
+    return list(dict(zip(keys, rows, strict=True)).values())
+
+
+class _NoCaptions(InputError):
+    pass
+
+
+def describe(source: object, predicted: bool) -> str:
     return str(source) if isinstance(source, Path) else ("references", "predictions")[predicted]
 
 
 def _from_table(path: Path, predicted: bool) -> list[Entry]:
-    def is_header(names: Sequence[str]) -> bool:
-        return any(name in _IDS for name in names) and bool(_caption_columns(names, predicted))
+    found = []
 
-    wanted = "file_name and caption_1, or youtube_id and caption (the references come second)"
-    rows = read_table(path, is_header, "file_name and caption_predicted" if predicted else wanted)
+    def is_header(names: Sequence[str]) -> bool:
+        found.append(
+            any(name in _IDS for name in names) and bool(_caption_columns(names, predicted))
+        )
+        return found[-1]
+
+    wanted = "file_name and caption (or caption_1, caption_2...), or youtube_id and caption"
+    try:
+        rows = read_table(
+            path, is_header, "file_name and caption_predicted" if predicted else wanted
+        )
+    except InputError as error:
+        if found and not any(found):
+            raise _NoCaptions(str(error)) from error
+        raise
     return [_entry(str(path), f"line {row.line}", row.cells, predicted) for row in rows]
 
 
 def _caption_columns(names: Sequence[str], predicted: bool) -> list[str]:
     own = [name for name in _PREDICTED if predicted and name in names][:1]
-    others = [name for name in names if _REFERENCE.fullmatch(name)]
+    others = [n for n in names if _REFERENCE.fullmatch(n) and not (predicted and "reference" in n)]
+    others = others or [name for name in names if _TEXT.fullmatch(name)]
     return own or sorted(others, key=lambda name: (len(name), name))
 
 
@@ -85,23 +157,48 @@ def _entry(name: str, place: str, cells: Mapping[str, Any], predicted: bool) -> 
     column = next((column for column in _IDS if column in cells), None)
     columns = _caption_columns(list(cells), predicted)
     if column is None or not columns:
-        raise InputError(
+        raise (_NoCaptions if place == "item 1" else InputError)(
             f"{name}, {place}: an id or a caption is missing. Write each item as in "
             '{"image_id": "a.wav", "caption": "a dog barks"}.'
         )
-    single = len(columns) == 1 and not isinstance(cells[columns[0]], list | tuple)
-    start, row_id = (
-        _id(name, place, cells[extra]).strip() if extra in cells else None
-        for extra in ("start_time", "audiocap_id")
+    if predicted and columns[0] not in _PREDICTED:
+        # Beside another column of text, a plain `caption` may well be the reference.
+        texts = [c for c in cells if c not in (*columns, *_IDS) and " " in str(cells[c]).strip()]
+        if texts:
+            raise InputError(
+                f"{name}, {place}: either '{columns[0]}' or '{texts[0]}' may be the system's "
+                "caption. Call the right one caption_predicted."
+            )
+    values = [_unpacked(cells[column]) for column in columns]
+    single = len(values) == 1 and not isinstance(values[0], list | tuple)
+    start, row_id, split = (
+        next((_id(name, place, cells[c]).strip() for c in known if cells.get(c) is not None), None)
+        for known in (["start_time"], ["audiocap_id"], _SPLITS)
     )
+    clip, video = _id(name, place, cells[column]), column in _VIDEO_IDS
     return Entry(
-        _id(name, place, cells[column]),
-        tuple(text for each in columns for text in _texts(name, place, cells[each])),
+        clip.strip().removeprefix("'") if video else clip,
+        tuple(text for value in values for text in _texts(name, place, value)),
         place,
         partial=single and not predicted and not columns[0][-1].isdigit(),
-        start=start,
-        row_id=row_id,
+        start=start and _plain_number(start),
+        row_id=row_id and _plain_number(row_id),
+        video=video,
+        split=split,
     )
+
+
+def _unpacked(cell: object) -> object:
+    """pandas and NumPy write a list into one cell, as `['a', 'b']` or `['a' 'b']`."""
+    if isinstance(cell, str) and re.fullmatch(rf"\s*[\[(](?:\s*(?:{_QUOTED}),?)+\s*[\])]\s*", cell):
+        with suppress(SyntaxError, ValueError), warnings.catch_warnings(action="ignore"):
+            return [ast.literal_eval(text) for text in re.findall(_QUOTED, cell)]
+    return cell
+
+
+def _plain_number(text: str) -> str:
+    """`30.0` and `30,00` are `30`."""
+    return re.sub(r"^(\d+)[.,]0{1,2}$|^(\d+)\.0+$", lambda match: match[1] or match[2], text)
 
 
 class _Object(dict[str, Any]):
@@ -114,6 +211,8 @@ class _Object(dict[str, Any]):
 
 def _parsed_json(path: Path) -> Any:
     """The content of a JSON or JSON Lines file, or None for a table."""
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path} is a folder or a pipe. Name a plain file.")
     text = read_text(path)
     if not re.match(r'\s*(\[\s*[{\]]|\{\s*["}])', text) and not path.suffix.lower().startswith(
         ".json"
@@ -132,9 +231,12 @@ def _parsed_json(path: Path) -> Any:
 def _from_json(name: str, content: Any, predicted: bool) -> Iterator[Entry]:
     files: dict[str, str] = {}
     if isinstance(content, Mapping) and isinstance(content.get("annotations"), list):
-        for image in content.get("images") or content.get("audios") or ():
+        images = content.get("images") or content.get("audios")
+        for image in images if isinstance(images, list) else ():
             if isinstance(image, Mapping) and {"id", "file_name"} <= image.keys():
                 files[_id(name, "images", image["id"])] = _id(name, "images", image["file_name"])
+        if len(set(files.values()) - files.keys()) < len(files):
+            files = {}  # they would not tell the clips apart
         content = content["annotations"]
     if isinstance(content, Mapping) and not any(key in content for key in _IDS):
         for number, (key, value) in enumerate(getattr(content, "pairs", content.items()), start=1):
@@ -148,6 +250,8 @@ def _from_json(name: str, content: Any, predicted: bool) -> Iterator[Entry]:
 
 
 def _id(name: str, place: str, value: object) -> str:
+    if isinstance(value, Mapping) and "path" in value:  # as Hugging Face's datasets export sound
+        value = value["path"]
     if isinstance(value, bool | Mapping | list) or value is None:
         raise InputError(f"{name}, {place}: {value!r} is not an id. Use text or a number.")
     return _normal(str(value))

@@ -3,9 +3,12 @@
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Literal
 
 from aac.store.digest_cache import cached_digests
 from aac.store.files import digest
+
+SPLITS = ("train", "val", "test")
 
 
 @dataclass(frozen=True)
@@ -13,6 +16,19 @@ class Clip:
     name: str
     path: Path
     captions: tuple[str, ...]
+    #: These two are known once the file has been checked.
+    sha256: str = ""
+    seconds: float = 0.0
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    """A clip that a table names and no run can use."""
+
+    split: str
+    file: str
+    kind: Literal["missing", "damaged", "no caption"]
+    reason: str
 
 
 @dataclass(frozen=True)
@@ -24,7 +40,9 @@ class Split:
 
     @cached_property
     def audio_digest(self) -> str:
-        contents = cached_digests([clip.path for clip in self.clips])
+        contents = [clip.sha256 for clip in self.clips]
+        if not all(contents):
+            contents = cached_digests([clip.path for clip in self.clips])
         return digest([[clip.name, sha] for clip, sha in zip(self.clips, contents, strict=True)])
 
     @cached_property
@@ -43,6 +61,10 @@ class Corpus:
     train: Split
     val: Split
     test: Split
+    layout: str = ""
+    #: What a reader of its results must know, such as a split that was drawn.
+    notes: tuple[str, ...] = ()
+    left_out: tuple[LeftOut, ...] = ()
 
     @property
     def splits(self) -> tuple[Split, Split, Split]:
@@ -51,3 +73,8 @@ class Corpus:
     @property
     def digest(self) -> str:
         return digest([[split.audio_digest, split.caption_digest] for split in self.splits])
+
+    def largest_m(self, merged: bool = False) -> int:
+        """The number of captions that more than half the training clips have."""
+        counts = sorted(map(len, self.train.captions + self.val.captions * merged), reverse=True)
+        return counts[len(counts) // 2] if counts else 0

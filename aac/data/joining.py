@@ -1,15 +1,11 @@
 """Pair a system's captions with their references by id, never by order."""
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from aac.config.errors import InputError, listed
-from aac.data.caption_files import Entry
-
-_EXTENSION = re.compile(r"\.(wav|flac|ogg|mp3|m4a|mp4|opus|webm)$", re.IGNORECASE)
-#: A YouTube id as AudioCaps' files spell it, perhaps with the start and the end.
-_VIDEO = re.compile(r"([\w-]{11})(?:[_ ]\[?(\d+(?:\.\d+)?)(?:[_-]\d+(?:\.\d+)?)?\]?)?")
+from aac.data.caption_files import Entry, by_clip, captions_of, without_repeats
+from aac.data.clip_names import same_start, spellings, videos
 
 
 @dataclass(frozen=True)
@@ -25,8 +21,8 @@ class Joined:
 
 def join(predictions: Sequence[Entry], references: Sequence[Entry], overlap: bool) -> Joined:
     """With `overlap`, a clip is scored where each side says one thing about it."""
-    truth = _by_clip(references)
-    if bare := [name for name, rows in truth.items() if not any(_captions(rows))]:
+    truth = by_clip(references)
+    if bare := [name for name, rows in truth.items() if not any(captions_of(rows))]:
         raise InputError(f"{_some(bare, 'no reference caption')}. Add them, or remove the rows.")
     find = _Finder(truth)
     said: dict[str, list[Entry]] = {}
@@ -39,6 +35,7 @@ def join(predictions: Sequence[Entry], references: Sequence[Entry], overlap: boo
 
     twice = {name: rows for name, rows in said.items() if len(rows) > 1}
     twice_true = {n: rows for n, rows in truth.items() if len(rows) > 1 and not rows[0].partial}
+    repeated = [name for name, rows in truth.items() if len(without_repeats(rows)) < len(rows)]
     missing = [name for name in truth if name not in said]
     faults = [
         _some(names, what)
@@ -47,6 +44,7 @@ def join(predictions: Sequence[Entry], references: Sequence[Entry], overlap: boo
             (extra, "a prediction and no references"),
             (list(twice), "more than one prediction"),
             (list(twice_true), "more than one row of references"),
+            (repeated, "a row of references twice, under one audiocap_id"),
         ]
         if names
     ]
@@ -69,26 +67,9 @@ def join(predictions: Sequence[Entry], references: Sequence[Entry], overlap: boo
     return Joined(
         ids,
         [said[name][0].captions[0] for name in ids],
-        [_captions(truth[name]) for name in ids],
+        [captions_of(truth[name]) for name in ids],
         notes + faults,
     )
-
-
-def _by_clip(references: Sequence[Entry]) -> dict[str, list[Entry]]:
-    starts: dict[str, set[str | None]] = {}
-    for entry in references:
-        starts.setdefault(entry.id, set()).add(entry.start)
-    clips: dict[str, list[Entry]] = {}
-    for entry in references:
-        # Two parts of one video are two clips.
-        name = entry.id if len(starts[entry.id]) == 1 else f"{entry.id}_{entry.start}"
-        clips.setdefault(name, []).append(entry)
-    return clips
-
-
-def _captions(rows: Sequence[Entry]) -> tuple[str, ...]:
-    kept = rows if rows[0].partial else rows[:1]
-    return tuple(text for row in kept for text in row.captions if text)
 
 
 class _Finder:
@@ -99,7 +80,7 @@ class _Finder:
         self._spellings: dict[str, set[str]] = {}
         for name, rows in truth.items():
             own = {text for row in rows for text in (name, row.id, row.row_id) if text}
-            for spelling in {spelling for text in own for spelling in _spellings(text)}:
+            for spelling in {spelling for text in own for spelling in spellings(text)}:
                 self._spellings.setdefault(spelling, set()).add(name)
 
     def __call__(self, entry: Entry) -> str | None:
@@ -110,34 +91,14 @@ class _Finder:
 
     def _candidates(self, entry: Entry) -> Iterator[list[str]]:
         yield self._starting([entry.id] * (entry.id in self._truth), entry.start)
-        for spelling in _spellings(entry.id):
+        for spelling in spellings(entry.id):
             yield self._starting(self._spellings.get(spelling, ()), entry.start)
-        # Some videos' own ids start with Y, so that is tried first.
-        stem = _spellings(entry.id)[-1]
-        for match in filter(None, map(_VIDEO.fullmatch, (stem, stem.removeprefix("Y")))):
-            videos = self._spellings.get(match[1], ())
-            timed = [name for name in videos if self._truth[name][0].start is not None]
-            yield self._starting(timed, match[2] or entry.start)
+        for video, start in videos(entry.id):
+            names = [name for name in self._spellings.get(video, ()) if self._truth[name][0].video]
+            yield self._starting(names, start or entry.start)
 
     def _starting(self, names: Iterable[str], start: str | None) -> list[str]:
-        return [name for name in names if _same_time(self._truth[name][0].start, start)]
-
-
-def _spellings(name: str) -> list[str]:
-    """From the strictest on. The last has no spaces around it, no folder and no extension."""
-    trimmed = " ".join(name.split())
-    file = re.split(r"[/\\]", trimmed)[-1].strip()
-    return [name, trimmed, file, _EXTENSION.sub("", file)]
-
-
-def _same_time(seconds: str | None, written: str | None) -> bool:
-    """File names give the start in seconds or in milliseconds."""
-    if not seconds or not written:
-        return True
-    try:
-        return float(written) in (float(seconds), 1000 * float(seconds))
-    except ValueError:
-        return seconds == written
+        return [name for name in names if same_start(self._truth[name][0].start, start)]
 
 
 def _some(names: Sequence[str], what: str) -> str:

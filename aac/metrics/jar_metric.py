@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
 
+from aac.config.errors import InputError
 from aac.metrics.java import Child, patience
 from aac.metrics.node import Slot
 from aac.metrics.score import Failed, Score
@@ -36,7 +37,7 @@ class JarMetric(ABC):
                 self._end_java()  # half an exchange would answer the next one's questions
                 if self._cancelled.is_set():
                     raise KeyboardInterrupt from error
-                if not isinstance(error, OSError | ValueError):
+                if isinstance(error, InputError) or not isinstance(error, OSError | ValueError):
                     raise
                 hint = "; AAC_JAVA_TIMEOUT allows longer" * isinstance(error, TimeoutError)
                 self._failures.append(f"{self.name}'s Java process failed: {error}{hint}")

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Self
 
 from aac.config.fields import Spec
+from aac.metrics.node import places
 from aac.metrics.score import Failed, Unavailable
 
 _REMEDY = "install a Java runtime, such as `apt install default-jre-headless`"
@@ -40,6 +41,7 @@ def patience() -> float:
 
 def find_java() -> tuple[str, int]:
     """The program and its major version, or `Unavailable`."""
+    patience(), places()  # a wrong value is refused before any work
     home = os.environ.get("JAVA_HOME")
     java = shutil.which("java") or (home and shutil.which("java", path=Path(home) / "bin"))
     if not java:

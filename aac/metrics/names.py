@@ -20,6 +20,8 @@ METRICS = {
 DIVERSITY = {"vocabulary_size": "vocabulary", "distinct_share": "distinct"}
 #: What is computed unless the user asks for more or less.
 USUAL = tuple(name for name in METRICS | DIVERSITY if name != "sbert_sim")
+#: These know English words, and mean nothing for captions that are scored by characters.
+ENGLISH = ("meteor", "spice", "spider")
 
 
 def headline(scored: Collection[str]) -> str:

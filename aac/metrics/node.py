@@ -3,6 +3,7 @@
 import fcntl
 import os
 import socket
+import subprocess
 import tempfile
 import threading
 import time
@@ -32,6 +33,24 @@ def local_folder(mounts: Path = Path("/proc/mounts")) -> Path | None:
     return None
 
 
+def places() -> int:
+    return int(Spec(2, "", low=1).check("AAC_JAVA_SLOTS", os.environ.get("AAC_JAVA_SLOTS") or 2))
+
+
+class Scratch:
+    """A temporary folder that goes with `close`, or with this process however that ends."""
+
+    def __init__(self, prefix: str, parent: Path | None) -> None:
+        self.path = Path(tempfile.mkdtemp(prefix=prefix, dir=parent))
+        script = 'read line; command -p rm -rf -- "$0"'
+        self._guard = subprocess.Popen(
+            ["/bin/sh", "-c", script, self.path], stdin=subprocess.PIPE, process_group=0
+        )
+
+    def close(self) -> None:
+        self._guard.communicate(b"\n")
+
+
 class Slot:
     """One of the few places in which a user's processes may run `program` on this machine."""
 
@@ -40,9 +59,7 @@ class Slot:
         self._held: IO[bytes] | None = None
 
     def acquire(self, seconds: float, cancelled: threading.Event) -> None:
-        named = os.environ.get("AAC_JAVA_SLOTS") or 2
-        count = int(Spec(2, "", low=1).check("AAC_JAVA_SLOTS", named))
-        deadline = time.monotonic() + seconds
+        count, deadline = places(), time.monotonic() + seconds
 
         def wait_for(attempt: Callable[[], _T | None]) -> _T:
             while (found := attempt()) is None:
@@ -59,6 +76,7 @@ class Slot:
 
     def release(self) -> None:
         if self._held is not None:
+            fcntl.flock(self._held, fcntl.LOCK_UN)  # a forked child may hold the file open
             self._held.close()
         self._held = None
 

@@ -23,16 +23,20 @@ _FUSED = {word: f"{word[:3]} {word[3:]}" for word in "cannot gimme gonna gotta l
 _BRACKETS = dict(zip("()[]{}", "-lrb- -rrb- -lsb- -rsb- -lcb- -rcb-".split(), strict=True))
 _QUOTES = str.maketrans({"’": "'", "‘": "'", "“": '"', "”": '"', "–": " ", "—": " ", "…": " "})
 
+#: Accents and vowel signs, which are no word characters to Python, and their scripts' letters.
+_MARKS = r"\u0300-\u036f\u0590-\u05c7\u0610-\u061a\u064b-\u065f\u0900-\u0963\u0970-\u0eff"
+
 _TOKEN = re.compile(
-    r"""
+    rf"""
       [a-z](?:\.[a-z])+\.(?!\w)             # p.m.
     | [^\W\d_]+(?=n't\b)                    # the "ca" of "can't"
     | (?:n't|'(?:s|re|ve|ll|d|m))\b
+    | \w*[{_MARKS}][\w{_MARKS}]*
     | \d+(?:[.,:]\d+)+                      # 3,000
     | [^\W_]+(?:[-/][^\W_]+)+               # high-pitched, and/or
     | [^\W\d_][^\W_]*(?:[.!?][^\W\d_][^\W_]*)+  # a missing space, as in "beep.Door"
     | (?P<word>[^\W_]+)(?P<stop>\.)?
-    | [!?]{2,}
+    | [!?]{{2,}}
     | [^\s"]
     """,
     re.VERBOSE,

@@ -12,10 +12,12 @@ from aac.metrics.java import find_java
 from aac.metrics.names import DIVERSITY, METRICS, USUAL
 from aac.metrics.rouge import RougeL
 from aac.metrics.score import Failed, Score, Unavailable
-from aac.metrics.tokenizer import tokenize
+from aac.metrics.tokenizer import Tokenized, tokenize
 
 #: A metric that needs more than Python, called with tokenized captions and references.
 Outside = Callable[[Sequence[str], Sequence[Sequence[str]]], Score]
+Splitter = Callable[[str], str]
+References = tuple[tuple[str, ...], ...]
 
 
 @dataclass
@@ -28,14 +30,18 @@ class Scores:
     unavailable: dict[str, str] = field(default_factory=dict)
     #: Those of `unavailable` whose program broke, rather than being absent.
     failed: list[str] = field(default_factory=list)
+    #: Why the tokens are not exact.
+    tokenizer_lack: Unavailable | None = None
 
 
 class Scorer:
-    def __init__(self, references: Sequence[Sequence[str]]) -> None:
-        tokenized = tokenize([text for clip in references for text in clip])
+    def __init__(self, references: Sequence[Sequence[str]], split: Splitter | None = None) -> None:
+        """`split` replaces the PTB tokenizer."""
+        self._split = split
+        tokenized = self._tokenize([text for clip in references for text in clip])
         texts = iter(tokenized.texts)
         self._references = [list(islice(texts, len(clip))) for clip in references]
-        self._exact = tokenized.exact
+        self._lack = tokenized.lack
         self._bleu = Bleu(self._references)
         self._rouge = RougeL(self._references)
         self._cider = CiderD(self._references)
@@ -52,8 +58,8 @@ class Scorer:
         `outside` has `meteor`, `spice` and `sbert_sim`, where they are wanted. What is in
         `earlier`, a scoring of these captions, is kept unless the tokens are better now.
         """
-        texts, exact = tokenize(captions)
-        scores = Scores(exact and self._exact)
+        texts, lack = self._tokenize(captions)
+        scores = Scores(not (lack or self._lack), tokenizer_lack=lack or self._lack)
         known: dict[str, Score | Unavailable] = {}
         if earlier and earlier.exact_tokens >= scores.exact_tokens:
             known |= earlier.metrics
@@ -87,15 +93,18 @@ class Scorer:
                 scores.failed += [name] * isinstance(reason, Failed)
         return scores
 
+    def _tokenize(self, texts: Sequence[str]) -> Tokenized:
+        return Tokenized(list(map(self._split, texts))) if self._split else tokenize(texts)
 
-def scorer_for(references: tuple[tuple[str, ...], ...]) -> Scorer:
+
+def scorer_for(references: References, split: Splitter | None) -> Scorer:
     """The scorer that was last prepared for these references, unless Java has come or gone."""
-    return _prepared(references, "meteor" in lacking_here())
+    return _prepared(references, split, "meteor" in lacking_here())
 
 
 @lru_cache(maxsize=4)
-def _prepared(references: tuple[tuple[str, ...], ...], without_java: bool) -> Scorer:
-    return Scorer(references)
+def _prepared(references: References, split: Splitter | None, without_java: bool) -> Scorer:
+    return Scorer(references, split)
 
 
 def _halfway(a: Score, b: Score) -> Score:

@@ -1,29 +1,41 @@
 """A score's signature: who scored it, and on what. It is `field:value|field:value`."""
 
 import re
+from collections.abc import Mapping, Sequence
+
+from aac.store.files import digest
 
 #: Raised when a score of the same captions would change.
 VERSION = 1
 #: The tokenizer's name where an unusual caption needed Java and went without.
 UNVERIFIED = "ptb-unverified"
+_CHARACTERS = "characters"
 
 _WHAT_WAS_SCORED = ("clips", "references", "audio")
 
 
 def sign(
-    exact_tokens: bool, clips: int, references: str, audio: str | None, sbert: str | None
+    tokenizer: str,
+    clips: Mapping[str, Sequence[str]],
+    audio: str | None = None,
+    sbert: str | None = None,
 ) -> str:
-    """`references` is a digest of the clips' names and captions, and `audio` of their sound."""
+    """`clips` has the references by id, whose order means nothing. `audio` is a digest."""
+    references = digest(sorted([name.strip(), sorted(texts)] for name, texts in clips.items()))
     fields = {
         "scorer": "aac-sweep",
         "version": VERSION,
-        "tokenizer": "ptb" if exact_tokens else UNVERIFIED,
-        "clips": clips,
+        "tokenizer": tokenizer,
+        "clips": len(clips),
         "references": references[:10],
         "audio": audio and audio[:10],
         "sbert": sbert and re.sub(r"[|\s]", "_", sbert),
     }
     return "|".join(f"{name}:{value}" for name, value in fields.items() if value is not None)
+
+
+def tokenizer_name(exact: bool, characters: bool) -> str:
+    return _CHARACTERS if characters else "ptb" if exact else UNVERIFIED
 
 
 def differences(a: str, b: str) -> list[str]:
@@ -34,7 +46,9 @@ def differences(a: str, b: str) -> list[str]:
 
 def comparable(a: str, b: str, metric: str) -> bool:
     """Whether `metric` measures the same thing on the same clips under both signatures."""
-    decisive = (*_WHAT_WAS_SCORED, "sbert") if metric == "sbert_sim" else _WHAT_WAS_SCORED
+    decisive = [*_WHAT_WAS_SCORED, *["sbert"] * (metric == "sbert_sim")]
+    if _CHARACTERS in (_fields(a).get("tokenizer"), _fields(b).get("tokenizer")):
+        decisive.append("tokenizer")
     return not any(name in decisive for name in differences(a, b))
 
 

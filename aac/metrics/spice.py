@@ -2,7 +2,6 @@
 
 import json
 import math
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean
@@ -10,7 +9,7 @@ from statistics import fmean
 from aac.metrics.corenlp import JARS, find_corenlp
 from aac.metrics.jar_metric import JarMetric
 from aac.metrics.java import find_java, jar, java_command, patience
-from aac.metrics.node import local_folder
+from aac.metrics.node import Scratch, local_folder
 from aac.metrics.score import Score
 
 MEGABYTES = 8192
@@ -38,14 +37,14 @@ class Spice(JarMetric):
 
     def __init__(self) -> None:
         super().__init__()
-        self._scratch: tempfile.TemporaryDirectory[str] | None = None
+        self._scratch: Scratch | None = None
         self._caching = True
 
     def close(self) -> None:
         with self._turn:
             super().close()
             if self._scratch is not None:
-                self._scratch.cleanup()
+                self._scratch.close()
             self._scratch = None
 
     def _score(self, captions: Sequence[str], references: Sequence[Sequence[str]]) -> Score:
@@ -88,12 +87,12 @@ class Spice(JarMetric):
 
     def _folder(self, corenlp: Path) -> Path:
         """Where Java runs. Links keep spaces and colons in the real paths off its class path."""
-        if self._scratch is None or not Path(self._scratch.name, "cache").is_dir():
+        if self._scratch is None:
             local = local_folder()
             self._caching &= local is not None
-            self._scratch = tempfile.TemporaryDirectory(prefix="aac-spice-", dir=local)
-            Path(self._scratch.name, "cache").mkdir()
-        folder = Path(self._scratch.name)
+            self._scratch = Scratch("aac-spice-", local)
+        folder = self._scratch.path
+        (folder / "cache").mkdir(parents=True, exist_ok=True)  # /tmp may have been swept since
         links = {"spice.jar": jar("spice/spice-1.0.jar"), "engine": ENGINE}
         for name, target in (links | {name: corenlp / name for name in JARS}).items():
             (folder / name).unlink(missing_ok=True)

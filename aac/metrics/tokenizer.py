@@ -14,8 +14,8 @@ _BETWEEN, _BETWEEN_SPLIT = "x \"x 'x", "x `` x ' x"
 
 class Tokenized(NamedTuple):
     texts: list[str]
-    #: False where an unusual caption needed Java and went without.
-    exact: bool
+    #: Why, where an unusual caption needed Java and went without.
+    lack: Unavailable | None = None
 
 
 def tokenize(captions: Sequence[str]) -> Tokenized:
@@ -24,10 +24,9 @@ def tokenize(captions: Sequence[str]) -> Tokenized:
     unusual = [line for line in dict.fromkeys(lines) if not is_ordinary(line)]
     try:
         from_java = dict(zip(unusual, split_with_java(unusual), strict=True)) if unusual else {}
-    except Unavailable:
-        from_java = {}
-    texts = [from_java[line] if line in from_java else split_in_process(line) for line in lines]
-    return Tokenized(texts, exact=len(from_java) == len(unusual))
+    except Unavailable as lack:
+        return Tokenized(list(map(split_in_process, lines)), lack)
+    return Tokenized([from_java[t] if t in from_java else split_in_process(t) for t in lines])
 
 
 def split_with_java(lines: Sequence[str]) -> list[str]:

@@ -24,7 +24,7 @@ from aac.training.word2vec import fill_with_word2vec
 
 def new_vocabulary(job: TrainJob) -> Vocabulary:
     if (language_model := job.sources.decoder) is None:
-        return Vocabulary.of(job.captions)
+        return Vocabulary.of(job.captions, job.experiment.train.characters)
     from aac.data.subwords import Subwords
 
     return Subwords.of_model(language_model.path, language_model.config["vocab_size"])
@@ -79,6 +79,8 @@ def _vocabulary(folder: Path) -> Vocabulary:
     stored = read_json(folder / VOCABULARY)
     if isinstance(stored, list):
         return Vocabulary(stored)
+    if "characters" in stored:
+        return Vocabulary(stored["characters"], characters=True)
     from aac.data.subwords import Subwords
 
     return Subwords(stored)

@@ -1,4 +1,4 @@
-"""From a split's sound files to its log-mel frames."""
+"""From a split's sound files to its log-mel frames, in parts that can be made at the same time."""
 
 import time
 from collections.abc import Collection, Iterator
@@ -12,9 +12,10 @@ from aac.config.errors import InputError, listed
 from aac.config.runtime import Runtime
 from aac.config.settings import Spectrogram
 from aac.data.audio import AudioError, read_audio
-from aac.data.features import FILES, write_features
+from aac.data.features import FILES, are_whole, join_features, write_features
 from aac.models.frontend import LogMel
-from aac.stages.jobs import FeaturesJob, Frontend
+from aac.stages.jobs import FeaturesJob, FeaturesPart, Frontend
+from aac.store.files import file_digest
 from aac.training.hardware import claim_hardware
 
 if TYPE_CHECKING:
@@ -22,13 +23,28 @@ if TYPE_CHECKING:
 
 
 def run_features(job: FeaturesJob, redo: Collection[str] = ()) -> None:
+    """Make the parts that no earlier attempt and no other worker has, and join them."""
     with job.step.claim():
         if not job.step.is_due(redo):
             return
-        # One CPU thread, so that the frames do not depend on which sweep asked for them first.
-        started, hardware = time.time(), claim_hardware(Runtime())
-        write_features(job.step.work, _spectrograms(job))
+        started, hardware, parts = time.time(), claim_hardware(Runtime()), job.parts()
+        faults = []
+        for part in parts:
+            try:
+                run_part(part)
+            except InputError as error:
+                faults.append(str(error))
+        if faults:
+            raise InputError("\n".join(faults))
+        join_features(job.step.work, [part.folder for part in parts])
         job.step.publish(FILES, [], started, **hardware.facts())
+
+
+def run_part(part: FeaturesPart) -> None:
+    if not are_whole(part.folder):
+        # One CPU thread, so that the frames do not depend on which sweep asked for them first.
+        claim_hardware(Runtime())
+        write_features(part.folder, _spectrograms(part))
 
 
 def make_frontend(described: Frontend) -> "LogMel | HubFrontend":
@@ -39,19 +55,22 @@ def make_frontend(described: Frontend) -> "LogMel | HubFrontend":
     return HubFrontend(described["family"], described["extractor"])
 
 
-def _spectrograms(job: FeaturesJob) -> Iterator[NDArray[np.float32]]:
-    frontend = make_frontend(job.frontend)
-    unreadable = []
-    for clip in job.split.clips:
+def _spectrograms(part: FeaturesPart) -> Iterator[NDArray[np.float32]]:
+    frontend = make_frontend(part.frontend)
+    faults = []
+    for clip in part.clips:
         try:
             samples = read_audio(clip.path, frontend.sample_rate)
-        except AudioError as error:
-            unreadable.append(f"{clip.name!r} ({error})")
+            # These frames will be found by the digest that the file had while planning.
+            if clip.sha256 and file_digest(clip.path) != clip.sha256:
+                raise AudioError("its content is another")
+        except (AudioError, OSError) as error:
+            faults.append(f"{clip.path} ({error})")
             continue
-        if not unreadable:
+        if not faults:
             yield frontend(torch.from_numpy(samples)).numpy()
-    if unreadable:
+    if faults:
         raise InputError(
-            f"In {job.split.clips[0].path.parent}, these files cannot be read as sound: "
-            f"{listed(unreadable, 50)}. Replace them, or remove their rows from the table."
+            f"These files have changed since the sweep began, or this node does not see them: "
+            f"{listed(faults, 50)}. Run the same command again."
         )

@@ -11,15 +11,18 @@ from aac.config.experiment import SPECS, Experiment, effective, plugins_of
 from aac.config.fields import Value
 from aac.config.plugins import KINDS
 from aac.config.published import HUB_PREFIX
-from aac.config.settings import SCRATCH, Spectrogram, Stage1
-from aac.data.corpus import Corpus, Split
+from aac.config.settings import SCRATCH, Decode, Spectrogram, Stage1
+from aac.data.corpus import Clip, Corpus, Split
 from aac.metrics import signature
 from aac.metrics.sbert import SentenceModel
+from aac.store.fingerprint import fingerprint
 from aac.store.plugin_source import plugin_digest
 from aac.store.steps import Step
 
 #: Raising a stage's version gives all its steps new keys, so stored results are computed anew.
 VERSIONS = {"features": 1, "proxy": 1, "train": 1, "decode": 1, "score": signature.VERSION}
+
+PART_CLIPS = 256
 
 #: For a `transformers` encoder: its `family` and its `extractor`'s configuration.
 Frontend = Spectrogram | Mapping[str, Any]
@@ -60,7 +63,17 @@ class Sources:
     @property
     def configs(self) -> dict[str, Mapping[str, Any]]:
         parts = {"encoder": self.encoder, "decoder": self.decoder}
-        return {name: part.config for name, part in parts.items() if part and part.config}
+        configs = {name: part.config for name, part in parts.items() if part and part.config}
+        if self.encoder and self.encoder.extractor:
+            configs["extractor"] = self.encoder.extractor
+        return configs
+
+
+@dataclass(frozen=True)
+class FeaturesPart:
+    folder: Path
+    clips: tuple[Clip, ...]
+    frontend: Frontend
 
 
 @dataclass(frozen=True)
@@ -68,6 +81,14 @@ class FeaturesJob:
     step: Step
     split: Split
     frontend: Frontend
+
+    def parts(self) -> list[FeaturesPart]:
+        """They outlive a stop. Those that another source made have other names."""
+        clips, folder = self.split.clips, self.step.work / f"parts-{fingerprint('features')}"
+        return [
+            FeaturesPart(folder / f"{at}+{PART_CLIPS}", clips[at : at + PART_CLIPS], self.frontend)
+            for at in range(0, len(clips), PART_CLIPS)
+        ]
 
 
 @dataclass(frozen=True)
@@ -78,6 +99,7 @@ class ProxyJob:
     train: tuple[Split, ...]
     #: None where validation is merged into training.
     val: Split | None
+    characters: bool = False
 
 
 @dataclass(frozen=True)
@@ -153,13 +175,16 @@ def run_jobs(
     captions = [corpus.train.caption_digest, corpus.val.caption_digest]
     proxy = None
     if stage1 := _take(dict(settings), ["stage1"]):
-        stage1 |= {"train.merge_validation": True} if merged else {}
+        stage1 |= {
+            p: settings[p] for p in ("train.merge_validation", "train.tokens") if p in settings
+        }
         proxy = ProxyJob(
             step("proxy", root, settings=stage1, seed=seed, captions=captions),
             experiment.stage1,
             seed,
             tuple(source.split for source in learns),
             None if merged else corpus.val,
+            experiment.train.characters,
         )
     train_step = step(
         "train",
@@ -175,6 +200,16 @@ def run_jobs(
     score_step = step("score", decode_step, references=references, **scoring)
     training = TrainJob(train_step, experiment, seed, learns, chooses, proxy, sources)
     return ScoreJob(score_step, DecodeJob(decode_step, training, test))
+
+
+def decodings_of(trained: Step) -> list[Decode]:
+    """The settings that a stored run has been decoded with, the earliest first."""
+    steps = [Step("decode", folder, trained) for folder in trained.folder.glob("decode/*/")]
+    records = sorted(filter(None, map(Step.record, steps)), key=lambda record: record.started)
+    return [
+        Decode(**{path.partition(".")[2]: value for path, value in r.inputs["settings"].items()})
+        for r in records
+    ]
 
 
 def keyed_settings(experiment: Experiment, sources: Sources) -> dict[str, Value]:

@@ -19,7 +19,7 @@ def run_proxy(job: ProxyJob, runtime: Runtime, redo: Collection[str] = ()) -> No
             return
         started, hardware = time.time(), claim_hardware(runtime)
         captions = [clip for split in job.train for clip in split.captions]
-        vocabulary = Vocabulary.of(captions)
+        vocabulary = Vocabulary.of(captions, job.characters)
         train = vocabulary.encode_clips(captions)
         val = vocabulary.encode_clips(job.val.captions) if job.val else None
         proxies = train_proxies(

@@ -9,12 +9,13 @@ from typing import Any
 
 from aac.config.experiment import options_of, plugins_of
 from aac.data.corpus import Split
-from aac.metrics.names import USUAL
+from aac.data.vocabulary import spelled_out
+from aac.metrics.names import ENGLISH, USUAL
 from aac.metrics.plugged import score_with
 from aac.metrics.sbert import SentenceModel, similarity_by
 from aac.metrics.score import Score
 from aac.metrics.scorer import Outside, Scores, lacking_here, scorer_for
-from aac.metrics.signature import UNVERIFIED, sign
+from aac.metrics.signature import UNVERIFIED, sign, tokenizer_name
 from aac.metrics.spice import Spice
 from aac.stages.jobs import ScoreJob
 from aac.store.files import read_json, write_csv, write_json
@@ -24,7 +25,8 @@ from aac.store.layout import SCORES, captions_file, per_clip_file
 def lacking_for(job: ScoreJob) -> dict[str, str]:
     """The metrics that a job wants and this machine cannot compute, and why."""
     sbert = job.decoding.training.sources.sbert
-    return lacking_here() | ({"sbert_sim": sbert} if isinstance(sbert, str) else {})
+    usual = {} if job.decoding.training.experiment.train.characters else lacking_here()
+    return usual | ({"sbert_sim": sbert} if isinstance(sbert, str) else {})
 
 
 def score_is_due(job: ScoreJob, redo: Collection[str] = ()) -> bool:
@@ -55,14 +57,14 @@ def run_score(
         elif sbert:
             summary["unavailable"]["sbert_sim"] = sbert
         files, exact = [SCORES], True
+        characters = job.decoding.training.experiment.train.characters
         for split in (source.split for source in job.decoding.splits):
             scores = _score_split(job, split, outside)
             summary["scores"][split.name] = {name: s.corpus for name, s in scores.metrics.items()}
             summary["unavailable"] |= scores.unavailable
             summary["signatures"][split.name] = sign(
-                scores.exact_tokens,
-                len(split.clips),
-                split.caption_digest,
+                tokenizer_name(scores.exact_tokens, characters),
+                {clip.name: clip.captions for clip in split.clips},
                 split.audio_digest,
                 signed,
             )
@@ -85,9 +87,10 @@ def _score_split(job: ScoreJob, split: Split, outside: dict[str, Outside]) -> Sc
         row[0]: row[1] for row in _rows(job.decoding.step.folder / captions_file(split.name))
     }
     captions = [by_name[clip.name] for clip in split.clips]
-    scores = scorer_for(tuple(split.captions))(
-        captions, outside, {*USUAL, *outside}, _earlier(job, split)
-    )
+    characters = experiment.train.characters
+    wanted = {*USUAL, *outside}.difference(ENGLISH * characters)
+    scorer = scorer_for(tuple(split.captions), spelled_out if characters else None)
+    scores = scorer(captions, outside, wanted, _earlier(job, split))
     for own in plugins_of(experiment, "metric"):
         metric = own.cls(**options_of(experiment, own))
         scores.metrics[own.column] = score_with(metric, captions, split.captions)

@@ -12,16 +12,16 @@ from aac.config.errors import InputError, suggest
 from aac.config.published import SENTENCE_MODEL
 from aac.data.caption_files import read_entries
 from aac.data.joining import join
+from aac.data.vocabulary import lacks_spaces, spelled_out
 from aac.metrics.meteor import Meteor
-from aac.metrics.names import DIVERSITY, METRICS, USUAL
+from aac.metrics.names import DIVERSITY, ENGLISH, METRICS, USUAL
 from aac.metrics.sbert import find_sentence_model, similarity_by
-from aac.metrics.score import Unavailable
+from aac.metrics.score import Failed, Unavailable
 from aac.metrics.scorer import Outside, scorer_for
-from aac.metrics.signature import sign
+from aac.metrics.signature import sign, tokenizer_name
 from aac.metrics.spice import Spice
-from aac.store.files import digest
 
-Captions = str | os.PathLike[str] | Mapping[Any, Any]
+Captions = str | os.PathLike[str] | Mapping[Any, Any] | list[Any]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,40 +45,50 @@ def score(
     *,
     metrics: Iterable[str] | None = None,
     overlap: bool = False,
+    characters: bool = False,
     sbert_model: str | os.PathLike[str] | None = None,
 ) -> Scores:
     """Corpus and per-clip scores, equal to pycocoevalcap's.
 
     Each side is a file, or a mapping from a clip's id to its caption or to its references. Ids
     that do not match are a `ValueError`, unless `overlap` asks to score those that do. By default
-    all metrics are computed but `sbert_sim`, which naming a `sbert_model` adds.
+    all metrics are computed but `sbert_sim`, which naming a `sbert_model` adds. `characters` is
+    for scripts without spaces: each character counts as a word.
     """
     wanted = _wanted(metrics, sbert_model is not None)
     ours, theirs = (
-        side if isinstance(side, Mapping) else Path(side).expanduser()
+        Path(side).expanduser() if isinstance(side, str | os.PathLike) else side
         for side in (predictions, references)
     )
     clips = join(read_entries(ours, True), read_entries(theirs, False), overlap)
-    outside, signed, lacks = dict(_java_metrics()), None, {}
+    outside, signed = dict(_java_metrics(os.getpid())), None
+    lacks: dict[str, str] = {}
+    if characters:
+        why = "it knows English words, not characters"
+        lacks |= {name: why for name in ENGLISH if name in wanted}
     if "sbert_sim" in wanted:
         try:
             sbert = find_sentence_model(os.fspath(sbert_model or SENTENCE_MODEL))
             outside["sbert_sim"], signed = similarity_by(sbert), sbert.signed
         except Unavailable as reason:
             lacks["sbert_sim"] = str(reason)
-    found = scorer_for(tuple(clips.references))(clips.captions, outside, set(wanted) - set(lacks))
+    scorer = scorer_for(tuple(clips.references), spelled_out if characters else None)
+    found = scorer(clips.captions, outside, set(wanted) - set(lacks))
 
     notes = list(clips.notes)
     if empty := clips.captions.count(""):
         notes.append(f"Empty captions score zero and stay in the count: {empty} of them")
+    if not characters and lacks_spaces(clips.references):
+        notes.append("This script has no spaces between words: score it with --characters")
+    if "cider_d" in found.metrics and len(set(map(frozenset, clips.references))) == 1:
+        notes.append("CIDEr-D is 0 because all clips have the same references: no word has weight")
     if not found.exact_tokens:
         notes.append(
             "Some captions have unusual characters and were tokenized without Java, so scores may "
-            "differ slightly from pycocoevalcap's"
+            f"differ slightly from pycocoevalcap's ({found.tokenizer_lack})"
         )
     columns = {name: each.per_clip for name, each in found.metrics.items() if each.per_clip}
-    # As a sweep digests a split, so that the same references have the same signature there.
-    content = digest(list(zip(clips.ids, clips.references, strict=True)))
+    tokenizer = tokenizer_name(found.exact_tokens, characters)
     return Scores(
         corpus={
             name: each.corpus if (each := found.metrics.get(name)) else None for name in wanted
@@ -88,9 +98,11 @@ def score(
             for index, clip in enumerate(clips.ids)
         },
         unavailable=found.unavailable | lacks,
-        signature=sign(found.exact_tokens, len(clips.ids), content, None, signed),
+        signature=sign(
+            tokenizer, dict(zip(clips.ids, clips.references, strict=True)), None, signed
+        ),
         notes=notes,
-        _failed=found.failed,
+        _failed=found.failed + ["tokenizer"] * isinstance(found.tokenizer_lack, Failed),
     )
 
 
@@ -106,9 +118,13 @@ def _wanted(metrics: Iterable[str] | None, sbert: bool) -> list[str]:
 
 
 @cache
-def _java_metrics() -> Mapping[str, Outside]:
-    """Kept between calls: a training loop starts METEOR once."""
+def _java_metrics(process: int) -> Mapping[str, Outside]:
+    """Kept between calls, so a training loop starts METEOR once. A forked process gets its own."""
     metrics = {"meteor": Meteor(), "spice": Spice()}
-    for metric in metrics.values():
-        atexit.register(metric.close)
+
+    def close() -> None:
+        for metric in metrics.values() if os.getpid() == process else ():
+            metric.close()
+
+    atexit.register(close)
     return metrics

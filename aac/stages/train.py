@@ -10,7 +10,7 @@ from torch import Tensor
 
 from aac.config.runtime import Runtime
 from aac.data.features import Features
-from aac.data.vocabulary import Vocabulary
+from aac.data.vocabulary import Vocabulary, spelled_out
 from aac.metrics.cider import CiderD
 from aac.metrics.ptb import split_in_process
 from aac.models.captioner import Captioner
@@ -28,7 +28,7 @@ Epoch = dict[str, float]
 
 CHECKPOINT = "checkpoint.safetensors"
 # Fixed, so that the `decode` settings never decide which epoch is kept.
-_VALIDATION_TOKENS = 30
+_VALIDATION_TOKENS, _VALIDATION_LETTERS = 30, 120
 
 
 def run_train(
@@ -86,11 +86,15 @@ def _validator(job: TrainJob, model: Captioner, vocabulary: Vocabulary) -> Calla
         return dict
     # Never Java's tokenizer here: the chosen epoch must not depend on what a node has installed.
     features, width = Features(job.val.step.folder), job.experiment.train.validation_beam
-    cider = CiderD([list(map(split_in_process, clip)) for clip in job.val.split.captions])
+    characters = job.experiment.train.characters
+    split, longest = (
+        (spelled_out, _VALIDATION_LETTERS) if characters else (split_in_process, _VALIDATION_TOKENS)
+    )
+    cider = CiderD([list(map(split, clip)) for clip in job.val.split.captions])
 
     def validate() -> Epoch:
-        captions = caption_clips(model, vocabulary, features, width, _VALIDATION_TOKENS)
-        return {"val_cider_d": cider(list(map(split_in_process, captions))).corpus}
+        captions = caption_clips(model, vocabulary, features, width, longest)
+        return {"val_cider_d": cider(list(map(split, captions))).corpus}
 
     return validate
 

@@ -28,6 +28,8 @@ def download(url: str, path: Path, fault: Fault, on_progress: Callable[[int, int
 
     `on_progress` gets the bytes so far and the total, which is 0 where the server gives none.
     """
+    if not url.startswith(("https://", "http://", "file://")):
+        raise InputError(f"{url} is not a URL. Begin it with https:// or http://.")
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f"{path.name}.part")
     with FileLock(f"{path}.lock"):

@@ -114,7 +114,10 @@ def _imports(
             yield alias.asname or alias.name.partition(".")[0], (alias.name, _WHOLE)
             continue
         origin = "." * statement.level + (statement.module or "")
-        origin = resolve_name(origin, sys.modules[module].__package__)
+        try:
+            origin = resolve_name(origin, sys.modules[module].__package__)
+        except ImportError:  # a relative import that a script tries before a plain one
+            continue
         yield alias.asname or alias.name, (origin, alias.name)
         if _is_users(f"{origin}.{alias.name}"):
             yield alias.asname or alias.name, (f"{origin}.{alias.name}", _WHOLE)

@@ -10,6 +10,9 @@ import dis
 import enum
 import functools
 import hashlib
+import inspect
+import os
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path, PurePath
@@ -63,14 +66,16 @@ class State:
         return [self(kind), own, self._content(value)]
 
     def _content(self, value: Any) -> object:
+        if value is os.environ:
+            return None
+        # What is made from a set has another order in each run. The source has any written order.
         if isinstance(value, Mapping):
-            return [[self(key), self(item)] for key, item in value.items()]
-        if isinstance(value, list | tuple):
-            return list(map(self, value))
-        if isinstance(value, set | frozenset):
-            return sorted(map(self, value))
+            return sorted([self(key), self(item)] for key, item in value.items())
+        if isinstance(value, list | tuple | deque | set | frozenset):
+            loose = isinstance(value, set | frozenset) or all(isinstance(v, str) for v in value)
+            return sorted(map(self, value)) if loose else list(map(self, value))
         if isinstance(value, PurePath):
-            return value.name  # the folder differs between machines
+            return value.name if value.is_absolute() else str(value)  # folders differ by machine
         if type(value) in _HOLDERS:
             return [self(getattr(value, name)) for name in _HOLDERS[type(value)]]
         if hasattr(type(value), "tolist"):  # arrays and tensors
@@ -81,16 +86,33 @@ class State:
 
     def _function(self, function: FunctionType) -> object:
         code, scope = function.__code__, function.__globals__
-        used = {name: scope[name] for name in sorted(set(_global_names(code))) if name in scope}
+        steps = list(_instructions(code))
+        names = {step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
+        attributes = {step.argval for step in steps if step.opname in ("LOAD_ATTR", "LOAD_METHOD")}
+        used = {name: self._part(scope[name], attributes) for name in sorted(names & scope.keys())}
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
             with suppress(ValueError):  # not yet assigned
                 used[name] = cell.cell_contents
-        return [_source(code), self([used, function.__defaults__, function.__kwdefaults__])]
+        held = [used, function.__defaults__, function.__kwdefaults__]
+        return [_source(code), self(held), self._members(function)]
+
+    def _part(self, value: object, attributes: set[str]) -> object:
+        """Of a user's module, or a folder of them, only what a function may read."""
+        if not isinstance(value, ModuleType):
+            return value
+        if not self._enters(value.__name__) and getattr(value.__spec__, "origin", "") is not None:
+            return value
+        members = {name: vars(value)[name] for name in sorted(attributes & vars(value).keys())}
+        return {name: self._part(member, attributes - {name}) for name, member in members.items()}
 
     def _members(self, holder: object) -> dict[str, str]:
+        members = dict(getattr(holder, "__dict__", {}))
+        for kind in type(holder).__mro__ if self._is_users(type(holder).__module__) else ():
+            slots = [name for name, slot in vars(kind).items() if inspect.ismemberdescriptor(slot)]
+            members |= {name: getattr(holder, name, None) for name in slots}
         return {
             name: self(member)
-            for name, member in list(getattr(holder, "__dict__", {}).items())
+            for name, member in members.items()
             if not name.startswith("__") or isinstance(member, FunctionType)
         }
 
@@ -100,13 +122,11 @@ class State:
         return users
 
 
-def _global_names(code: CodeType) -> Iterator[str]:
-    for instruction in dis.get_instructions(code):
-        if instruction.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
-            yield instruction.argval
+def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
+    yield from dis.get_instructions(code)
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _global_names(constant)
+            yield from _instructions(constant)
 
 
 def _source(code: CodeType) -> list[str]:

@@ -39,14 +39,15 @@ def own_products(sweep: Sweep, size: str) -> list[Axes]:
     ]
 
 
-def laid_over_base(sweep: Sweep, own: Axes, typed: Axes) -> Product:
+def laid_over_base(sweep: Sweep, own: Axes, typed: Axes, whole: Axes) -> Product:
     """A preset axis takes its settings from every earlier source, for all its cells alike.
 
-    So the `blind` control is the same model as the baseline beside it.
+    So the `blind` control is the same model as the baseline beside it. `whole` has the axes of
+    all the file's products.
     """
     axes = {path: v for path, v in own.items() if path not in preset_paths(typed)} | typed
-    base = base_settings(sweep)
-    return Product({path: v for path, v in base.items() if path not in preset_paths(axes)}, axes)
+    taken = preset_paths(whole | typed) if "preset" in axes else set()
+    return Product({p: v for p, v in base_settings(sweep).items() if p not in taken}, axes)
 
 
 def base_settings(sweep: Sweep) -> dict[str, Value]:

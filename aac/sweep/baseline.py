@@ -32,7 +32,7 @@ def find_baseline(
     # A preset's cell has no such name where an equal cell came before it.
     meant = dict(wanted)
     meant = {**PRESETS.get(str(meant.pop("preset", "")), {}), **meant}
-    # The control fits nearly anything, and is the baseline only if it is asked for or all there is.
+    # The control fits nearly any settings, so it counts only if it is asked for or all there is.
     hearing = [index for index, cell in enumerate(cells) if not cell["train.blind"]]
     candidates = range(len(cells)) if meant.get("train.blind") or not hearing else hearing
     for settings in (wanted, meant):

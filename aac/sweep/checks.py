@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from aac.config.errors import InputError
 from aac.config.experiment import Experiment
 from aac.data.corpus import Corpus
+from aac.data.vocabulary import lacks_spaces
 from aac.stages.jobs import TrainJob
 
 
@@ -26,18 +27,24 @@ def check_corpus(corpus: Corpus, experiments: Sequence[Experiment]) -> list[str]
             "clip. Add clips, or turn it off."
         )
     wanted = {(e.stage1.m, e.train.merge_validation) for e in experiments if e.proxy.weight > 0}
-    return [note for m, merged in sorted(wanted) for note in _check_m(corpus, m, merged)]
+    notes = list(corpus.notes)
+    if lacks_spaces(corpus.train.captions) and not all(recipe.characters for recipe in recipes):
+        notes.append(
+            "The captions' script has no spaces, so whole phrases count as words; "
+            "train.tokens=characters is meant for it."
+        )
+    return notes + [note for m, merged in sorted(wanted) for note in _check_m(corpus, m, merged)]
 
 
 def _check_m(corpus: Corpus, m: int, merged: bool) -> list[str]:
     without = "lambda=0 to train without the proxy loss"
-    counts = sorted(map(len, corpus.train.captions + corpus.val.captions * merged), reverse=True)
+    counts = list(map(len, corpus.train.captions + corpus.val.captions * merged))
     if len(counts) < 2:
         raise InputError(
             f"Stage 1 tells training clips apart, and {corpus.name} has one. "
             f"Add clips, or use {without}."
         )
-    largest = counts[len(counts) // 2]  # more than half the clips have this many
+    largest = corpus.largest_m(merged)
     if m > largest:
         remedy = f"The nearest valid choice is m={largest}; or use" if largest > 1 else "Use"
         raise InputError(

@@ -5,6 +5,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
+from aac.config.meter import Meter
 from aac.config.runtime import Runtime
 from aac.metrics.meteor import Meteor
 from aac.metrics.names import METRICS, headline
@@ -64,7 +65,7 @@ class Execution:
         plan, say = self._plan, self._progress.say
         if plan.features:
             say(f"Computing features of {sum(len(job.split.clips) for job in plan.features)} clips")
-            scheduling.run_features(plan)
+            scheduling.run_features(plan, Meter("  features"))
         if total := len(plan.proxies):
             say(f"Training {total} proxy space{'s' * (total > 1)} (stage 1)")
             scheduling.run_proxies(plan, self._runtime, lambda n: self._proxy_ended(n, total))

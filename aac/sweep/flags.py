@@ -28,6 +28,7 @@ class Flags:
     seeds: list[int]
     #: From `--set`, by dotted path.
     overrides: dict[str, list[object]]
+    skip_bad: bool
     dry_run: bool
     redo: frozenset[str]
     gpus_per_trial: float | None
@@ -42,6 +43,12 @@ def make_parser() -> Parser:
     )
     add = parser.add_argument
     add("--data", metavar="DIR", help="the corpus (default: the built-in synthetic one)")
+    add(
+        "--skip-bad",
+        action="store_const",
+        const=True,
+        help="leave out clips that are missing, damaged or without captions, and record it",
+    )
     add("--size", metavar="|".join(SIZES), help="default: tiny without --data, paper with it")
     add_root_flag(parser)
     add("--name", help="the sweep's name (default: made from the file, the corpus and the size)")
@@ -87,6 +94,7 @@ def parse_flags(argv: Sequence[str] | None) -> Flags:
         name=_checked_name(chosen["name"]) if "name" in chosen else None,
         seeds=_seeds(chosen.get("seeds", [0, 1, 2])),
         overrides=_overrides(defaults.get("set", [])) | _overrides(typed["set"]),
+        skip_bad=bool(optional("skip_bad", Spec(False, ""))),
         dry_run=typed["dry_run"],
         redo=frozenset(str(stage.check("--redo", name)) for name in typed["redo"]),
         gpus_per_trial=_checked_share(optional("gpus_per_trial", Spec(1.0, "", low=0))),

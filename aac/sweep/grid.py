@@ -64,8 +64,9 @@ def expand(sweep: Sweep, size: str, overrides: Mapping[str, Iterable[object]]) -
     if not isinstance(sweep.base, Experiment):
         raise InputError("A sweep's base is an Experiment, as in base=Experiment(fusion='dual').")
     written, typed = own_products(sweep, size), checked_axes(overrides)
-    products = [laid_over_base(sweep, each, typed) for each in written]
-    own, axes = union(written), union([product.axes for product in products])
+    own = union(written)
+    products = [laid_over_base(sweep, each, typed, own) for each in written]
+    axes = union([product.axes for product in products])
     overridden = {*typed, *preset_paths(typed)}
     points, idle_rules = _points(size, products, listed_axes(sweep.exclude or (), "exclude"))
     settings = [point.settings for point in points]

@@ -16,6 +16,8 @@ from aac.store.layout import STAGES
 from aac.store.manifest import Configuration, Manifest, Run
 from aac.sweep.grid import Grid
 
+MAX_TRIALS = 300_000
+
 _Job = TypeVar("_Job", FeaturesJob, ProxyJob, TrainJob)
 
 
@@ -68,6 +70,8 @@ def make_plan(
     notes: Sequence[str],
 ) -> Plan:
     """`sources` has what each cell starts from, by the cell's name. Nothing is written."""
+    if (count := len(grid.cells) * len(seeds)) > MAX_TRIALS:
+        raise InputError(f"The sweep has {count:,} trials; the limit is {MAX_TRIALS:,}. Narrow it.")
     trials, configurations = [], []
     for cell in grid.cells:
         jobs = [run_jobs(root, corpus, cell.experiment, seed, sources[cell.name]) for seed in seeds]

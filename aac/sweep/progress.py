@@ -7,15 +7,9 @@ import time
 from collections.abc import Callable, Mapping
 from typing import TextIO
 
+from aac.config.meter import duration
+
 _LOG_EVERY = 30.0
-
-
-def duration(seconds: float) -> str:
-    minutes, rest = divmod(round(seconds), 60)
-    hours, minutes = divmod(minutes, 60)
-    if hours:
-        return f"{hours} h {minutes:02} min"
-    return f"{minutes} min {rest:02} s" if minutes else f"{rest} s"
 
 
 class Progress:

@@ -5,6 +5,7 @@ import os
 import tempfile
 import warnings
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from ray.tune.progress_reporter import TrialProgressCallback
 
 from aac.config.errors import InputError
 from aac.config.runtime import Runtime
+from aac.data.features import are_whole
 from aac.store.layout import runs_folder
 from aac.store.steps import Step
 from aac.sweep import worker
@@ -36,7 +38,16 @@ _TUNE_ENVIRONMENT = {
 }
 
 
-def run_features(plan: Plan) -> None:
+def run_features(plan: Plan, on_progress: Callable[[int, int], None]) -> None:
+    parts = [part for job in plan.features for part in job.parts() if not are_whole(part.folder)]
+    waiting = list(map(ray.remote(num_cpus=1)(worker.features_part_task).remote, parts))
+    done, total = 0, sum(len(part.clips) for part in parts)
+    while waiting:
+        (ended,), waiting = ray.wait(waiting)
+        with suppress(RayError):
+            done += ray.get(ended)
+        on_progress(done, total)
+
     task = ray.remote(num_cpus=1)(worker.features_task)
     outcomes = [task.remote(job, plan.redo) for job in plan.features]
     faults = [_wait(ref, job.step) for ref, job in zip(outcomes, plan.features, strict=True)]

@@ -22,7 +22,7 @@ from aac.store.steps import Record, Step
 _ARCHITECTURE = """frontend.preset encoder.name encoder.width fusion.name fusion.hidden fusion.tap
     fusion.alignment fusion.shared_decoders fusion.renormalise decoder.name decoder.weights
     decoder.layers decoder.width decoder.heads decoder.feedforward decoder.state decoder.embedding
-    train.blind""".split()
+    train.blind train.tokens""".split()
 
 
 class SourceFinder:

@@ -11,7 +11,7 @@ from ray import tune
 
 from aac.config.errors import InputError
 from aac.config.runtime import Runtime
-from aac.stages.jobs import DecodeJob, FeaturesJob, ProxyJob
+from aac.stages.jobs import DecodeJob, FeaturesJob, FeaturesPart, ProxyJob
 from aac.store.fingerprint import fingerprint
 from aac.store.layout import STAGES
 from aac.sweep.isolation import restore_home
@@ -22,6 +22,16 @@ def _settle() -> None:
     # Read the source as it is imported, not as it may have been edited by the end of a trial.
     for stage in STAGES:
         fingerprint(stage)
+
+
+def features_part_task(part: FeaturesPart) -> int:
+    """Returns its number of clips. `features_task` meets any fault again, and reports it."""
+    _settle()
+    from aac.stages.features import run_part
+
+    with suppress(Exception):
+        run_part(part)
+    return len(part.clips)
 
 
 def features_task(job: FeaturesJob, redo: Collection[str]) -> str | None:

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 import aac
@@ -129,6 +130,42 @@ def test_audiocaps_clips_by_any_usual_name(tmp_path, form):
     assert found.per_clip == {row[1]: {"rouge_l": 1} for row in VIDEOS[2:]}
 
 
+def test_a_repeated_row_of_audiocaps_counts_once(tmp_path):
+    system = {row[1]: "a dog talks" for row in VIDEOS[1:]}
+    once, twice = table(tmp_path / "a.csv", *VIDEOS), table(tmp_path / "b.csv", *VIDEOS, VIDEOS[1])
+    with pytest.raises(ValueError, match="twice, under one audiocap_id: '-abcdefghij'"):
+        aac.score(system, twice, metrics=QUICK)
+    found = aac.score(system, twice, metrics=QUICK, overlap=True)
+    assert found.corpus == aac.score(system, once, metrics=QUICK).corpus
+
+
+@pytest.mark.parametrize("form", [str, json.dumps, lambda texts: str(np.array(texts))])
+def test_a_list_in_one_cell_is_several_references(tmp_path, expected, form):
+    rows = [[name, form(texts)] for name, texts in TRUTH.items()]
+    truth = table(tmp_path / "lists.csv", ["file_name", "captions"], *rows)
+    system = [
+        {"id": name, "reference": TRUTH[name][0], "hypothesis": SYSTEM[name]} for name in TRUTH
+    ]
+    assert aac.score(system, truth, metrics=QUICK).corpus == expected
+
+
+@pytest.mark.parametrize("files", [["2", "1"], ["a.wav", "a.wav"]])
+def test_cocos_file_names_are_used_only_where_they_tell_clips_apart(files):
+    items = [{"image_id": 1, "caption": "a dog"}, {"image_id": 2, "caption": "rain"}]
+    images = [{"id": number, "file_name": name} for number, name in enumerate(files, start=1)]
+    found = aac.score(items, {"images": images, "annotations": items}, metrics="rouge_l")
+    assert found.per_clip == {"1": {"rouge_l": 1}, "2": {"rouge_l": 1}}
+
+
+def test_a_script_without_spaces_is_scored_by_characters():
+    system, truth = {"a": "狗在叫", "b": "下雨"}, {"a": ["一只狗叫。"], "b": ["下雨"]}
+    found = aac.score(system, truth, metrics=["rouge_l", "meteor"], characters=True)
+    # 狗 and 叫: two of three, and of four.
+    assert found.per_clip["a"] == {"rouge_l": pytest.approx(2.44 / 3 / (0.5 + 0.96))}
+    assert "tokenizer:characters" in found.signature and "English" in found.unavailable["meteor"]
+    assert "--characters" in aac.score(system, truth, metrics=[]).notes[0]
+
+
 def test_another_part_of_the_same_video_is_another_clip(tmp_path):
     truth = table(tmp_path / "test.csv", *VIDEOS, [5, "Yabcdefghij", 50, "wind blows"])
     system = {"Yabcdefghij_50": "wind blows", "-abcdefghij_40": "a dog", "Yabcdefghij": "rain"}
@@ -186,6 +223,9 @@ def test_an_empty_caption_scores_zero_and_stays_in_the_count():
         ("", "It is empty"),
         ("dog.wav,a dog\n", "no header with file_name and caption_predicted"),
         ("file_name,caption_predicted\n", "has no captions"),
+        ("file_name,ours,reference\ndog.wav,a cat,a dog\n", "no header with"),
+        ("file_name,caption,ours\ndog.wav,a dog,a cat\n", "either 'caption' or 'ours'"),
+        ('{"images": 5, "annotations": []}', "has no captions"),
         ("file_name,caption_predicted\n,a dog\n", "line 2: the clip has no id"),
         ("file_name,caption_predicted\ndog.wav,a dog, barking\n", "line 2: the row has more cells"),
         ("file_name,caption_1,caption_2\ndog.wav,a,b\n", "The predictions come first"),
@@ -207,7 +247,7 @@ def test_a_faulty_file_gets_one_message(files, system, message):
 def test_faulty_flags_and_references(files):
     before = files[1].read_bytes()
     for flags, message in [
-        (["--per-clip", files[1]], "one of the files being scored"),
+        (["--per-clip", files[1]], "one of the files being read"),
         (["--metrics", "cider"], "Did you mean 'cider_d'"),
         (["--metrics", "FENSE"], "similarity half is sbert_sim"),
     ]:
@@ -243,6 +283,9 @@ def test_a_java_that_dies_is_an_error_after_the_other_scores(
     found = json.loads(done.stdout)
     assert (done.returncode, found.pop("meteor"), found) == (1, None, expected)
     assert "error: meteor n/a: METEOR's Java process failed" in done.stderr
+    files[0].write_text(files[0].read_text().replace("barking", "(barking)"))
+    status, out, errors = run_aac("score", *files, "--metrics", "bleu_1")
+    assert status == 1 and "it exited with 3" in out and "tokenizer failed" in errors
 
 
 @pytest.mark.slow

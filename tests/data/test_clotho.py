@@ -3,7 +3,9 @@ import shutil
 import pytest
 
 from aac.config.errors import InputError
-from aac.data.clotho import FOLDERS, read_clotho, table_name
+from aac.data.clotho import FOLDERS, table_name
+from aac.data.loading import read_corpus
+from tests.data.folders import content, counts, put_sounds, put_table
 from tests.support import read_csv
 
 HEADER = "file_name,caption_1,caption_2\n"
@@ -13,9 +15,7 @@ CLIPS = {" a.wav": ("A dog barks", "Dogs bark"), "b.wav": ("A café hums", "Rain
 
 def make(folder, table, names=CLIPS):
     for split, name in FOLDERS.items():
-        (folder / name).mkdir(parents=True)
-        for clip in names:
-            (folder / name / clip).touch()
+        put_sounds(folder / name, names)
         (folder / table_name(split)).write_bytes(
             table.encode() if isinstance(table, str) else table
         )
@@ -50,7 +50,7 @@ SAVED = {
 
 @pytest.mark.parametrize("table", SAVED.values(), ids=SAVED)
 def test_a_table_reads_the_same_however_it_was_saved(tmp_path, table):
-    clips = read_clotho(make(tmp_path, table)).train.clips
+    clips = read_corpus(make(tmp_path, table)).train.clips
     assert [(clip.name, clip.captions) for clip in clips] == list(CLIPS.items())
 
 
@@ -58,43 +58,98 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, table):
     ("table", "message"),
     [
         ("", "It is empty"),
-        (HEADER, "has no clips"),
+        (HEADER, "has no captions"),
         ("name,text\nb.wav,Hum\n", "no header with file_name"),
         (TABLE + "b.wav,Hum,Hums\n", "line 4: 'b.wav' is also on line 2"),
-        (TABLE + "c.wav,Hum,Hums\n", r"lacks 1 of the 3 clips .* 'c.wav' \(line 4\)"),
+        (TABLE + "c.wav,Hum,Hums\n", r"'c.wav': no such file \(.*, line 4\)"),
         (TABLE.replace('"', ""), "line 2: the row has more cells"),
         (TABLE.replace('wind"', "wind"), "line 2: a quoted cell is never closed"),
-        (HEADER + "b.wav,,...\n", "line 2: the clip has no caption"),
+        (HEADER + "b.wav,,...\n", r"it has no caption \(.*, line 2\)"),
         ("file_name,caption_1,Caption 1\n", "two columns are 'caption_1'"),
+        (HEADER + 'b.wav,Hum,"Hums\n a.wav,Bark,"Barks\n', "line 2: .* Check the double quotes"),
+        (HEADER + 'b.wav,Hum,"Hums\n a.wav,Bark,Barks"\n', "line 2: .* Check the double quotes"),
         (b"PK\x03\x04", "is a workbook"),
     ],
 )
 def test_a_faulty_table_is_refused_with_its_line(tmp_path, table, message):
     with pytest.raises(InputError, match=message):
-        read_clotho(make(tmp_path, table))
+        read_corpus(make(tmp_path, table))
 
 
-@pytest.mark.parametrize("given", ["clohto", "clotho/development", "."])
+@pytest.mark.parametrize("given", ["clohto", "clotho/development"])
 def test_a_wrong_folder_points_to_the_corpus_near_it(tmp_path, given):
     right = make(tmp_path / "clotho", TABLE)
     with pytest.raises(InputError, match=f"Did you mean {right}"):
-        read_clotho(tmp_path / given)
+        read_corpus(tmp_path / given)
 
 
-def test_a_missing_part_is_named(tmp_path):
-    shutil.rmtree(make(tmp_path, TABLE) / "validation")
-    with pytest.raises(InputError, match="it lacks validation/"):
-        read_clotho(tmp_path)
+@pytest.mark.parametrize(
+    ("lost", "message"),
+    [
+        ("validation", "lacks 2 of the 2 clips of the val split"),
+        (table_name("val"), "no table for its val split"),
+        (table_name("test"), "no table for its test split"),
+        (table_name("train"), "not one each of train, validation and test"),
+    ],
+)
+def test_a_missing_part_is_named(tmp_path, lost, message):
+    (make(tmp_path / "clotho", TABLE) / lost).rename(tmp_path / "gone")
+    with pytest.raises(InputError, match=message):
+        read_corpus(tmp_path / "clotho")
+
+
+@pytest.mark.parametrize(
+    ("tables", "sound", "named"),
+    [
+        ("captions", "{}", "."),
+        ("captions", "audio/{}", "captions"),
+        (".", "clotho_audio_{0}/{0}", "."),
+        ("CLOTHO_v2.1/clotho_csv_files", "CLOTHO_v2.1/clotho_audio_files/{}", "."),
+        ("CLOTHO_v2.1/clotho_csv_files", "CLOTHO_v2.1/clotho_audio_files/{}", "CLOTHO_v2.1"),
+    ],
+)
+def test_every_layout_is_the_same_corpus(tmp_path, tables, sound, named):
+    plain, folder = make(tmp_path / "plain", TABLE), tmp_path / "deep" / "other"
+    (folder / tables).mkdir(parents=True)
+    for split, name in FOLDERS.items():
+        shutil.copy(plain / table_name(split), folder / tables)
+        shutil.copytree(plain / name, folder / sound.format(name))
+        put_table(folder / tables / f"clotho_metadata_{name}.csv", ["file_name", "keywords"])
+    put_sounds(folder / sound.format("test"), CLIPS)  # DCASE's, which has no captions
+    put_sounds(folder / "__MACOSX" / "development", CLIPS)
+    assert read_corpus(folder / named).digest == read_corpus(plain).digest
+
+
+def test_two_versions_in_one_folder_are_never_mixed(tmp_path):
+    for version in ("CLOTHO_v1", "CLOTHO_v2.1"):
+        make(tmp_path / version, TABLE)
+    with pytest.raises(InputError, match="more than one corpus: CLOTHO_v1/"):
+        read_corpus(tmp_path)
+
+
+def test_a_clip_is_not_taken_from_another_split_that_has_its_name(tmp_path):
+    (make(tmp_path, TABLE) / "evaluation" / "b.wav").unlink()
+    corpus = read_corpus(tmp_path, skip_bad=True)
+    assert (counts(corpus), corpus.left_out[0].file) == ([2, 2, 1], "b.wav")
+
+
+def test_version_1_has_its_validation_clips_drawn_from_development(tmp_path):
+    for name, count in (("development", 30), ("evaluation", 3)):
+        rows = [[f"{name}{n}.wav", "a dog"] for n in range(count)]
+        put_table(tmp_path / f"clotho_captions_{name}.csv", ["file_name", "caption_1"], *rows)
+        put_sounds(tmp_path / name, [row[0] for row in rows])
+    corpus = read_corpus(tmp_path)
+    assert counts(corpus) == [27, 3, 3] and "3 of its 30 training clips" in corpus.notes[0]
+    assert all(name.startswith("development") for name in content(corpus)["val"])
 
 
 def test_the_official_tables_have_the_published_counts(tmp_path, reference_data):
     for split, name in FOLDERS.items():
         table = shutil.copy(reference_data("clotho") / table_name(split), tmp_path)
-        (tmp_path / name).mkdir()
-        for row in read_csv(tmp_path / table):
-            (tmp_path / name / row["file_name"]).touch()
-    corpus = read_clotho(tmp_path)
-    assert [len(split.clips) for split in corpus.splits] == [3839, 1045, 1045]
+        put_sounds(tmp_path / name, [row["file_name"] for row in read_csv(tmp_path / table)])
+    corpus = read_corpus(tmp_path)
+    assert counts(corpus) == [3839, 1045, 1045] and not corpus.synthetic
     assert {len(captions) for split in corpus.splits for captions in split.captions} == {5}
-    assert " Ambience Birds.wav" in [clip.name for clip in corpus.train.clips]
-    assert not corpus.synthetic
+    assert " Ambience Birds.wav" in content(corpus)["train"]
+    (note,) = corpus.notes
+    assert "more than one split" in note and "FREEZER_DOOR_OPEN_CLOSE.wav" in note

@@ -1,13 +1,11 @@
 import numpy as np
 import pytest
-import soundfile
 from hypothesis import given
 from hypothesis import strategies as st
 
-from aac.data.audio import AudioError, read_audio
 from aac.data.batches import samples, shuffled_batches
 from aac.data.features import Features, write_features
-from aac.data.vocabulary import END, START, UNKNOWN, Vocabulary, words
+from aac.data.vocabulary import END, START, UNKNOWN, Vocabulary, lacks_spaces, letters, words
 
 
 @pytest.mark.parametrize(
@@ -16,11 +14,19 @@ from aac.data.vocabulary import END, START, UNKNOWN, Vocabulary, words
         ("A dog barks,loudly!", ["a", "dog", "barks", "loudly"]),
         ("A man’s high-pitched 'cry' - twice", ["a", "man's", "high-pitched", "cry", "twice"]),
         ("कुत्ता भौंकता है।", ["कुत्ता", "भौंकता", "है"]),
+        ("سگ پارس می\u200cکند", ["سگ", "پارس", "می\u200cکند"]),
         ("<eos> ...", ["eos"]),
     ],
 )
 def test_words(caption, expected):
     assert words(caption) == expected
+
+
+def test_characters_keep_their_marks_and_come_back_without_spaces():
+    assert letters("狗叫，OK น้ำ") == ["狗", "叫", " ", "o", "k", " ", "น้", "ำ"]
+    vocabulary = Vocabulary.of([["一只狗在叫。"]], characters=True)
+    assert vocabulary.learnt == 5 and vocabulary.decode(vocabulary.encode("狗叫")) == "狗叫"
+    assert lacks_spaces([["一只狗在叫"]]) and not lacks_spaces([["개가 짖는다", "a dog"]])
 
 
 def test_a_word_outside_the_training_captions_is_unknown():
@@ -58,18 +64,3 @@ def test_features_come_back_padded_and_in_the_order_asked(tmp_path):
     batch, lengths = Features(tmp_path).padded([2, 0])
     assert batch.tolist() == [[[2, 2], [2, 2]], [[1, 1], [0, 0]]]
     assert lengths.tolist() == [2, 1]
-
-
-def test_audio_is_mixed_to_mono_and_keeps_its_pitch_when_resampled(tmp_path):
-    tone = np.sin(2 * np.pi * 440 * np.arange(44_100) / 44_100)
-    soundfile.write(tmp_path / "tone.flac", np.stack([0.8 * tone, 0 * tone], 1), 44_100)
-    mono = read_audio(tmp_path / "tone.flac", 32_000)
-    expected = 0.4 * np.sin(2 * np.pi * 440 * np.arange(32_000) / 32_000)
-    np.testing.assert_allclose(mono[500:-500], expected[500:-500], atol=1e-3)
-
-
-@pytest.mark.parametrize(("content", "cause"), [([], "no samples"), ([np.nan], "not numbers")])
-def test_a_file_without_sound_is_an_error(tmp_path, content, cause):
-    soundfile.write(tmp_path / "bad.wav", np.array(content), 8000, "FLOAT")
-    with pytest.raises(AudioError, match=cause):
-        read_audio(tmp_path / "bad.wav", 32_000)

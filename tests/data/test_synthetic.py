@@ -1,6 +1,6 @@
 import soundfile
 
-from aac.data.clotho import read_clotho
+from aac.data.loading import read_corpus
 from aac.data.synthetic import write_synthetic
 
 FEW = {"train": 12, "val": 6, "test": 6}
@@ -9,7 +9,7 @@ FEW = {"train": 12, "val": 6, "test": 6}
 def test_the_seed_fixes_the_corpus(tmp_path, corpus):
     for seed in (1, 2):
         write_synthetic(tmp_path / str(seed), seed, FEW)
-    assert read_clotho(tmp_path / "1").digest == corpus.digest != read_clotho(tmp_path / "2").digest
+    assert read_corpus(tmp_path / "1").digest == corpus.digest != read_corpus(tmp_path / "2").digest
 
 
 def test_it_is_labelled_whatever_its_folder_is_called(corpus):

@@ -1,6 +1,7 @@
 """A sweep file under plain `python`, with the cluster that it starts for itself."""
 
 import re
+import shlex
 import shutil
 import signal
 import sys
@@ -71,14 +72,24 @@ def test_a_failing_trial_or_proxy_fails_alone(shell, corpus_folder):
 
 
 @pytest.mark.slow
-def test_a_damaged_sound_file_stops_the_sweep_before_training(shell, corpus_folder, tmp_path):
+def test_damaged_files_are_left_out_on_request_and_the_best_run_captions(
+    shell, corpus_folder, tmp_path
+):
     copy = shutil.copytree(corpus_folder, tmp_path / "corpus")
     damaged = [min((copy / split).iterdir()) for split in ("development", "evaluation")]
     for file in damaged:
         file.write_text("not sound")
-    printed = shell.run(*fusion_sweep(copy), status=2)
-    assert all(file.name in printed for file in damaged) and "Traceback" not in printed
-    assert not list(shell.folder.rglob("*.safetensors"))
+    command = fusion_sweep(copy, *QUICK_FLAGS, "--seeds", "0", "--set", "fusion=high")
+    printed = shell.run(*command, status=2)
+    assert all(file.name in printed for file in damaged) and "Starting Ray" not in printed
+
+    printed = shell.run(*command, "--skip-bad")
+    recorded = "left out: damaged (1 train, 1 test)"
+    assert recorded in (shell.folder / "reports/study/report.md").read_text()
+    assert damaged[1].name in (shell.folder / "runs/sweeps/study.json").read_text()
+    hint = shlex.split(printed.splitlines()[-1].replace("AUDIO...", str(copy / "validation")))
+    (captions,) = shell.folder.glob("runs/train/*/decode/*/captions_val.csv")
+    assert shell.run(*hint) == captions.read_text()
 
 
 @pytest.mark.slow

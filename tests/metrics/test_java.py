@@ -92,7 +92,8 @@ def test_a_java_that_will_not_say_its_version(tmp_path, monkeypatch):
 def test_a_tokenizer_that_hangs_is_ended_and_the_tokens_are_marked(tmp_path, monkeypatch):
     fake_java(monkeypatch, tmp_path, "wait")
     monkeypatch.setenv("AAC_JAVA_TIMEOUT", "1")
-    assert tokenize(["a (dog)"]) == (["a -lrb- dog -rrb-"], False)
+    texts, lack = tokenize(["a (dog)"])
+    assert texts == ["a -lrb- dog -rrb-"] and isinstance(lack, Failed)
     all_end(tmp_path)
 
 

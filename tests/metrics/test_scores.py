@@ -23,7 +23,7 @@ TOKENS = [name for name in METRICS if name not in ("spice", "spider", "sbert_sim
 
 
 def test_a_published_system_gets_its_published_scores(reference_data, java, meteor, monkeypatch):
-    monkeypatch.setattr("aac.stages.score_any._java_metrics", lambda: {"meteor": meteor})
+    monkeypatch.setattr("aac.stages.score_any._java_metrics", lambda _: {"meteor": meteor})
     oracle = reference_data("oracle")
     expected = json.loads((oracle / "pycocoevalcap.json").read_text())
     found = aac.score(oracle / "predictions.csv", oracle / "references.csv", metrics=TOKENS)
@@ -88,7 +88,7 @@ def test_odd_captions_shift_no_other_clips_score(java, meteor):
 
 def test_a_tag_that_spans_two_captions_joins_neither(java):
     lines = ['a <b c="', 'd"> (e)', "a <b c='", "d'> (e)"]
-    assert tokenize(lines) == ([their_tokens([line])[0] for line in lines], True)
+    assert tokenize(lines) == ([their_tokens([line])[0] for line in lines], None)
 
 
 def test_without_java_the_rest_is_scored(no_java):
@@ -97,17 +97,21 @@ def test_without_java_the_rest_is_scored(no_java):
     assert list(scores.unavailable) == ["meteor", "spice", "spider"] and "cider_d" in scores.metrics
 
 
+CLIPS = {"a": ["x", "y"], "b": ["z"]}
+
+
 @pytest.mark.parametrize(
     ("other", "bleu", "sbert"),
     [
-        ((True, 975, "r", None, "m"), True, True),
-        ((False, 975, "r", "a", "m"), True, True),
-        ((True, 975, "r", "a", "n"), True, False),
-        ((True, 957, "r", "a", "m"), False, False),
-        ((True, 975, "s", "a", "m"), False, False),
-        ((True, 975, "r", "b", "m"), False, False),
+        (("ptb", {"b": ["z"], "a": ["y", "x"]}, None, "m"), True, True),
+        (("ptb-unverified", CLIPS, "a", "m"), True, True),
+        (("ptb", CLIPS, "a", "n"), True, False),
+        (("characters", CLIPS, "a", "m"), False, False),
+        (("ptb", {"b": ["z"]}, "a", "m"), False, False),
+        (("ptb", CLIPS | {"b": ["w"]}, "a", "m"), False, False),
+        (("ptb", CLIPS, "b", "m"), False, False),
     ],
 )
 def test_which_signatures_can_be_compared(other, bleu, sbert):
-    pair = sign(True, 975, "r", "a", "m"), sign(*other)
+    pair = sign("ptb", CLIPS, "a", "m"), sign(*other)
     assert (comparable(*pair, "bleu_1"), comparable(*pair, "sbert_sim")) == (bleu, sbert)

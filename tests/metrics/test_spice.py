@@ -1,6 +1,8 @@
 import json
+import os
 import shutil
 import subprocess
+import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -53,6 +55,25 @@ def test_several_score_at_once_and_leave_nothing(stand_in_corenlp, tmp_path, mon
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     with ThreadPoolExecutor(3) as pool:
         assert list(pool.map(alone, range(3))) == [pytest.approx(EXPECTED)] * 3
+    assert not list(tmp_path.glob("aac-spice-*"))
+
+
+FORKING = """
+import multiprocessing, os, aac
+def spice(caption):
+    return aac.score({"a": caption}, {"a": ["dog"]}, metrics="spice").corpus["spice"]
+first = spice("dog")
+with multiprocessing.get_context("fork").Pool(2) as pool:
+    print(first, pool.map(spice, ["dog", "rain"] * 2, 1), flush=True)
+os.kill(os.getpid(), 9)
+"""
+
+
+def test_forked_processes_score_apart_and_a_killed_one_leaves_nothing(stand_in_corenlp, tmp_path):
+    environment = os.environ | {"TMPDIR": str(tmp_path)}
+    # The output ends only when the programs that clear up have ended too.
+    done = subprocess.run([sys.executable, "-c", FORKING], env=environment, capture_output=True)
+    assert done.stdout == b"1.0 [1.0, 0.0, 1.0, 0.0]\n", done.stderr
     assert not list(tmp_path.glob("aac-spice-*"))
 
 

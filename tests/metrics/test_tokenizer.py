@@ -22,11 +22,12 @@ www.example.com""".split()
     ],
 )
 def test_ordinary_english_needs_no_java(no_java, caption, expected):
-    assert tokenize([caption]) == ([expected], True)
+    assert tokenize([caption]) == ([expected], None)
 
 
 def test_an_unusual_caption_without_java_is_marked(no_java):
-    assert tokenize(["A bell (far away)"]) == (["a bell -lrb- far away -rrb-"], False)
+    texts, lack = tokenize(["A bell (far away)", "कुत्ता भौंकता है"])
+    assert texts == ["a bell -lrb- far away -rrb-", "कुत्ता भौंकता है"] and "not found" in str(lack)
 
 
 def test_generated_captions_are_split_as_java_splits_them(java):

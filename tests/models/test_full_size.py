@@ -10,8 +10,8 @@ import torch
 
 from aac.config.errors import InputError
 from aac.config.experiment import resolve
-from aac.data.clotho import read_clotho
 from aac.data.corpus import Corpus, Split
+from aac.data.loading import read_corpus
 from aac.stages.jobs import run_jobs
 from aac.sweep.sources import SourceFinder
 from aac.training.captioning import caption_clips
@@ -49,7 +49,7 @@ def test_real_weights_train_and_caption(tmp_path, three_clips, settings):
 
 @pytest.fixture(scope="module")
 def longest_real_clips(reference_data):
-    corpus = read_clotho(reference_data("captioned"))
+    corpus = read_corpus(reference_data("captioned"))
     clips = [clip for split in corpus.splits for clip in split.clips]
     longest = sorted(clips, key=lambda clip: soundfile.info(clip.path).duration)[-2:]
     assert soundfile.info(longest[-1].path).duration > 29

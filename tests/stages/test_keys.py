@@ -4,8 +4,9 @@ from pathlib import Path
 import pytest
 
 from aac.config.experiment import resolve
-from aac.data.clotho import read_clotho, table_name
+from aac.data.clotho import table_name
 from aac.data.corpus import Clip, Corpus, Split
+from aac.data.loading import read_corpus
 from aac.stages.jobs import run_jobs
 from tests.support import quick_job
 
@@ -77,7 +78,7 @@ def test_a_corpus_counts_by_the_content_that_a_step_reads(
     if edit:
         file = min(copy.glob(edit))
         file.write_bytes(file.read_bytes()[:-2] + b"s\n")
-    assert changed(keys(corpus), keys(read_clotho(copy), root=Path("elsewhere"))) == expected
+    assert changed(keys(corpus), keys(read_corpus(copy), root=Path("elsewhere"))) == expected
 
 
 def test_stored_work_stays_found(tmp_path):

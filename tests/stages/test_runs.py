@@ -1,19 +1,16 @@
 import json
-import shutil
 
 import pytest
 import torch
 from safetensors.torch import load_file
 
-from aac.config.errors import InputError
 from aac.config.experiment import resolve
 from aac.config.runtime import Runtime
 from aac.data.batches import Sample
-from aac.data.clotho import read_clotho
 from aac.data.features import Features
+from aac.data.loading import read_corpus
 from aac.data.synthetic import write_synthetic
 from aac.models.panns import Cnn10
-from aac.stages.features import run_features
 from aac.stages.jobs import Sources, Weights, run_jobs
 from aac.stages.train import run_train
 from aac.training.captioning import caption_clips
@@ -164,7 +161,7 @@ def test_paper_size_trains_from_a_checkpoint_and_captions(tmp_path):
     stored = Cnn10(experiment.encoder, 64).state_dict()
     torch.save({"model": stored}, tmp_path / "cnn10.pth")
     weights = Sources(Weights(tmp_path / "cnn10.pth", "0"))
-    job = run_jobs(tmp_path, read_clotho(tmp_path / "corpus"), experiment, 0, weights)
+    job = run_jobs(tmp_path, read_corpus(tmp_path / "corpus"), experiment, 0, weights)
     run_in_process(job)
     trained = load_file(job.decoding.training.step.folder / "weights.safetensors")
     key = "conv_block4.conv2.weight"
@@ -195,14 +192,3 @@ def test_a_loss_that_is_not_a_number_fails_the_run(tmp_path, corpus):
     with pytest.raises(FloatingPointError):
         run_train(training, Runtime())
     assert training.step.is_due() and "try a lower lr" in training.step.failure()["message"]
-
-
-def test_every_unreadable_file_is_named_in_one_pass(tmp_path, corpus_folder):
-    copy = shutil.copytree(corpus_folder, tmp_path / "corpus")
-    first, *_, last = sorted((copy / "development").iterdir())
-    first.write_bytes(b"")
-    last.write_text("not sound")
-    features = quick_job(tmp_path, read_clotho(copy)).decoding.training.train[0]
-    with pytest.raises(InputError, match=f"{first.name}.*{last.name}"):
-        run_features(features)
-    assert features.step.is_due()

@@ -6,10 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+import py7zr
 import pytest
 
 from aac.config.errors import InputError
 from aac.config.published import PANNS
+from aac.data import clotho
+from aac.data.loading import read_corpus
 from aac.metrics.corenlp import JARS, find_corenlp
 from aac.store.download import DownloadError, download, md5_fault
 from tests.metrics.stand_in import empty_corenlp
@@ -23,6 +26,7 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         server, asked = self.server, self.headers.get("Range")
         server.requests.append((self.path, asked))
+        server.content = server.files.get(self.path[1:], server.content)
         start = int(asked[6:-1]) if asked and server.ranges else 0
         if server.content is None or start >= len(server.content):
             self.send_error(404 if server.content is None else 416)
@@ -41,6 +45,7 @@ def server(monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as httpd:
         httpd.content, httpd.ranges, httpd.cut_after, httpd.requests = CONTENT, True, 10**9, []
+        httpd.files = {}
         httpd.url = f"http://127.0.0.1:{httpd.server_port}"
         threading.Thread(target=httpd.serve_forever, args=(0.01,), daemon=True).start()
         yield httpd
@@ -135,3 +140,33 @@ def test_a_wrong_corenlp_is_not_kept(server, corenlp_archive, tmp_path):
     status, _, errors = run_aac("fetch", "spice", "--from", tmp_path)
     assert status == 2 and "is not CoreNLP 3.6.0" in errors
     assert not list((tmp_path / "cache").rglob("*.jar"))
+
+
+def test_aac_fetch_clotho_continues_and_gives_the_corpus(
+    server, corpus, corpus_folder, tmp_path, monkeypatch
+):
+    for split, name in clotho.FOLDERS.items():
+        with py7zr.SevenZipFile(tmp_path / name, "w") as archive:
+            archive.writeall(corpus_folder / name, name)
+        table = clotho.table_name(split)
+        server.files[clotho.archive_name(split)] = (tmp_path / name).read_bytes()
+        server.files[table] = (corpus_folder / table).read_bytes()
+    for name, content in server.files.items():
+        monkeypatch.setitem(clotho.MD5, name, hashlib.md5(content).hexdigest())
+    monkeypatch.setenv("AAC_CLOTHO_URL", server.url)
+    command = ["fetch", "clotho", "--to", folder := tmp_path / "my clotho"]
+
+    server.cut_after = 10_000
+    assert run_aac(*command)[0] == 1 and not (folder / "development").exists()
+    server.cut_after, server.requests = 10**9, []
+    status, out, _ = run_aac(*command)
+    assert server.requests[0] == ("/clotho_audio_development.7z", "bytes=40000-")
+    assert status == 0 and f"--data '{folder}'" in out
+    assert read_corpus(folder).digest == corpus.digest and not list(folder.rglob("*.7z"))
+    server.requests = []
+    assert run_aac(*command)[0] == 0 and not server.requests
+
+
+def test_clothos_sums_are_those_of_the_official_tables(reference_data):
+    for table in map(clotho.table_name, clotho.FOLDERS):
+        assert md5_fault(clotho.MD5[table])(reference_data("clotho") / table) is None

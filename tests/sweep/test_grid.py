@@ -137,6 +137,8 @@ def test_presets_keep_the_bases_encoder_and_say_what_they_replace():
         "preset=lhdff": ("cnn14", "transformer", "dual"),
         "preset=blind": ("cnn14", "transformer", "high"),
     }
+    apart = Sweep(base=base, grid=[{"preset": name} for name in ("baseline", "lhdff", "blind")])
+    assert systems(apart) == systems(sweep)
     assert expand(sweep, "paper", {}).notes == [
         "The base's decoder=gru has no effect on any configuration of this sweep."
     ]

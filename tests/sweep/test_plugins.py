@@ -1,5 +1,7 @@
 import importlib
+import os
 import re
+import subprocess
 import sys
 
 import pytest
@@ -158,6 +160,10 @@ class Idea:
         "if __name__ != '__main__':\n    shapes.SCALE = {}",
         "import scales; scales.GAIN = {}",
         "GAIN = {}",
+        "import collections; shapes.OPTIONS['gain'] = collections.deque([{}])",
+        "import pathlib; shapes.SCALE = pathlib.Path('v{}/words.txt')",
+        "class S: __slots__ = ['x']\nshapes.SCALE = S(); shapes.SCALE.x = {}",
+        "def act(x): return act.gain\nact.gain = {}; shapes.register(act)",
     ],
 )
 def test_a_value_that_is_set_from_afar_is_in_the_key(load, line):
@@ -167,6 +173,37 @@ def test_a_value_that_is_set_from_afar_is_in_the_key(load, line):
         return plugin_source.plugin_digest(load(files).shapes.Idea)
 
     assert key(2) == key(2) != key(3)
+
+
+UNSTEADY = """
+from os import environ
+try:
+    from .shapes import LIMIT
+except ImportError:
+    from shapes import LIMIT
+import scales
+from aac import plugin
+from aac.store.plugin_source import plugin_digest
+
+STOP = list({"a", "the", "of", "and"})
+SEEN = dict.fromkeys(set(STOP))
+
+@plugin("metric")
+class Mine:
+    def __call__(self, captions, references):
+        return STOP, SEEN, environ, LIMIT, scales.GAIN
+
+print(plugin_digest(Mine))
+"""
+
+
+def test_an_unchanged_file_has_one_key(tmp_path):
+    files = FILES | {"study": UNSTEADY, "scales": "import time\nGAIN, STARTED = 3, time.time()"}
+    for name, source in files.items():
+        (tmp_path / f"{name}.py").write_text(source)
+    command = [sys.executable, tmp_path / "study.py"]
+    keys = {subprocess.check_output(command, env=os.environ | {"PYTHONHASHSEED": n}) for n in "123"}
+    assert len(keys) == 1
 
 
 @pytest.mark.parametrize("name", ["Beam", "Loss", "ValCiderD", "Spice", "Seed"])

@@ -1,0 +1,79 @@
+"""`aac data check`: what a sweep would see of a corpus."""
+
+import argparse
+import json
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from aac.config.errors import listed
+from aac.config.meter import Meter
+from aac.data.corpus import Corpus
+from aac.data.loading import shared_between_splits, survey, unusable
+from aac.data.vocabulary import Vocabulary, lacks_spaces
+
+_LAYOUTS = {"clotho": "Clotho", "audiocaps": "AudioCaps", "own": "a corpus of your own"}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("data", metavar="DIR", help="the corpus's folder, or its one table")
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+
+
+def run(flags: argparse.Namespace) -> int:
+    """2 where a sweep would refuse the corpus, after all has been printed."""
+    corpus = survey(Path(flags.data).expanduser().resolve(), Meter("Checking sound", sys.stderr))
+    facts = _facts(corpus)
+    print(json.dumps(facts, indent=1) if flags.json else _text(facts))
+    if bad := unusable(corpus):
+        print(
+            f"error: {len(bad)} of the clips cannot be used. Mend them, or give the sweep "
+            "--skip-bad to leave them out.",
+            file=sys.stderr,
+        )
+    return 2 if bad else 0
+
+
+def _facts(corpus: Corpus) -> dict[str, Any]:
+    notes = list(corpus.notes)
+    if characters := lacks_spaces(corpus.train.captions):
+        notes.append("This script has no spaces between words: use --set train.tokens=characters.")
+    return {
+        "name": corpus.name,
+        "layout": corpus.layout,
+        "digest": corpus.digest,
+        "splits": {
+            split.name: {
+                "clips": len(split.clips),
+                "hours": sum(clip.seconds for clip in split.clips) / 3600,
+                "captions": sum(map(len, split.captions)),
+            }
+            for split in corpus.splits
+        },
+        "vocabulary": Vocabulary.of(corpus.train.captions, characters).learnt,
+        "largest_m": corpus.largest_m(),
+        "left_out": list(map(asdict, corpus.left_out)),
+        "identical_audio": [
+            [{"split": split, "file": name} for split, name in group]
+            for group in shared_between_splits(corpus, lambda clip: clip.sha256)
+        ],
+        "notes": notes,
+    }
+
+
+def _text(facts: dict[str, Any]) -> str:
+    m = facts["largest_m"]
+    lines = [f"{facts['name']}: {_LAYOUTS[facts['layout']]}, digest {facts['digest']}", ""]
+    lines.append(f"{'split':6}{'clips':>9}{'hours':>9}{'captions':>10}")
+    for name, split in facts["splits"].items():
+        lines.append(f"{name:6}{split['clips']:9}{split['hours']:9.2f}{split['captions']:10}")
+    lines += ["", f"vocabulary  {facts['vocabulary']}, from the training captions"]
+    lines.append(
+        f"largest M   {m if m > 1 else 'none: the proxy loss needs two captions per clip'}"
+    )
+    lines += [f"note: {note}" for note in facts["notes"]]
+    for group in facts["identical_audio"]:
+        lines.append("identical: " + listed([f"{c['split']} {c['file']!r}" for c in group], 10))
+    lines += [f"{c['kind']}: {c['split']} {c['file']!r}: {c['reason']}" for c in facts["left_out"]]
+    return "\n".join(lines)

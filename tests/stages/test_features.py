@@ -1,0 +1,51 @@
+import io
+import shutil
+
+import pytest
+
+from aac.config.errors import InputError
+from aac.config.meter import Meter
+from aac.data.loading import read_corpus
+from aac.stages import features
+from aac.stages.features import run_features, run_part
+from tests.support import quick_job
+
+
+def training_features(root, corpus):
+    return quick_job(root, corpus).decoding.training.train[0]
+
+
+def test_parts_outlive_a_stop_and_join_into_the_same_frames(tmp_path, corpus, monkeypatch):
+    run_features(whole := training_features(tmp_path / "whole", corpus))
+    monkeypatch.setattr("aac.stages.jobs.PART_CLIPS", 5)
+    job = training_features(tmp_path / "parts", corpus)
+    first, second, last = job.parts()
+    run_part(last), run_part(second)
+    (second.folder / "frames.f32").write_bytes(b"cut off")
+
+    read, reader = [], features.read_audio
+    monkeypatch.setattr(features, "read_audio", lambda *args: read.append(args[0]) or reader(*args))
+    run_features(job)
+    assert read == [clip.path for clip in first.clips + second.clips]
+    assert job.step.require().content == whole.step.require().content
+    assert not job.step.work.exists()
+
+
+def test_a_file_that_changed_after_planning_is_not_stored_under_its_old_key(
+    tmp_path, corpus_folder
+):
+    job = training_features(tmp_path, read_corpus(shutil.copytree(corpus_folder, tmp_path / "c")))
+    first, second, *_, last = (clip.path for clip in job.split.clips)
+    shutil.copy(second, first)
+    last.unlink()
+    with pytest.raises(InputError, match=f"{first.name}.*{last.name}"):
+        run_features(job)
+    assert job.step.is_due()
+
+
+def test_the_meter_gives_the_time_left_now_and_then():
+    times = iter([100, 101, 110, 111, 200])
+    meter = Meter("features", out := io.StringIO(), lambda: next(times))
+    for done in (10, 12, 30, 32, 200):
+        meter(done, 200)
+    assert out.getvalue() == "features: 30 of 200 clips, about 1 min 25 s left\n"
