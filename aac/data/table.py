@@ -5,7 +5,7 @@ import io
 import re
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from aac.config.errors import InputError
@@ -20,6 +20,8 @@ class Row:
     line: int
     #: By column name, as `column_name` spells it. Cells keep their spaces.
     cells: dict[str, str]
+    #: Each column's name as the header wrote it.
+    headings: dict[str, str] = field(default_factory=dict, compare=False, repr=False)
 
 
 def column_name(text: str) -> str:
@@ -53,6 +55,8 @@ def _rows(
     padded = f"{separator} " in lines[start].rstrip()
     reader = csv.reader(lines[start + 1 :], delimiter=separator, skipinitialspace=padded)
     last_named = max(index for index, name in enumerate(names) if name)
+    written = (cell.strip().strip('"').strip() for cell in lines[start].split(separator))
+    headings = {name: cell for name, cell in zip(names, written, strict=True) if name}
     line = start + 2
     try:
         for cells in reader:
@@ -67,9 +71,8 @@ def _rows(
                 )
             if "".join(cells).strip() and [column_name(cell) for cell in cells] != names:
                 cells += [""] * (len(names) - len(cells))
-                yield Row(
-                    line, {name: cell for name, cell in zip(names, cells, strict=False) if name}
-                )
+                named = {name: cell for name, cell in zip(names, cells, strict=False) if name}
+                yield Row(line, named, headings)
             line = following
     except csv.Error as error:
         raise InputError(f"{path}, line {line}: {error}. Check the double quotes there.") from error

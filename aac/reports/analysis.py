@@ -1,92 +1,216 @@
 """From a sweep's rows to its summaries and tests."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from aac.config.errors import InputError, suggest
 from aac.metrics.bleu import BLEU_ZERO
-from aac.metrics.score import HEADLINE, METRICS
-from aac.reports.rows import RunRow, SweepRows
-from aac.reports.statistics import Floats, Indices, Summary, Tests, holm, summarise, t_tests
+from aac.metrics.names import METRICS, headline
+from aac.metrics.signature import comparable
+from aac.reports.rows import SweepRows, by_config, heading
+from aac.reports.sources.columns import metric_named
+from aac.reports.sources.published import is_times_100
+from aac.reports.stats.power import detectable_gap, seeds_needed
+from aac.reports.stats.t_tests import ALPHA, Contrasts, Floats, Indices, contrast, holm, summarise
+
+#: A table of more configurations shows the baseline and `FEATURED` others.
+MOST_ROWS, FEATURED = 30, 12
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Options:
-    #: The metric whose matrix is printed, and by which a configuration is chosen on validation.
-    metric: str = HEADLINE
+    #: The metric of the pivots and the printed matrix, by which a configuration is also chosen.
+    metric: str | None = None
+    #: The columns; by default all that have a value.
+    metrics: tuple[str, ...] = ()
     baseline: str | None = None
     test: str = "student"
     correction: str = "holm"
+    digits: int | None = None
+    x100: bool = False
+    #: The number of resamples.
+    bootstrap: int = 0
 
 
-@dataclass(frozen=True)
-class Family:
-    """Comparisons that are corrected together: configuration `a[i]` against `b[i]`."""
+class Family(NamedTuple):
+    """Comparisons that are corrected together. p is NaN where a pair cannot be tested."""
 
-    a: Indices
-    b: Indices
-    tests: Tests
+    difference: Floats
+    p: Floats
     p_adjusted: Floats
 
+    @property
+    def size(self) -> int:
+        return int(np.count_nonzero(~np.isnan(self.p)))
 
-@dataclass(frozen=True)
+
+class Power(NamedTuple):
+    low: Floats
+    high: Floats
+    #: The level that a lone true gap must reach for a star, at which the next two hold.
+    alpha: float
+    detectable: Floats
+    seeds_needed: Floats
+
+
 class Analysis:
-    sweep: SweepRows
-    options: Options
-    #: Each configuration's rows, in the grid's order. Arrays below follow that order.
-    configs: dict[str, list[RunRow]]
-    baseline: int
-    #: The configuration with the best mean on validation, among those with every seed done.
-    chosen: int | None
-    #: These three are by metric, on the test split.
-    summaries: dict[str, Summary]
-    pairs: dict[str, Family]
-    against_baseline: dict[str, Family]
+    """Arrays follow the grid's order of configurations. Scores are of the test split."""
+
+    def __init__(self, sweep: SweepRows, options: Options) -> None:
+        self.sweep, self.options = sweep, options
+        self.configs = by_config(sweep.rows)
+        self.names = list(self.configs)
+        self.seeds = sorted({row.seed for row in sweep.rows})
+        self.baseline = self.names.index(baseline_of(sweep, options))
+        #: The configurations that are compared with the baseline.
+        self.others = np.delete(np.arange(len(self.names)), self.baseline)
+        #: The metrics that were asked for; those of them that have a value; and the one to lead.
+        self.asked, self.metrics, self.lead = _choose_metrics(sweep, options)
+        self.scores = {metric: self._scores("test", metric) for metric in self.metrics}
+        self.summaries = {metric: summarise(scores) for metric, scores in self.scores.items()}
+        self._baseline_contrasts = {
+            metric: self._contrast(metric, self.others, np.full_like(self.others, self.baseline))
+            for metric in self.metrics
+        }
+        self.against_baseline = {m: self._family(c) for m, c in self._baseline_contrasts.items()}
+        self._pairs: dict[str, Family] = {}
+
+    @cached_property
+    def pair_indices(self) -> tuple[Indices, Indices]:
+        a, b = np.triu_indices(len(self.names), k=1)
+        return a, b
+
+    def pairs(self, metric: str) -> Family:
+        """Every pair once, in the order of `pair_indices`."""
+        if metric not in self._pairs:
+            self._pairs[metric] = self._family(self._contrast(metric, *self.pair_indices))
+        return self._pairs[metric]
+
+    def power(self, metric: str) -> Power:
+        contrasts, size = self._baseline_contrasts[metric], self.against_baseline[metric].size
+        alpha = ALPHA / max(1, size) if self.options.correction == "holm" else ALPHA
+        reach = detectable_gap(contrasts, alpha), seeds_needed(contrasts, alpha)
+        return Power(*contrasts.interval(), alpha, *reach)
+
+    def starred(self, metric: str) -> set[int]:
+        return set(self.others[self.against_baseline[metric].p_adjusted < ALPHA].tolist())
+
+    def comparable(self, metric: str, field: str = "signature") -> NDArray[np.bool_]:
+        """(configurations, configurations): whether all runs of both scored the same clips."""
+        each = [frozenset(getattr(row, field) for row in rows) for rows in self.configs.values()]
+        kinds = {kind: index for index, kind in enumerate(dict.fromkeys(each))}
+        alike = [
+            [all(comparable(x, y, metric) for x, y in product(a | b, repeat=2)) for b in kinds]
+            for a in kinds
+        ]
+        where = [kinds[kind] for kind in each]
+        return np.array(alike, dtype=bool)[np.ix_(where, where)]
+
+    @cached_property
+    def validation(self) -> Floats:
+        """The lead metric's mean, for each configuration that can be ranked by it; else NaN."""
+        n, mean, _ = summarise(self._scores("val", self.lead))
+        whole = n == [len(rows) for rows in self.configs.values()]
+        # A plug-in metric does not say which way is better, and a merged split leaves no "best".
+        ranked = (
+            self.lead in METRICS
+            and all(row.val or row.state != "done" for row in self.sweep.rows)
+            and self.comparable(self.lead, "val_signature").all()
+        )
+        return np.where(whole & ranked, mean, np.nan)
+
+    @cached_property
+    def ranking(self) -> list[int]:
+        """The configurations with every seed done, best on validation first."""
+        order = np.argsort(-self.validation, kind="stable")
+        return order[: np.count_nonzero(~np.isnan(self.validation))].tolist()
+
+    @property
+    def chosen(self) -> int | None:
+        return self.ranking[0] if len(self.ranking) > 1 else None
+
+    def leading(self, count: int) -> list[int]:
+        """The baseline and `count` others, in the grid's order. Test scores have no say."""
+        begun = np.flatnonzero(self.summaries[self.lead].n).tolist()
+        order = dict.fromkeys([self.baseline, *self.ranking, *begun, *range(len(self.names))])
+        return sorted(list(order)[: count + 1])
+
+    @cached_property
+    def featured(self) -> list[int]:
+        """The configurations that a table shows."""
+        return self.leading(FEATURED if len(self.names) > MOST_ROWS else MOST_ROWS)
+
+    def _scores(self, split: str, metric: str) -> Floats:
+        table = np.full((len(self.names), len(self.seeds)), np.nan)
+        columns = {seed: index for index, seed in enumerate(self.seeds)}
+        for index, rows in enumerate(self.configs.values()):
+            for row in rows:
+                table[index, columns[row.seed]] = getattr(row, split).get(metric, np.nan)
+        return table
+
+    def _contrast(self, metric: str, a: Indices, b: Indices) -> Contrasts:
+        zero = BLEU_ZERO if metric.startswith("bleu_") else 0.0
+        found = contrast(self.scores[metric], a, b, self.options.test, zero)
+        return found._replace(error=np.where(self.comparable(metric)[a, b], found.error, np.nan))
+
+    def _family(self, contrasts: Contrasts) -> Family:
+        p = contrasts.p()
+        return Family(contrasts.difference, p, holm(p) if self.options.correction == "holm" else p)
 
 
 def analyse(sweep: SweepRows, options: Options) -> Analysis:
-    configs: dict[str, list[RunRow]] = {}
-    for row in sweep.rows:
-        configs.setdefault(row.config, []).append(row)
-    names, named = list(configs), options.baseline or sweep.baseline
-    if named not in configs:
+    if (options.x100 or sweep.published) and (large := times_100(sweep)):
+        flag = "--x100" if options.x100 else "--published"
+        raise InputError(
+            f"{heading(large[0])} in {sweep.name} seems multiplied by 100 already. Leave "
+            f"{flag} out, or put the scores on the scale where BLEU runs from 0 to 1."
+        )
+    return Analysis(sweep, options)
+
+
+def times_100(sweep: SweepRows) -> list[str]:
+    """The metrics with a value that is impossible on their usual scale."""
+    large = {m for row in sweep.rows for m, value in row.test.items() if is_times_100(m, value)}
+    return [metric for metric in sweep.metrics if metric in large]
+
+
+def baseline_of(sweep: SweepRows, options: Options) -> str:
+    names, named = by_config(sweep.rows), options.baseline or sweep.baseline
+    if named not in names:
         raise InputError(f"{sweep.name} has no configuration '{named}'. {suggest(named, names)}")
-    if options.metric not in sweep.metrics:
-        hint = suggest(options.metric, sweep.metrics)
-        raise InputError(f"{sweep.name} has no metric '{options.metric}'. {hint}")
-    baseline = names.index(named)
-    seeds = sorted({row.seed for row in sweep.rows})
+    return named
 
-    def scores(split: str, metric: str) -> Floats:
-        table = np.full((len(configs), len(seeds)), np.nan)
-        for index, rows in enumerate(configs.values()):
-            for row in rows:
-                table[index, seeds.index(row.seed)] = getattr(row, split).get(metric, np.nan)
-        return table
 
-    def family(metric: str, a: Indices, b: Indices) -> Family:
-        zero = BLEU_ZERO if metric.startswith("bleu_") else 0.0
-        tests = t_tests(tables[metric], a, b, options.test, zero)
-        return Family(a, b, tests, holm(tests.p) if options.correction == "holm" else tests.p)
+def _choose_metrics(sweep: SweepRows, options: Options) -> tuple[list[str], list[str], str]:
+    done = [row for row in sweep.rows if row.state == "done"]
+    offered, scored = sweep.metrics, {metric for row in done for metric in row.test}
 
-    tables = {metric: scores("test", metric) for metric in sweep.metrics}
-    first, second = np.triu_indices(len(names), k=1)
-    others = np.delete(np.arange(len(names)), baseline)
-    validation = summarise(scores("val", options.metric))
-    complete = validation.n == [len(rows) for rows in configs.values()]
-    # A plug-in metric does not say which way is better, and a merged split leaves no "best".
-    complete &= options.metric in METRICS and all(r.val or r.state != "done" for r in sweep.rows)
-    best = int(np.where(complete, validation.mean, -np.inf).argmax())
-    return Analysis(
-        sweep=sweep,
-        options=options,
-        configs=configs,
-        baseline=baseline,
-        chosen=best if complete.sum() > 1 else None,
-        summaries={metric: summarise(table) for metric, table in tables.items()},
-        pairs={metric: family(metric, first, second) for metric in tables},
-        against_baseline={
-            metric: family(metric, others, np.full_like(others, baseline)) for metric in tables
-        },
-    )
+    def named(text: str) -> str:
+        metric = text if text in offered else metric_named(text)
+        if metric is None or (done and metric not in offered):
+            hint = suggest(text, offered or METRICS)
+            raise InputError(f"{sweep.name} has no metric '{text}'. {hint}")
+        return metric
+
+    lead = options.metric and named(options.metric)
+    asked = list(dict.fromkeys([*(map(named, options.metrics)), *filter(None, [lead])]))
+    asked = asked if options.metrics else offered
+    metrics = [metric for metric in asked if metric in scored]
+    needed = lead or (asked[0] if asked and not metrics else None)
+    if scored and needed and needed not in scored:
+        why = next((r.unavailable[needed] for r in done if needed in r.unavailable), "it is empty")
+        raise InputError(
+            f"{heading(needed)} is n/a in {sweep.name}: {why.rstrip('.')}. "
+            f"Choose from {', '.join(metric for metric in offered if metric in scored)}."
+        )
+    # A metric that only some runs have would leave the others out of the comparison.
+    usable = [m for m in metrics if all(m in row.test for row in done)] or metrics
+    if not lead:
+        usual = headline(usable)
+        lead = usual if usual in usable or not usable else usable[0]
+    return asked, metrics or [lead], lead

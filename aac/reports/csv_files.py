@@ -1,70 +1,140 @@
 """The report's CSV files, at full precision. An empty cell is a number that does not exist."""
 
+import csv
+import io
+import json
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict
 from pathlib import Path
 
+import numpy as np
+
 from aac.config.fields import show
-from aac.reports.analysis import Analysis, Family
-from aac.store.files import write_csv
+from aac.metrics.names import USUAL
+from aac.reports.analysis import Analysis
+from aac.reports.bootstrap import Bootstrap
+from aac.reports.sources.columns import TRAILING, guarded
+from aac.reports.sources.results_file import ABOUT
+from aac.reports.stats.t_tests import Floats
+from aac.store.files import replacing, write_csv
+from aac.store.results import COSTS
 
 Row = Sequence[object]
 
+FILES = ("runs.csv", "summary.csv", "ttest.csv", "baseline.csv")
 _COMPARISON = ("metric", "a", "b", "difference", "p", "p_adjusted")
+_POWER = ("ci_low", "ci_high", "detectable", "seeds_needed")
+# About a gigabyte.
+_MOST_PAIRS = 6_000_000
+_PAIRS_AT_ONCE = 50_000
 
 
-def write_csv_files(analysis: Analysis, folder: Path) -> None:
+def write_csv_files(analysis: Analysis, folder: Path, resampled: Bootstrap | None = None) -> None:
+    runs, summary, ttest, baseline = (folder / name for name in FILES)
     sweep = analysis.sweep
-    run_columns = ["config", *sweep.axes, "seed", "state", "run_dir", *sweep.metrics]
-    run_columns += [f"val_{metric}" for metric in sweep.metrics]
-    run_columns += ["signature", "labels", "baseline", "device", "precision", "stale", "note"]
-    _write(folder / "runs.csv", run_columns, _runs(analysis))
-    _write(folder / "summary.csv", ("config", "metric", "n", "mean", "std"), _summary(analysis))
-    pairs = _comparisons(analysis, analysis.pairs)
-    _write(folder / "ttest.csv", _COMPARISON, (row[: len(_COMPARISON)] for row in pairs))
-    against = _comparisons(analysis, analysis.against_baseline)
-    _write(folder / "baseline.csv", (*_COMPARISON, "ci_low", "ci_high"), against)
+    metrics = sweep.metrics if any(row.test for row in sweep.rows) else [*USUAL, *sweep.metrics]
+    header = ["config", *sweep.axes, "seed", "state", "run_dir", *metrics]
+    header += [*(f"val_{metric}" for metric in metrics), *TRAILING]
+    _write(runs, header, _runs(analysis, metrics))
+    _write(summary, ("config", "metric", "n", "mean", "std"), _summary(analysis))
+    _write_pairs(ttest, analysis)
+    extra = ("bootstrap_low", "bootstrap_high") if resampled else ()
+    _write(baseline, (*_COMPARISON, *_POWER, *extra), _against(analysis, resampled))
 
 
-def _runs(analysis: Analysis) -> Iterator[Row]:
-    baseline = list(analysis.configs)[analysis.baseline]
-    for row in analysis.sweep.rows:
+def metrics_of_pairs(analysis: Analysis) -> list[str]:
+    """Those in `ttest.csv`: all, unless that is unasked for and would fill a disk."""
+    too_many = math.comb(len(analysis.names), 2) * len(analysis.metrics) > _MOST_PAIRS
+    return [analysis.lead] if too_many and not analysis.options.metrics else analysis.metrics
+
+
+def _runs(analysis: Analysis, metrics: Sequence[str]) -> Iterator[Row]:
+    sweep, baseline = analysis.sweep, analysis.names[analysis.baseline]
+    about = {key: getattr(sweep, key) for key in ABOUT}
+    about["published"] = list(map(asdict, sweep.published))
+    for index, row in enumerate(sweep.rows):
         lacks = [f"{metric} n/a: {why}" for metric, why in row.unavailable.items()]
+        facts = {
+            "signature": row.signature,
+            "val_signature": row.val_signature,
+            "labels": "; ".join(row.labels),
+            "baseline": show(row.config == baseline),
+            "device": row.device,
+            "precision": row.precision,
+            "code": "; ".join(f"{part}={version}" for part, version in row.code.items()),
+            "stale": "; ".join(row.stale),
+            **{name: show(row.cost[name]) if name in row.cost else "" for name in COSTS},
+            "note": row.failure or "; ".join(lacks),
+            "about": "" if index else json.dumps(about),
+        }
         yield [
-            row.config,
-            *(show(row.axes[axis]) if axis in row.axes else "" for axis in analysis.sweep.axes),
+            *(row.config, *(row.axes.get(axis, "") for axis in sweep.axes)),
             *(row.seed, row.state, row.run_dir),
-            *(
-                scores.get(metric, "")
-                for scores in (row.test, row.val)
-                for metric in analysis.sweep.metrics
-            ),
-            *(row.signature, "; ".join(row.labels), show(row.config == baseline)),
-            *(row.device, row.precision, "; ".join(row.stale), row.failure or "; ".join(lacks)),
+            *(_score(split.get(metric)) for split in (row.test, row.val) for metric in metrics),
+            *(facts[column] for column in TRAILING),
         ]
 
 
+def _score(value: float | None) -> float | str:
+    return "" if value is None else float(value)
+
+
 def _summary(analysis: Analysis) -> Iterator[Row]:
-    for index, config in enumerate(analysis.configs):
+    for index, config in enumerate(analysis.names):
         for metric, (n, mean, std) in analysis.summaries.items():
             yield [config, metric, int(n[index]), float(mean[index]), float(std[index])]
 
 
-def _comparisons(analysis: Analysis, families: Mapping[str, Family]) -> Iterator[Row]:
-    names = list(analysis.configs)
-    for metric, family in families.items():
-        difference, p, low, high = family.tests
-        columns = (family.a, family.b, difference, p, family.p_adjusted, low, high)
-        for a, b, *numbers in zip(*(column.tolist() for column in columns), strict=True):
-            yield [metric, names[a], names[b], *numbers]
+def _against(analysis: Analysis, resampled: Bootstrap | None) -> Iterator[Row]:
+    baseline = analysis.names[analysis.baseline]
+    for metric, family in analysis.against_baseline.items():
+        power = analysis.power(metric)
+        missing = np.full((2, len(analysis.others)), np.nan)
+        ends = resampled.intervals.get(metric, missing) if resampled else missing[:0]
+        numbers = np.array([*family, power.low, power.high, power.detectable]).T.tolist()
+        for place, index in enumerate(analysis.others):
+            needed = power.seeds_needed[place]
+            yield [
+                *(metric, analysis.names[index], baseline, *numbers[place]),
+                *(int(needed) if needed < 1e12 else "", *ends[:, place].tolist()),
+            ]
+
+
+def _write_pairs(path: Path, analysis: Analysis) -> None:
+    """A large grid has millions of pairs, so each name is quoted once and not once per row."""
+    names = np.array([_field(name) for name in analysis.names], dtype=object)
+    a, b = analysis.pair_indices
+    with replacing(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
+        file.write(",".join(_COMPARISON) + "\n")
+        for metric in metrics_of_pairs(analysis):
+            for start in range(0, len(a), _PAIRS_AT_ONCE):
+                part = slice(start, start + _PAIRS_AT_ONCE)
+                numbers = (_texts(column[part]) for column in analysis.pairs(metric))
+                rows = map(",".join, zip(names[a[part]], names[b[part]], *numbers, strict=True))
+                opening = f"{_field(metric)},"
+                file.write(opening + f"\n{opening}".join(rows) + "\n")
+
+
+def _texts(numbers: Floats) -> Iterable[str]:
+    # Most adjusted p are 1, and most cells of an unfinished sweep are empty.
+    texts = np.where(np.isnan(numbers), "", "1.0").astype(object)
+    rest = np.flatnonzero(~np.isnan(numbers) & (numbers != 1))
+    texts[rest] = list(map(repr, numbers[rest].tolist()))
+    return texts.tolist()
+
+
+def _field(text: str) -> str:
+    line = io.StringIO()
+    csv.writer(line).writerow([guarded(text)])
+    return line.getvalue().removesuffix("\r\n")
 
 
 def _write(path: Path, header: Sequence[str], rows: Iterable[Row]) -> None:
-    write_csv(path, header, (list(map(_cell, row)) for row in rows))
+    write_csv(path, list(map(guarded, header)), (list(map(_cell, row)) for row in rows))
 
 
 def _cell(value: object) -> object:
     if isinstance(value, str):
-        # A spreadsheet would run such text as a formula; the apostrophe keeps it text.
-        return f"'{value}" if value.startswith(("=", "+", "-", "@", "\t", "\r")) else value
+        return guarded(value)
     return "" if isinstance(value, float) and math.isnan(value) else value

@@ -1,44 +1,113 @@
 """Tables as terminal text and as Markdown."""
 
 import re
-from collections.abc import Sequence
+import textwrap
+import unicodedata
+from collections.abc import Iterator, Sequence
 
-from aac.reports.layout import Table
+from aac.reports.layout.document import Document
+from aac.reports.layout.table import Table
 
 # An underscore inside a word is no markup, and names are full of them.
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])")
+_GAP = "  "
 
 
-def as_text(title: str, subtitle: str, tables: Sequence[Table]) -> str:
-    blocks = [f"{title}\n{subtitle}"]
-    for table in tables:
-        lines = [table.title]
-        if table.rows:
-            header, *rows = [
-                "  ".join(row).rstrip() for row in _padded([table.header, *table.rows])
-            ]
-            lines += [header, "-" * max(map(len, [header, *rows])), *rows]
-        blocks.append("\n".join([*lines, *table.notes]))
-    return "\n\n".join(blocks) + "\n"
+def plain(text: str) -> str:
+    """One line, with no character that would steer a terminal or reorder its neighbours."""
+    text = " ".join(text.split())
+    return text if text.isprintable() else "".join(c if c.isprintable() else "\ufffd" for c in text)
 
 
-def as_markdown(title: str, subtitle: str, tables: Sequence[Table]) -> str:
-    blocks = [f"# {_escape(title)}", _escape(subtitle)]
-    for table in tables:
+def as_text(document: Document, width: int | None) -> str:
+    """With a `width`, prose is wrapped, and a wider table is cut between columns."""
+
+    def wrapped(texts: Sequence[str]) -> list[str]:
+        if width is None:
+            return list(map(plain, texts))
+        wrapper = textwrap.TextWrapper(
+            width, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
+        )
+        return [wrapper.fill(plain(text)) for text in texts]
+
+    sweep = document.analysis.sweep
+    blocks = [wrapped([sweep.name, sweep.setup]), wrapped(document.verdict)]
+    for table in document.printed:
+        grid = [*_grid(table, width)] if table.rows else []
+        blocks.append([*wrapped([table.title]), *grid, *wrapped(table.notes)])
+    return "\n\n".join("\n".join(lines) for lines in blocks) + "\n"
+
+
+def as_markdown(document: Document) -> str:
+    sweep = document.analysis.sweep
+    blocks = [f"# {_escape(sweep.name)}", _escape(sweep.setup), _bullets(document.verdict)]
+    for table in document.written:
         blocks.append(f"## {_escape(table.title)}")
         if table.rows:
-            escaped = [list(map(_escape, row)) for row in [table.header, *table.rows]]
-            header, *rows = _padded(escaped, least=3)
-            rule = ["-" * len(cell) for cell in header]
+            texts = [table.header, *([str(cell) for cell in row] for row in table.rows)]
+            header, *rows = _padded(
+                [list(map(_escape, row)) for row in texts], table.stubs, least=3
+            )
+            rule = [
+                "-" * (_width(cell) - 1) + ("-" if index < table.stubs else ":")
+                for index, cell in enumerate(header)
+            ]
             blocks.append("\n".join(f"| {' | '.join(row)} |" for row in [header, rule, *rows]))
-        blocks.append("\n".join(f"- {_escape(note)}" for note in table.notes))
-    return "\n\n".join(blocks) + "\n"
+        blocks.append(_bullets(table.notes))
+    return "\n\n".join(filter(None, blocks)) + "\n"
 
 
-def _padded(rows: list[list[str]], least: int = 1) -> list[list[str]]:
-    widths = [max(least, *map(len, column)) for column in zip(*rows, strict=True)]
-    return [[cell.ljust(width) for cell, width in zip(row, widths, strict=True)] for row in rows]
+def _grid(table: Table, width: int | None) -> Iterator[str]:
+    hanging = [
+        max((len(row[index].mark) for row in table.rows if index < len(row)), default=0)
+        for index in range(len(table.header))
+    ]
+    texts = [[plain(text) + " " * room for text, room in zip(table.header, hanging, strict=True)]]
+    texts += [
+        [plain(cell.text) + cell.mark.ljust(room) for cell, room in zip(row, hanging, strict=False)]
+        for row in table.rows
+    ]
+    padded = _padded(texts, table.stubs)
+    for number, columns in enumerate(_blocks(list(map(_width, padded[0])), table.stubs, width)):
+        header, *rows = (_GAP.join(row[index] for index in columns) for row in padded)
+        rule = "-" * _width(header)
+        yield from [""] * bool(number) + [header.rstrip(), rule]
+        for index, row in enumerate(rows):
+            yield from [rule] * (index in table.rules) + [row.rstrip()]
+
+
+def _blocks(widths: Sequence[int], stubs: int, most: int | None) -> list[list[int]]:
+    """The columns of each part of a table. Every part repeats the names."""
+    blocks = [list(range(stubs))]
+    for index in range(stubs, len(widths)):
+        needed = sum(widths[column] + len(_GAP) for column in blocks[-1]) + widths[index]
+        if most and needed > most and len(blocks[-1]) > stubs + 1:
+            blocks.append(list(range(stubs)))
+        blocks[-1].append(index)
+    return blocks
+
+
+def _padded(rows: list[list[str]], stubs: int, least: int = 1) -> list[list[str]]:
+    rows = [row + [""] * (len(rows[0]) - len(row)) for row in rows]
+    widths = [max(least, *map(_width, column)) for column in zip(*rows, strict=True)]
+
+    def pad(index: int, text: str) -> str:
+        room = " " * (widths[index] - _width(text))
+        return text + room if index < stubs else room + text
+
+    return [[pad(index, text) for index, text in enumerate(row)] for row in rows]
+
+
+def _width(text: str) -> int:
+    return sum(
+        0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF")
+        for c in text
+    )
+
+
+def _bullets(texts: Sequence[str]) -> str:
+    return "\n".join(f"- {_escape(text)}" for text in texts)
 
 
 def _escape(text: str) -> str:
-    return _MARKUP.sub(r"\\\g<0>", " ".join(text.split()))
+    return _MARKUP.sub(r"\\\g<0>", plain(text))

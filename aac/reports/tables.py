@@ -1,29 +1,41 @@
-"""Print each sweep's mean ± std table and t-test matrix, and write them as CSV and Markdown."""
+"""Print each sweep's tables and t-tests, and write them as HTML, LaTeX, Markdown and CSV."""
 
+import argparse
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 from aac.config.arguments import Parser, add_root_flag
 from aac.config.defaults import choose_root
-from aac.config.errors import exit_with
+from aac.config.errors import InputError, exit_with
 from aac.config.fields import Spec
-from aac.metrics.score import HEADLINE, METRICS
-from aac.reports.analysis import Options
-from aac.reports.publish import publish_report
-from aac.reports.statistics import TESTS
+from aac.metrics.names import METRICS
+from aac.reports.analysis import Options, baseline_of
+from aac.reports.csv_files import FILES
+from aac.reports.publish import prepare_report, publish_report
+from aac.reports.rows import SweepRows, mirrored_rows, read_rows
+from aac.reports.sources.published import read_published, with_published
+from aac.reports.sources.results_file import read_results
+from aac.reports.sources.selection import filtered, joined
+from aac.reports.stats.t_tests import TESTS
 from aac.store.layout import report_folder
 from aac.store.manifest import load_manifests
+from aac.tracking.reader import MirrorReader
 
-_CHOICES = {"test": tuple(TESTS), "correction": ("holm", "none")}
+_SPECS = {
+    "test": Spec("", "", choices=tuple(TESTS)),
+    "correction": Spec("", "", choices=("holm", "none")),
+    "digits": Spec(3, "", low=0, high=10),
+    "bootstrap": Spec(1000, "", low=200, high=100_000),
+}
+_EXAMPLES = """examples:
+  %(prog)s grid_fusion-clotho-paper --metric bleu_4 --test welch
+  %(prog)s grid_full-clotho-paper --where encoder=cnn14 --metrics bleu_4 cider_d --x100
+  %(prog)s --from-csv results.csv --out tables"""
 
 
 def make_parser() -> Parser:
-    parser = Parser(
-        prog="python -m aac.reports.tables",
-        description=__doc__,
-        epilog="example:\n  %(prog)s grid_fusion-clotho-paper --metric bleu_4 --test welch",
-    )
+    parser = Parser(prog="python -m aac.reports.tables", description=__doc__, epilog=_EXAMPLES)
     add = parser.add_argument
     add("names", nargs="*", metavar="NAME", help="the sweeps to report (default: all)")
     add_root_flag(parser)
@@ -32,34 +44,113 @@ def make_parser() -> Parser:
         metavar="DIR",
         help="where the files go; several sweeps get a folder each (default: ROOT/reports/NAME)",
     )
+    add("--from-csv", metavar="FILE", help="read a table of config, seed and metrics instead")
+    add("--tracking-uri", metavar="URI", help="read this MLflow server or database instead")
+    add("--together", action="store_true", help="put the sweeps in one table")
+    add(
+        "--where",
+        action="append",
+        default=[],
+        metavar="AXIS=V[,V...]",
+        help="keep the baseline and the rows with these values; repeatable",
+    )
+    add("--published", metavar="FILE", help="quote the rows of a table of system and metrics")
     add(
         "--metric",
-        default=HEADLINE,
         metavar="M",
-        help=f"the printed matrix's metric: {', '.join(METRICS)} (default: {HEADLINE})",
+        help=f"the metric of the pivots, the printed matrix and the choice on validation: "
+        f"{', '.join(METRICS)} (default: spider if there is one, else cider_d)",
     )
+    add("--metrics", nargs="+", default=[], metavar="M", help="the columns (default: all)")
     add("--baseline", metavar="CONFIG", help="a row's name (default: the sweep file's baseline)")
     add("--test", default="student", metavar="|".join(TESTS), help="default: student")
     add("--correction", default="holm", metavar="holm|none", help="default: holm")
+    add(
+        "--bootstrap",
+        nargs="?",
+        const="1000",
+        metavar="N",
+        help="add intervals from N resamples of clips and seeds (default N: 1000)",
+    )
+    add("--digits", metavar="N", help="decimals (default: 3, or 1 with --x100)")
+    add("--x100", action="store_true", help="show scores multiplied by 100; the CSV files are not")
     return parser
 
 
-def _report(argv: Sequence[str]) -> int:
+def report(argv: Sequence[str]) -> int:
     flags = make_parser().parse(argv)
-    for name, choices in _CHOICES.items():
-        Spec("", "", choices=choices).check(f"--{name}", getattr(flags, name))
-    options = Options(flags.metric, flags.baseline, flags.test, flags.correction)
-    root = choose_root(flags.root)
-    manifests = load_manifests(root, flags.names)
-    for index, manifest in enumerate(manifests):
-        folder = report_folder(root, manifest.name)
-        if flags.out:
-            out = Path(flags.out).expanduser().resolve()
-            folder = out if len(manifests) == 1 else out / manifest.name
+    for name, value in vars(flags).items():
+        if value == "":
+            raise InputError(
+                f"--{name.replace('_', '-')} is empty. Give it a value, or leave it out."
+            )
+    options, root = _options(flags), choose_root(flags.root)
+    sweeps = _read(flags, root, options)
+    sweeps = [joined(sweeps)] if flags.together else sweeps
+    if flags.published:
+        quoted = read_published(_path(flags.published))
+        sweeps = [with_published(sweep, quoted) for sweep in sweeps]
+    # Every sweep is checked before any report is replaced.
+    documents = [
+        prepare_report(filtered(sweep, flags.where, baseline_of(sweep, options)), options)
+        for sweep in sweeps
+    ]
+    folders = [_folder(flags, root, sweep.name, len(sweeps)) for sweep in sweeps]
+    for index, folder in enumerate(folders):
         print("\n" * bool(index), end="")
-        publish_report(root, manifest, folder, options)
+        publish_report(documents.pop(0), folder)
     return 0
 
 
+def _options(flags: argparse.Namespace) -> Options:
+    for name, spec in _SPECS.items():
+        if (value := getattr(flags, name)) is not None:
+            setattr(flags, name, spec.check(f"--{name}", value))
+    return Options(
+        metric=flags.metric,
+        metrics=tuple(name for given in flags.metrics for name in given.split(",") if name),
+        baseline=flags.baseline,
+        test=flags.test,
+        correction=flags.correction,
+        digits=flags.digits,
+        x100=flags.x100,
+        bootstrap=flags.bootstrap or 0,
+    )
+
+
+def _read(flags: argparse.Namespace, root: Path, options: Options) -> list[SweepRows]:
+    if flags.from_csv:
+        if flags.tracking_uri or flags.names:
+            other = "--tracking-uri" if flags.tracking_uri else f"the name '{flags.names[0]}'"
+            raise InputError(f"--from-csv reads one file and nothing else. Leave out {other}.")
+        asked = [name for name in (options.metric, *options.metrics) if name]
+        return [read_results(_path(flags.from_csv), asked)]
+    if flags.tracking_uri:
+        return list(map(mirrored_rows, MirrorReader(flags.tracking_uri).sweeps(flags.names)))
+    return [read_rows(root, manifest) for manifest in load_manifests(root, flags.names)]
+
+
+def _folder(flags: argparse.Namespace, root: Path, name: str, sweeps: int) -> Path:
+    # What a file or a server calls its sweep is never more than one folder's name here.
+    name = Path(flags.from_csv).stem if flags.from_csv else name.replace("/", "-")
+    name = name.lstrip(".") or "results"
+    folder = report_folder(root, name)
+    if flags.out:
+        folder = _path(flags.out) if sweeps == 1 else _path(flags.out) / name
+    for given in filter(None, (flags.from_csv, flags.published)):
+        if any(
+            (folder / file).exists() and (folder / file).samefile(_path(given)) for file in FILES
+        ):
+            raise InputError(
+                f"The report in {folder} would replace {given}, which it is made from. "
+                "Name another folder with --out."
+            )
+    return folder
+
+
+def _path(text: str) -> Path:
+    return Path(text).expanduser().resolve()
+
+
 if __name__ == "__main__":
-    exit_with(lambda: _report(sys.argv[1:]))
+    exit_with(lambda: report(sys.argv[1:]))

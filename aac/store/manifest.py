@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
 from aac.config.errors import InputError, suggest
 from aac.config.fields import Value
@@ -40,6 +41,17 @@ class Configuration:
 
 
 @dataclass(frozen=True)
+class Quoted:
+    """A published system's scores. They stand beside ours, and are never tested against."""
+
+    system: str
+    #: Empty where the row does not say.
+    corpus: str
+    source: str
+    scores: dict[str, float]
+
+
+@dataclass(frozen=True)
 class Manifest:
     name: str
     corpus: str
@@ -54,6 +66,11 @@ class Manifest:
     configurations: list[Configuration]
     #: The columns of plug-in metrics.
     extra_metrics: list[str] = field(default_factory=list)
+    published: list[Quoted] = field(default_factory=list)
+    #: The name under which published rows fit the corpus, whatever its folder is called.
+    known_corpus: str = ""
+    #: The key of the test split's references and sample clips, under `runs/clips`.
+    clips: str = ""
     format: int = FORMAT
 
     def save(self, root: Path) -> None:
@@ -90,15 +107,21 @@ def _folder(root: Path) -> Path:
     return runs_folder(root) / "sweeps"
 
 
+def manifest_from(content: dict[str, Any], origin: Path) -> Manifest:
+    """The manifest that `asdict` turned into `content`."""
+    check_format(content["format"], origin)
+    configurations = [
+        Configuration(**entry | {"runs": [Run(**run) for run in entry["runs"]]})
+        for entry in content["configurations"]
+    ]
+    published = [Quoted(**entry) for entry in content.get("published", [])]
+    nested: dict[str, Any] = {"configurations": configurations, "published": published}
+    return Manifest(**content | nested)
+
+
 def _load(path: Path) -> Manifest:
     try:
-        content = read_json(path)
-        check_format(content["format"], path)
-        content["configurations"] = [
-            Configuration(**entry | {"runs": [Run(**run) for run in entry["runs"]]})
-            for entry in content["configurations"]
-        ]
-        return Manifest(**content)
+        return manifest_from(read_json(path), path)
     except InputError:
         raise
     except (ValueError, KeyError, TypeError) as error:

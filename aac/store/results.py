@@ -5,11 +5,22 @@ from pathlib import Path
 from typing import Any, Literal
 
 from aac.store.files import read_json
-from aac.store.layout import HISTORY, SCORES
+from aac.store.layout import HISTORY, SCORES, WEIGHTS, runs_folder
 from aac.store.manifest import Run
 from aac.store.steps import Record, Step
 
 State = Literal["done", "failed", "pending"]
+Epoch = dict[str, Any]
+
+#: What a run cost. Stage 1 is shared by every run with the same M and seed.
+COSTS = (
+    "trained_epochs",
+    "chosen_epoch",
+    "train_seconds",
+    "stage1_seconds",
+    "decode_seconds",
+    "weights_bytes",
+)
 
 
 @dataclass(frozen=True)
@@ -28,6 +39,28 @@ class Result:
     failure: str | None = None
 
 
+@dataclass(frozen=True, kw_only=True)
+class Outcome:
+    """All that a report's tables need of a run, in a form that MLflow and `runs.csv` can carry."""
+
+    state: State = "pending"
+    run_dir: str = ""
+    test: dict[str, float] = field(default_factory=dict)
+    val: dict[str, float] = field(default_factory=dict)
+    #: Why, for each metric that it lacks.
+    unavailable: dict[str, str] = field(default_factory=dict)
+    signature: str = ""
+    val_signature: str = ""
+    device: str = ""
+    precision: str = ""
+    #: The fingerprint of each stage's source, and torch's version.
+    code: dict[str, str] = field(default_factory=dict)
+    #: The stages whose source has changed since they made this result.
+    stale: list[str] = field(default_factory=list)
+    cost: dict[str, float] = field(default_factory=dict)
+    failure: str = ""
+
+
 def read_result(root: Path, run: Run) -> Result:
     train, _, score = steps = run.steps(root)
     records = {step.stage: record for step in steps if (record := step.record())}
@@ -40,7 +73,7 @@ def read_result(root: Path, run: Run) -> Result:
     return Result(run.seed, "pending", train.folder)
 
 
-def read_history(train: Step) -> list[dict[str, Any]]:
+def read_history(train: Step) -> list[Epoch]:
     """An entry per finished epoch: of the result if there is one, else of the attempt under way."""
     for folder in [train.folder] if train.record() else [train.work, train.folder]:
         try:
@@ -48,3 +81,43 @@ def read_history(train: Step) -> list[dict[str, Any]]:
         except (FileNotFoundError, ValueError):
             continue
     return []
+
+
+def outcome_of(root: Path, result: Result) -> Outcome:
+    run_dir = result.folder.relative_to(root).as_posix()
+    if result.state != "done":
+        failure = " ".join((result.failure or "").split())[:1000]
+        return Outcome(state=result.state, run_dir=run_dir, failure=failure)
+    trained, scored = result.records["train"], result.records["score"]
+    code = {stage: "+".join(each[:8] for each in seen) for stage, seen in scored.sources.items()}
+    return Outcome(
+        state="done",
+        run_dir=run_dir,
+        test=result.scores["test"],
+        val=result.scores.get("val", {}),
+        unavailable={metric: " ".join(why.split()) for metric, why in result.unavailable.items()},
+        signature=result.signatures["test"],
+        val_signature=result.signatures.get("val", ""),
+        device=trained.device,
+        precision=str(trained.precision),
+        code=code | {"torch": trained.packages.get("torch", "unknown")},
+        stale=sorted({stage for record in result.records.values() for stage in record.stale}),
+        cost=_cost(root, result),
+    )
+
+
+def _cost(root: Path, result: Result) -> dict[str, float]:
+    trained, decoded = result.records["train"], result.records["decode"]
+    history = read_json(result.folder / HISTORY)
+    cost = {
+        "trained_epochs": len(history),
+        "chosen_epoch": trained.details["chosen_epoch"],
+        # The marker's own times would leave out the epochs before a stop.
+        "train_seconds": sum(epoch["seconds"] for epoch in history),
+        "decode_seconds": decoded.finished - decoded.started,
+        "weights_bytes": trained.outputs[WEIGHTS]["bytes"],
+    }
+    key = trained.inputs.get("proxy")
+    if key and (proxy := Step("proxy", runs_folder(root) / "proxy" / key).record()):
+        cost["stage1_seconds"] = proxy.finished - proxy.started
+    return cost

@@ -4,13 +4,19 @@ import sys
 import tempfile
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 from aac.config.errors import InputError
 from aac.data import synthetic
 from aac.data.clotho import SYNTHETIC_MARK, read_clotho
 from aac.data.corpus import Corpus
-from aac.reports.publish import publish_report
+from aac.reports.analysis import Options
+from aac.reports.publish import prepare_report, publish_report
+from aac.reports.rows import read_rows
+from aac.reports.sources.clips import clips_key, keep_clips
+from aac.reports.sources.public_corpora import known_corpus
+from aac.reports.sources.published import for_corpus, quoted_rows
 from aac.store.layout import report_folder, runs_folder
 from aac.sweep import announce
 from aac.sweep.checks import check_corpus, check_weights_load
@@ -23,6 +29,7 @@ from aac.sweep.isolation import restore_home
 from aac.sweep.plan import Plan, make_plan
 from aac.sweep.resources import choose_runtime, trials_at_once
 from aac.sweep.sources import SourceFinder
+from aac.tracking.follower import attach_report
 
 
 def run_command(sweep: Sweep, argv: Sequence[str] | None) -> int:
@@ -41,13 +48,16 @@ def run_command(sweep: Sweep, argv: Sequence[str] | None) -> int:
         _prepare_root(flags.root)
         if flags.data is None:
             synthetic.write_synthetic(_synthetic_folder(flags.root))
-            plan, _ = _plan(sweep, flags, cluster)
+            plan, corpus = _plan(sweep, flags, cluster)
+        keep_clips(flags.root, corpus.test)
         plan.manifest.save(flags.root)
         execution = Execution(plan, runtime, trials_at_once(nodes, runtime))
         execution.run(cluster)
 
     print()
-    publish_report(flags.root, plan.manifest, report_folder(flags.root, plan.manifest.name))
+    document = prepare_report(read_rows(flags.root, plan.manifest), Options())
+    publish_report(document, report_folder(flags.root, plan.manifest.name))
+    attach_report(flags.root, plan.manifest, warn=print)
     for line in announce.stale_warning(plan):
         print(line)
     if execution.failures:
@@ -66,7 +76,20 @@ def _plan(sweep: Sweep, flags: Flags, lifetime: ExitStack) -> tuple[Plan, Corpus
     plan = make_plan(
         name, flags.root, corpus, flags.size, grid, flags.seeds, sources, flags.redo, notes
     )
-    return plan, corpus
+    return _for_the_report(plan, sweep, corpus), corpus
+
+
+def _for_the_report(plan: Plan, sweep: Sweep, corpus: Corpus) -> Plan:
+    known, offered = known_corpus(corpus), quoted_rows(sweep.published)
+    published, notes = for_corpus(offered, known), plan.manifest.notes
+    if offered and not published:
+        theirs = " or ".join(dict.fromkeys(row.corpus for row in offered))
+        notes = [*notes, f"Published rows are left out: the test clips are not those of {theirs}."]
+    clips = clips_key(corpus.test)
+    manifest = replace(
+        plan.manifest, published=published, known_corpus=known, clips=clips, notes=notes
+    )
+    return replace(plan, manifest=manifest)
 
 
 def _synthetic_folder(root: Path) -> Path:

@@ -24,6 +24,9 @@ class Sweep:
     `baseline` holds enough settings to pick the configuration that the others are compared with;
     without it, that is the first. At `--size tiny`, the axes in `tiny_grid` replace `grid`'s, or
     the whole grid if it is a list.
+
+    `published` rows stand under the main table, marked as quoted. Each maps `system`, `source` and
+    metrics to values. One that also has a `corpus` is shown only where the sweep runs on that.
     """
 
     base: Experiment = field(default_factory=Experiment)
@@ -31,6 +34,7 @@ class Sweep:
     exclude: Sequence[Product] = ()
     baseline: Mapping[str, object] = field(default_factory=dict)
     tiny_grid: Product | Sequence[Product] = field(default_factory=dict)
+    published: Sequence[Mapping[str, object]] = ()
 
     def main(self, argv: Sequence[str] | None = None) -> NoReturn:
         """Run as a command, with `argv` or the process's own flags, and exit.

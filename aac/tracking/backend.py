@@ -22,9 +22,9 @@ _LOCK_PATIENCE = 120
 
 
 class Backend:
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, uri: str | None = None) -> None:
         self._root = root
-        self._named = os.environ.get("MLFLOW_TRACKING_URI")
+        self._named = uri or os.environ.get("MLFLOW_TRACKING_URI")
         self.uri = self._named or f"sqlite:///{quote(str(root / 'mlflow.db'))}"
 
     def client(self) -> "MlflowClient":
@@ -54,12 +54,15 @@ class Backend:
             return None
         return (self._root / "mlartifacts" / sweep).as_uri()
 
-    def explain(self, error: Exception) -> str:
+    def explain(self, error: Exception, trouble: str = "is not up to date") -> str:
         """A failure in one line, with no password or token from the URI in it."""
         first_line = next(iter(str(error).splitlines()), "")
-        text = f"MLflow at {self.uri} is not up to date ({type(error).__name__}: {first_line}"
+        text = f"MLflow at {self.uri} {trouble} ({type(error).__name__}: {first_line}"
+        return self.masked(text)[:400] + ")"
+
+    def masked(self, text: str) -> str:
         credentials = re.match(r"[\w+]+://(.*)@", self.uri)
         secrets = re.findall(r"[?&]\w+=([^&]{4,})", self.uri)
         for secret in [*(credentials[1].split(":", 1) if credentials else []), *secrets]:
             text = text.replace(secret, "***") if secret else text
-        return text[:400] + ")"
+        return text

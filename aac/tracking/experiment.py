@@ -1,11 +1,15 @@
 """One MLflow experiment, reduced to the few operations that the mirror needs."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from aac.tracking.backend import Backend
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
 
 #: The tag by which a run is found again. Runs without it are the user's own, and are left alone.
 KEY = "aac.key"
@@ -21,6 +25,18 @@ class Entry:
     name: str
     status: str
     tags: dict[str, str]
+
+
+def search(client: "MlflowClient", experiment_id: str, condition: str = "") -> Iterator[Entry]:
+    """The mirror's runs, newest first."""
+    token = None
+    while True:
+        page = client.search_runs([experiment_id], condition, page_token=token)
+        for run in page:
+            if KEY in run.data.tags:
+                yield Entry(run.info.run_id, run.info.run_name, run.info.status, run.data.tags)
+        if not (token := page.token):
+            return
 
 
 class MirroredExperiment:
@@ -41,21 +57,10 @@ class MirroredExperiment:
         filters = [""] if families is None else [f"tags.`{FAMILY}` = '{f}'" for f in families]
         entries: dict[str, Entry] = {}
         for condition in filters:
-            token = None
-            while True:
-                page = self._client.search_runs([self._id], condition, page_token=token)
-                for run in page:
-                    entry = Entry(
-                        run.info.run_id, run.info.run_name, run.info.status, run.data.tags
-                    )
-                    # Newest first. An older twin was left by a replacement or a restore.
-                    if (
-                        KEY in entry.tags
-                        and entries.setdefault(entry.tags[KEY], entry) is not entry
-                    ):
-                        self.delete(entry)
-                if not (token := page.token):
-                    break
+            for entry in search(self._client, self._id, condition):
+                # An older twin was left by a replacement or a restore.
+                if entries.setdefault(entry.tags[KEY], entry) is not entry:
+                    self.delete(entry)
         return entries
 
     def create(self, key: str, tags: Mapping[str, str], params: Mapping[str, str]) -> Entry:

@@ -12,6 +12,15 @@ _INTERVAL = 3.0
 _INTERVAL_AFTER_FAILURE = 60.0
 
 
+def attach_report(root: Path, manifest: Manifest, warn: Callable[[str], None]) -> None:
+    """Attach the report that a sweep has just written."""
+    try:
+        mirror(root, manifest, only=())
+    except Exception as error:
+        trouble = Backend(root).explain(error, "did not take the report")
+        warn(f"warning: {trouble}. `aac sync` attaches it.")
+
+
 class Follower:
     def __init__(self, root: Path, manifest: Manifest, warn: Callable[[str], None]) -> None:
         self._root, self._manifest, self._warn = root, manifest, warn

@@ -6,17 +6,19 @@ process, without duplicates.
 
 import statistics
 from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 from aac.config.experiment import key_of
 from aac.config.fields import show
 from aac.store.files import digest
 from aac.store.layout import captions_file, per_clip_file
 from aac.store.manifest import Configuration, Manifest, Run
-from aac.store.results import Result, read_history, read_result
+from aac.store.results import Epoch, Result, outcome_of, read_history, read_result
 from aac.tracking.backend import Backend
 from aac.tracking.experiment import FAMILY, Entry, MirroredExperiment
+from aac.tracking.packing import OUTCOME, packed
+from aac.tracking.report_run import REPORT, mirror_report
 
 _PARENT = "mlflow.parentRunId"
 _EARLIER = " (earlier plan)"
@@ -35,8 +37,9 @@ def mirror(
     with backend.turn():
         experiment = MirroredExperiment(backend, manifest.name)
         known = experiment.entries(
-            None if only is None else [_identity(manifest, c) for c in chosen]
+            None if only is None else [REPORT, *(_identity(manifest, c) for c in chosen)]
         )
+        mirror_report(experiment, known.pop(REPORT, None), root, manifest, attach=not running)
         for configuration in chosen:
             _Family(experiment, known, root, manifest, configuration, running).mirror()
         if only is None:
@@ -108,9 +111,7 @@ class _Family:
         self._experiment.update(entry, self._configuration.name, status, self._tags | tags)
         return entry
 
-    def _mirror_child(
-        self, parent: Entry, run: Run, result: Result, history: list[dict[str, Any]]
-    ) -> None:
+    def _mirror_child(self, parent: Entry, run: Run, result: Result, history: list[Epoch]) -> None:
         scored = result.records.get("score")
         stamp = digest([scored.content, scored.made_from]) if scored else ""
 
@@ -135,6 +136,7 @@ class _Family:
             "run_dir": result.folder.relative_to(self._root).as_posix(),
             "failure": (result.failure or "")[:1000],
         }
+        tags |= packed(OUTCOME, asdict(outcome_of(self._root, result)), entry.tags)
         if scored:
             trained = result.records["train"]
             tags |= {"device": trained.device, "precision": str(trained.precision)}

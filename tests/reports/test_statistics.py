@@ -2,11 +2,10 @@ import math
 
 import numpy as np
 import pytest
+from aac.reports.statistics import holm, summarise, t_tests
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
-
-from aac.reports.statistics import holm, summarise, t_tests
 
 NAN = math.nan
 

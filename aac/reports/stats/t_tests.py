@@ -18,8 +18,8 @@ TESTS = {
     "paired": "t-test paired by seed",
 }
 ALPHA = 0.05
-# A spread this small beside the scores is rounding, not seed noise.
-_ROUNDING = 1e-12
+# A spread this small beside the scores is rounding, or BLEU's guards, and not seed noise.
+_ROUNDING = 1e-9
 
 
 class Summary(NamedTuple):
@@ -29,14 +29,24 @@ class Summary(NamedTuple):
     std: Floats
 
 
-class Tests(NamedTuple):
-    """An entry per pair. All but `difference` are NaN where the pair cannot be tested."""
+class Contrasts(NamedTuple):
+    """An entry per pair. `error` is NaN where the pair cannot be tested."""
 
     difference: Floats
-    p: Floats
-    #: The 95% interval of the difference, not corrected for the number of pairs.
-    low: Floats
-    high: Floats
+    #: The standard error of the difference, and its degrees of freedom.
+    error: Floats
+    freedom: Floats
+    #: With n seeds on each side, those two would be `spread` / √n and `freedom_rate` · (n − 1).
+    spread: Floats
+    freedom_rate: Floats
+
+    def p(self) -> Floats:
+        return 2 * special.stdtr(self.freedom, -abs(self.difference) / self.error)
+
+    def interval(self) -> tuple[Floats, Floats]:
+        """The 95% interval of the difference, not corrected for the number of pairs."""
+        reach = special.stdtrit(self.freedom, 1 - ALPHA / 2) * self.error
+        return self.difference - reach, self.difference + reach
 
 
 def summarise(scores: Floats) -> Summary:
@@ -47,34 +57,34 @@ def summarise(scores: Floats) -> Summary:
         return Summary(n, mean, np.where(n > 1, np.sqrt(squares / (n - 1)), np.nan))
 
 
-def t_tests(
+def contrast(
     scores: Floats, a: Indices, b: Indices, test: str = "student", zero: float = 0.0
-) -> Tests:
+) -> Contrasts:
     """Row `a[i]` against row `b[i]`. Each side needs two seeds, and one side some variance.
 
     Scores below `zero` stand for 0, so a pair with no others has no variance.
     """
     n, mean, std = summarise(scores)
-    difference = mean[a] - mean[b]
+    freedom: Floats
+    difference, variance = mean[a] - mean[b], std**2
     with np.errstate(invalid="ignore", divide="ignore"):
         if test == "paired":
-            pairs, paired_difference, spread = summarise(scores[a] - scores[b])
+            shared = scores[:, (~np.isnan(scores)).sum(axis=0) > 1]
+            pairs, paired_difference, spread = summarise(shared[a] - shared[b])
             difference = np.where(pairs > 0, paired_difference, difference)
-            error, freedom = spread / np.sqrt(pairs), pairs - 1.0
+            error, freedom, rate = spread / np.sqrt(pairs), pairs - 1.0, np.ones(len(a))
         elif test == "welch":
-            of_a, of_b = std[a] ** 2 / n[a], std[b] ** 2 / n[b]
-            error = np.sqrt(of_a + of_b)
+            of_a, of_b = variance[a] / n[a], variance[b] / n[b]
+            error, spread = np.sqrt(of_a + of_b), np.sqrt(variance[a] + variance[b])
             freedom = (of_a + of_b) ** 2 / (of_a**2 / (n[a] - 1) + of_b**2 / (n[b] - 1))
+            rate = spread**4 / (variance[a] ** 2 + variance[b] ** 2)
         else:
-            freedom = n[a] + n[b] - 2.0
-            pooled = ((n[a] - 1) * std[a] ** 2 + (n[b] - 1) * std[b] ** 2) / freedom
-            error = np.sqrt(pooled * (1 / n[a] + 1 / n[b]))
-        error = np.where(error > _ROUNDING * (abs(mean[a]) + abs(mean[b])), error, np.nan)
+            freedom, rate = n[a] + n[b] - 2.0, np.full(len(a), 2.0)
+            pooled = ((n[a] - 1) * variance[a] + (n[b] - 1) * variance[b]) / freedom
+            error, spread = np.sqrt(pooled * (1 / n[a] + 1 / n[b])), np.sqrt(2 * pooled)
         scored = np.asarray((abs(scores) >= zero).any(axis=1))
-        error = np.where(scored[a] | scored[b], error, np.nan)
-        p = 2 * special.stdtr(freedom, -abs(difference) / error)
-        reach = special.stdtrit(freedom, 1 - ALPHA / 2) * error
-    return Tests(difference, p, difference - reach, difference + reach)
+        varies = (error > _ROUNDING * (abs(mean[a]) + abs(mean[b]))) & (scored[a] | scored[b])
+    return Contrasts(difference, np.where(varies, error, np.nan), freedom, spread, rate)
 
 
 def holm(p: Floats) -> Floats:

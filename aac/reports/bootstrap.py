@@ -1,0 +1,149 @@
+"""Intervals from resampling both the test clips and the seeds, with corpus scores recomputed."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+
+from aac.config.errors import InputError
+from aac.metrics.names import DIVERSITY
+from aac.metrics.tokenizer import tokenize
+from aac.reports.analysis import Analysis
+from aac.reports.rows import Files, RunRow
+from aac.reports.sources.clips import read_by_clip, read_clips
+from aac.reports.stats.resampled import BleuTallies, CiderCounts, bleu
+from aac.reports.stats.t_tests import ALPHA, Floats
+from aac.store.layout import CAPTION_COLUMNS
+
+_RESAMPLES_AT_ONCE, _RUNS_AT_ONCE = 100, 64
+_NEVER = {"meteor": "its corpus score is not a mean over clips, and its counts are not stored"}
+_NEVER |= dict.fromkeys(DIVERSITY, "drawing a clip twice lowers any measure of diversity")
+_NOT_A_MEAN = "the stored captions and per-clip scores do not give back its corpus score"
+
+
+@dataclass(frozen=True)
+class Bootstrap:
+    resamples: int
+    seed: int
+    clips: int
+    #: By metric, (2, comparisons) in the order of `against_baseline`. NaN where there is none.
+    intervals: dict[str, Floats]
+    #: Why, for each other metric.
+    unavailable: dict[str, str]
+
+
+def bootstrap(analysis: Analysis, resamples: int, seed: int = 0) -> Bootstrap:
+    """Every run and metric sees the same resamples of the clips."""
+    configs = [[r for r in runs if r.state == "done"] for runs in analysis.configs.values()]
+    references = _references(analysis, configs[analysis.baseline])
+    alike = analysis.comparable(analysis.lead)[analysis.baseline]
+    runs = [run for index, each in enumerate(configs) if alike[index] for run in each]
+    draws = np.random.default_rng(seed).multinomial(
+        len(references), np.full(len(references), 1 / len(references)), resamples
+    )
+    # The first column is the test split itself, which must give back each stored score.
+    weights = np.vstack([np.ones(len(references)), draws]).T  # (clips, 1 + resamples)
+    wanted = [metric for metric in analysis.metrics if metric not in _NEVER]
+    scores = dict(_recomputed(runs, references, weights, wanted))
+
+    intervals, unavailable = {}, {m: _NEVER[m] for m in analysis.metrics if m in _NEVER}
+    for metric in wanted:
+        by_config: dict[str, dict[int, Floats]] = {name: {} for name in analysis.names}
+        for run in (run for run in runs if metric in run.test):
+            found = scores[run.config, run.seed].get(metric)
+            if found is None or not np.isclose(found[0], run.test[metric], rtol=1e-6, atol=1e-9):
+                unavailable[metric] = _NOT_A_MEAN
+                break
+            by_config[run.config][run.seed] = found[1:]
+        else:
+            intervals[metric] = _intervals(analysis, metric, list(by_config.values()), seed)
+    return Bootstrap(resamples, seed, len(references), intervals, unavailable)
+
+
+def difference_interval(
+    a: dict[int, Floats], b: dict[int, Floats], paired: bool, seed: int
+) -> Floats:
+    """`a` and `b` hold each seed's score on every resample. Each needs two seeds."""
+    sides = [[a[s] - b[s] for s in a if s in b]] if paired else [[*a.values()], [*b.values()]]
+    if min(map(len, sides)) < 2:
+        return np.full(2, np.nan)
+    rng, means = np.random.default_rng([seed, 1]), []
+    for side in map(np.array, sides):  # (seeds, resamples)
+        means.append(np.take_along_axis(side, rng.integers(len(side), size=side.shape), 0).mean(0))
+    return np.quantile(means[0] if paired else means[0] - means[1], [ALPHA / 2, 1 - ALPHA / 2])
+
+
+def _intervals(
+    analysis: Analysis, metric: str, scores: Sequence[dict[int, Floats]], seed: int
+) -> Floats:
+    alike, paired = (
+        analysis.comparable(metric)[analysis.baseline],
+        analysis.options.test == "paired",
+    )
+    found = [
+        difference_interval(scores[a] if alike[a] else {}, scores[analysis.baseline], paired, seed)
+        for a in analysis.others.tolist()
+    ]
+    return np.array(found).reshape(-1, 2).T
+
+
+def _references(analysis: Analysis, baseline: Sequence[RunRow]) -> dict[str, list[str]]:
+    name = analysis.sweep.name
+    if not baseline:
+        raise InputError(
+            f"--bootstrap compares with the baseline, and that of {name} has no finished run. "
+            "Finish the sweep, or name another with --baseline."
+        )
+    if not (clips := read_clips(_files(baseline[0]).clips)):
+        raise InputError(
+            f"--bootstrap needs the test references of {name}, which are not under runs/clips. "
+            "Run the sweep's command again: that stores them and trains nothing."
+        )
+    return clips.references
+
+
+def _files(run: RunRow) -> Files:
+    if run.files is None:
+        raise InputError(
+            "--bootstrap needs each clip's caption, and only the run folders have those. "
+            "Use --root, and neither --from-csv nor --tracking-uri."
+        )
+    return run.files
+
+
+def _recomputed(
+    runs: Sequence[RunRow], references: dict[str, list[str]], weights: Floats, wanted: Sequence[str]
+) -> Iterator[tuple[tuple[str, int], dict[str, Floats]]]:
+    """For each run, its scores on every column of `weights`."""
+    texts = iter(tokenize([text for clip in references.values() for text in clip]).texts)
+    tokenized = [list(islice(texts, len(clip))) for clip in references.values()]
+    tallies, cider = BleuTallies(tokenized), CiderCounts(tokenized)
+    parts = np.array_split(weights, -(-weights.shape[1] // _RESAMPLES_AT_ONCE), axis=1)
+    for start in range(0, len(runs), _RUNS_AT_ONCE):
+        some = runs[start : start + _RUNS_AT_ONCE]
+        captions = [_captions(run, list(references)) for run in some]
+        prepared = list(map(cider.of, captions))
+        ciders = np.hstack([cider(prepared, np.ascontiguousarray(part)) for part in parts])
+        for run, own, cider_d in zip(some, captions, ciders, strict=True):
+            scores = _means(run, list(references), weights) | {"cider_d": cider_d}
+            scores |= {f"bleu_{n + 1}": s for n, s in enumerate(bleu(tallies.of(own), weights))}
+            if "spice" in scores:
+                scores["spider"] = (cider_d + scores["spice"]) / 2
+            yield (run.config, run.seed), {m: scores[m] for m in wanted if m in scores}
+
+
+def _captions(run: RunRow, names: Sequence[str]) -> list[str]:
+    rows = read_by_clip(_files(run).captions)
+    return tokenize([rows[name][CAPTION_COLUMNS[1]] for name in names]).texts
+
+
+def _means(run: RunRow, names: Sequence[str], weights: Floats) -> dict[str, Floats]:
+    rows = read_by_clip(_files(run).per_clip)
+    return {
+        metric: np.array([float(rows[name][metric] or "nan") for name in names])
+        @ weights
+        / len(names)
+        for metric in run.test
+        if metric in rows[names[0]]
+    }

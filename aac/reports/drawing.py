@@ -1,0 +1,72 @@
+"""Matplotlib, set up for figures that go into a paper and come out the same every time."""
+
+import io
+import textwrap
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from matplotlib import rc_context, rcdefaults
+from matplotlib.figure import Figure
+
+from aac.reports.render import plain
+
+_STYLE: dict[Any, Any] = {
+    "font.size": 8,
+    "text.parse_math": False,  # a name with two dollar signs is no formula
+    "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
+    "svg.hashsalt": "aac",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+}
+#: The height of a line of text, and the width of a wide-ish character, in inches.
+LINE, CHARACTER = 0.16, 0.07
+
+
+@dataclass(frozen=True)
+class Drawing:
+    key: str
+    caption: str
+    pdf: bytes
+    #: Empty where the page shows a coloured table instead.
+    svg: bytes = b""
+
+
+@contextmanager
+def styled() -> Iterator[None]:
+    with rc_context(), warnings.catch_warnings():
+        rcdefaults()  # a user's matplotlibrc may ask for TeX, which would run names as code
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        with rc_context(_STYLE):
+            yield
+
+
+def canvas(title: str, width: float, height: float, foot: str = "") -> tuple[Figure, float]:
+    """A figure with `height` inches free under its title, and how far up that space begins."""
+    above, below = (textwrap.wrap(plain(text), int(width / 0.062)) for text in (title, foot))
+    floor = len(below) * LINE + 0.05 * bool(below)
+    figure = Figure((width, floor + height + len(above) * LINE + 0.1))
+    inches = figure.dpi_scale_trans
+    figure.text(0.05, floor + height + 0.05, "\n".join(above), transform=inches, va="bottom")
+    figure.text(0.05, 0.03, "\n".join(below), transform=inches, va="bottom", fontsize=7)
+    return figure, floor
+
+
+def place(figure: Figure, left: float, bottom: float, width: float, height: float) -> Any:
+    """Axes at a place in inches. Automatic layout would draw every figure twice."""
+    across, up = figure.get_size_inches()
+    return figure.add_axes((left / across, bottom / up, width / across, height / up))
+
+
+def saved(figure: Figure, form: str) -> bytes:
+    file = io.BytesIO()
+    figure.savefig(file, format=form, metadata={"CreationDate" if form == "pdf" else "Date": None})
+    return file.getvalue()
+
+
+def label(text: str, longest: int = 110) -> str:
+    text = plain(text)
+    return text if len(text) <= longest else f"{text[: longest // 2]}…{text[-longest // 2 :]}"

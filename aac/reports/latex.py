@@ -1,0 +1,100 @@
+"""Tables as booktabs floats, in a file that compiles alone and also under `\\input`."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from aac.reports.latex_text import latex_text
+from aac.reports.layout.document import Document
+from aac.reports.layout.table import Cell, Table
+from aac.reports.layout.wording import SYMBOLS
+
+_ROWS_PER_PAGE = 40
+# LaTeX holds back only so many floats before it gives up.
+_FLOATS_AT_ONCE = 30
+# A table of more columns spans both columns of a two-column paper.
+_NARROW = 5
+# A longer name takes several lines, so that no table outgrows what TeX can measure.
+_LONGEST_CELL = 150
+_AXIS = re.compile(rf"(?<![\w.])({'|'.join(SYMBOLS)})(?==)")
+
+_OPENING = r"""% Compile this file with pdflatex, \input it, or copy any table from it.
+% The tables need \usepackage{booktabs}; with graphicx, wide ones shrink to fit.
+\expandafter\ifx\csname @nodocument\endcsname\relax
+  \def\aacopen{}\def\aacclose{}
+\else
+  \def\aacopen{\documentclass{article}\usepackage[margin=18mm]{geometry}
+    \usepackage{booktabs,graphicx}\begin{document}}
+  \def\aacclose{\end{document}}
+\fi
+\aacopen
+\providecommand{\resizebox}[3]{#3}
+"""
+
+
+def as_latex(document: Document) -> str:
+    name = document.analysis.sweep.name
+    floats = [text for table in document.written if table.rows for text in _floats(table, name)]
+    for place in reversed(range(_FLOATS_AT_ONCE, len(floats), _FLOATS_AT_ONCE)):
+        floats.insert(place, "\\clearpage\n")
+    return "\n".join([_OPENING, *floats, "\\aacclose\n"])
+
+
+def _floats(table: Table, sweep: str) -> Iterator[str]:
+    kind = "table*" if len(table.header) > _NARROW else "table"
+    label = re.sub(r"[^A-Za-z0-9]+", "-", f"{sweep}-{table.key}").strip("-")
+    columns = "l" * table.stubs + "r" * (len(table.header) - table.stubs)
+    for start in range(0, len(table.rows), _ROWS_PER_PAGE):
+        caption = _prose(table.title) + (", continued." if start else f".\\label{{tab:{label}}}")
+        body = [
+            "\\midrule\n" * (index in table.rules and index > start) + _row(row, table)
+            for index, row in enumerate(table.rows[start : start + _ROWS_PER_PAGE], start)
+        ]
+        last = start + _ROWS_PER_PAGE >= len(table.rows)
+        notes = " ".join(map(_prose, table.notes)) if last else ""
+        lines = [
+            f"\\begin{{{kind}}}[!tp]",
+            "\\centering",
+            f"\\caption{{{caption}}}",
+            "\\smallskip\\small\\setlength{\\tabcolsep}{5pt}",
+            f"\\sbox0{{\\begin{{tabular}}{{{columns}}}",
+            "\\toprule",
+            " & ".join(_short(text) for text in table.header) + " \\\\",
+            "\\midrule",
+            *body,
+            "\\bottomrule",
+            "\\end{tabular}}",
+            "\\ifdim\\wd0>\\linewidth\\resizebox{\\linewidth}{!}{\\usebox0}\\else\\usebox0\\fi",
+            *([f"\\par\\smallskip\\parbox{{\\linewidth}}{{\\footnotesize {notes}}}"] * bool(notes)),
+            f"\\end{{{kind}}}",
+        ]
+        yield "\n".join(lines) + "\n"
+
+
+def _row(row: Sequence[Cell], table: Table) -> str:
+    cells = [_cell(cell, index >= table.stubs) for index, cell in enumerate(row)]
+    if (span := len(table.header) - len(row) + 1) > 1:
+        cells[-1] = f"\\multicolumn{{{span}}}{{c}}{{{cells[-1]}}}"
+    return " & ".join(cells) + " \\\\"
+
+
+def _cell(cell: Cell, numeric: bool) -> str:
+    text = _symbols(cell.text) if cell.is_name else cell.text
+    text = _short(text.replace("-", "−") if numeric else text)
+    return text + (f"\\rlap{{{latex_text(cell.mark)}}}" if cell.mark else "")
+
+
+def _short(text: str) -> str:
+    if len(text) <= _LONGEST_CELL:
+        return latex_text(text)
+    parts = (text[start : start + _LONGEST_CELL] for start in range(0, len(text), _LONGEST_CELL))
+    return "\\shortstack[l]{" + "\\\\".join(map(latex_text, parts)) + "}"
+
+
+def _prose(text: str) -> str:
+    return latex_text(_symbols(text))
+
+
+def _symbols(text: str) -> str:
+    """`m=4,lambda=0.5` as a paper writes it."""
+    text = re.sub(r",(?=[A-Za-z_][\w.]*=)", ", ", text)
+    return _AXIS.sub(lambda axis: SYMBOLS[axis[1]], text)

@@ -1,0 +1,116 @@
+"""Footnotes on what is missing from a report, and on what makes its runs unlike."""
+
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+from typing import NamedTuple
+
+from aac.config.errors import listed
+from aac.metrics.signature import UNVERIFIED, differences
+from aac.reports.analysis import Analysis, times_100
+from aac.reports.layout.wording import and_list, count, distinct
+from aac.reports.rows import RunRow, heading
+
+
+class Caveat(NamedTuple):
+    #: A few words, for the tables that have no room for the text.
+    gist: str
+    text: str
+
+
+def footnotes(analysis: Analysis) -> list[str]:
+    return [*_lacks(analysis), *(each.text for each in caveats(analysis)), *analysis.sweep.notes]
+
+
+def reminder(analysis: Analysis) -> list[str]:
+    """A note for every other table, which may be copied out without the main one."""
+    gists = distinct(each.gist for each in caveats(analysis))
+    return [f"This report has {and_list(gists)}: see the main table's notes."] if gists else []
+
+
+def caveats(analysis: Analysis) -> Iterator[Caveat]:
+    rows = analysis.sweep.rows
+    done = [row for row in rows if row.state == "done"]
+    if failed := [f"{row.config} seed {row.seed}" for row in rows if row.state == "failed"]:
+        text = f"Failed, and left out: {listed(failed)}. runs.csv has the causes."
+        yield Caveat("failed runs", text)
+    if pending := sum(row.state == "pending" for row in rows):
+        yield Caveat("unfinished runs", f"Not finished, and left out: {count(pending, 'run')}.")
+    if stale := [row for row in done if row.stale]:
+        stages = ", ".join(distinct(stage for row in stale for stage in row.stale))
+        yield Caveat(
+            "stale runs",
+            f"Stale: {count(len(stale), 'run')} came from an older source of aac ({stages}), in "
+            f"{listed(distinct(row.config for row in stale))}. The sweep's --redo runs them again.",
+        )
+    yield from _mixed(done)
+    yield from _signatures(analysis, done)
+    if large := times_100(analysis.sweep):
+        names = and_list([heading(metric) for metric in large])
+        text = (
+            f"The source has {names} multiplied by 100, it seems. Scores are shown as it has them."
+        )
+        yield Caveat("scores on another scale", text)
+
+
+def _lacks(analysis: Analysis) -> list[str]:
+    """Metrics that lack a value for one reason, in as many runs, share a note."""
+    done = [row for row in analysis.sweep.rows if row.state == "done"]
+    shared: dict[tuple[str, int], list[str]] = {}
+    for metric in analysis.asked:
+        reasons = [
+            row.unavailable.get(metric, "the source gives no value")
+            for row in done
+            if metric not in row.test
+        ]
+        for why in distinct(reasons):
+            shared.setdefault((why.rstrip("."), reasons.count(why)), []).append(heading(metric))
+    return [
+        f"{and_list(names)} {'are' if len(names) > 1 else 'is'} n/a"
+        + ("" if runs == len(done) else f" in {count(runs, 'run')}")
+        + f": {why}."
+        for (why, runs), names in shared.items()
+    ]
+
+
+def _mixed(done: Sequence[RunRow]) -> Iterator[Caveat]:
+    for what, seen in {
+        "devices": [row.device for row in done if row.device],
+        "number types": [row.precision for row in done if row.precision],
+    }.items():
+        if len(kinds := distinct(seen)) > 1:
+            shares = [f"{kind} ({count(seen.count(kind), 'run')})" for kind in kinds]
+            yield Caveat(
+                f"mixed {what}", f"The runs were trained with mixed {what}: {listed(shares)}."
+            )
+    parts = distinct(part for row in done for part in row.code)
+    if mixed := [p for p in parts if len({row.code[p] for row in done if p in row.code}) > 1]:
+        yield Caveat(
+            "mixed code",
+            f"The runs came from mixed code: {and_list(mixed)} had more than one version, so a gap "
+            "may be an edit's. The code column of runs.csv says which run had which.",
+        )
+
+
+def _signatures(analysis: Analysis, done: Sequence[RunRow]) -> Iterator[Caveat]:
+    signatures = distinct(row.signature for row in done)
+    fields = distinct(field for a, b in combinations(signatures, 2) for field in differences(a, b))
+    if not all(analysis.comparable(metric).all() for metric in analysis.metrics):
+        yield Caveat(
+            "runs that were scored on different terms",
+            f"The runs' signatures differ in {and_list(fields)}. Runs that were scored on "
+            "different clips or references are not tested against each other, nor is SBERT-sim "
+            "across models.",
+        )
+    elif fields:
+        text = f"The runs' signatures differ in {and_list(fields)}, so a gap may be the scorer's."
+        yield Caveat("mixed scorers", text)
+    if len(signatures) > 1 and "" in signatures:
+        unsigned = count(sum(not row.signature for row in done), "run")
+        text = f"There is no signature for {unsigned}, so their clips are taken to be the others'."
+        yield Caveat("runs without a signature", text)
+    if any(UNVERIFIED in signature for signature in signatures):
+        yield Caveat(
+            "captions that were tokenized without Java",
+            "Some captions have unusual characters and were tokenized without Java, so scores may "
+            "differ slightly from pycocoevalcap's. Install Java and run the sweep again.",
+        )

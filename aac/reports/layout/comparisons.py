@@ -1,0 +1,160 @@
+"""Each configuration against the baseline, and every pair's p."""
+
+import math
+
+import numpy as np
+
+from aac.reports.analysis import Analysis
+from aac.reports.bootstrap import Bootstrap
+from aac.reports.layout import wording
+from aac.reports.layout.caveats import reminder
+from aac.reports.layout.scores import abridged_note
+from aac.reports.layout.table import Cell, Table, table_key
+from aac.reports.layout.wording import NOT_TESTABLE, and_list, count, number, p_text
+from aac.reports.rows import heading
+from aac.reports.stats.t_tests import ALPHA
+
+_MOST_SEEDS = 1000
+_SHADES = ((0.001, 1.0), (0.01, 0.7), (ALPHA, 0.4), (math.inf, 0.0))
+_OTHER_CLIPS = "n/c is not comparable: the two were not scored on the same clips in the same way."
+
+
+def baseline_table(analysis: Analysis) -> Table | None:
+    metric = analysis.lead
+    family, power = analysis.against_baseline[metric], analysis.power(metric)
+    if np.isnan(family.difference).all():
+        return None
+    rows, counts = [], analysis.summaries[metric].n
+    for place, index, name in _against(analysis):
+        seeds = wording.seeds_cell(analysis, index, int(counts[index]))
+        gap, p, adjusted = (float(column[place]) for column in family)
+        difference = Cell("–" if math.isnan(gap) else number(analysis, metric, gap, "+"), value=gap)
+        if not analysis.comparable(metric)[index, analysis.baseline]:
+            rows.append([name, seeds, Cell("n/c"), *[Cell("–")] * 5])
+        elif math.isnan(p):
+            rows.append([name, seeds, difference, Cell("–"), *[Cell("n/t")] * 2, *[Cell("–")] * 2])
+        else:
+            least, needed = power.detectable[place], power.seeds_needed[place]
+            tests = [
+                _interval(analysis, metric, power.low[place], power.high[place]),
+                Cell(p_text(p), value=p),
+                Cell(p_text(adjusted), "*" * (adjusted < ALPHA), adjusted),
+                Cell(number(analysis, metric, least), value=least),
+                Cell(
+                    f"{needed:.0f}" if needed <= _MOST_SEEDS else f">{_MOST_SEEDS}",
+                    value=min(needed, 1e12),
+                ),
+            ]
+            rows.append([name, seeds, difference, *tests])
+    notes = abridged_note(analysis, "baseline.csv has them all.")
+    if family.size:
+        over = wording.correction(analysis, count(family.size, "comparison"))
+        notes += [
+            f"p is of the {wording.test_name(analysis)}, and adjusted p is {over}; * marks "
+            f"p < {ALPHA:g} there. The interval is not adjusted.",
+            f"Detectable: the smallest true gap that these seeds would detect four times in five, "
+            f"at the p < {power.alpha:.2g} that a lone gap needs for a star. Seeds needed: about "
+            "how many on each side the observed gap would take. Both rest on a spread estimated "
+            "from few seeds, so they are rough.",
+        ]
+    if analysis.options.test == "paired":
+        notes.append("A paired difference is over the seeds that both sides have.")
+    base = f"{analysis.names[analysis.baseline]}, n = {counts[analysis.baseline]}"
+    return Table(
+        key="baseline",
+        title=wording.titled(
+            analysis, f"{heading(metric)} against the baseline [{base}]", [metric]
+        ),
+        header=[
+            *("configuration", "n", "difference", "95% interval"),
+            *("p", "adjusted p", "detectable", "seeds needed"),
+        ],
+        rows=rows,
+        notes=notes + _gap_notes(rows) + reminder(analysis),
+    )
+
+
+def bootstrap_table(analysis: Analysis, found: Bootstrap) -> Table:
+    rows = [
+        [name, *(_interval(analysis, m, *ends[:, place]) for m, ends in found.intervals.items())]
+        for place, _, name in _against(analysis)
+    ]
+    drawn = "in pairs" if analysis.options.test == "paired" else "for each side apart"
+    notes = [
+        f"Percentiles over {count(found.resamples, 'resample')} (random seed {found.seed}). Each "
+        f"draws the {found.clips:,} test clips with replacement, recomputes every run's corpus "
+        f"score on them, and draws the seeds with replacement, {drawn}.",
+        "Resampling a few seeds understates their noise, and nothing is adjusted for the number of "
+        "comparisons: claim a gap only where the t-test agrees. Each side needs two seeds.",
+    ]
+    for why in wording.distinct(found.unavailable.values()):
+        names = [heading(metric) for metric, reason in found.unavailable.items() if reason == why]
+        notes.append(f"n/a for {and_list(names)}: {why}.")
+    title = "Difference from the baseline, 95% bootstrap intervals"
+    return Table(
+        key="bootstrap",
+        title=wording.titled(analysis, title, list(found.intervals)),
+        header=["configuration", *map(heading, found.intervals)],
+        rows=rows if found.intervals else [],
+        notes=abridged_note(analysis, "baseline.csv has them all.") + notes + reminder(analysis),
+    )
+
+
+def matrix_table(analysis: Analysis, metric: str) -> Table:
+    """Raw p below the diagonal, and adjusted p above it."""
+    family, shown, size = analysis.pairs(metric), analysis.featured, len(analysis.names)
+    key = table_key("p-values", metric)
+    title = f"p-values of the {wording.test_name(analysis)} on {heading(metric)}"
+    title, alike = wording.titled(analysis, title), analysis.comparable(metric)
+    if not family.size:
+        why = "a test needs two seeds on each side, the same clips, and variance on one side"
+        return Table(key=key, title=title, notes=[f"Not testable, in any pair: {why}."])
+
+    def cell(row: int, column: int) -> Cell:
+        a, b = sorted((row, column))
+        if a == b or not alike[a, b]:
+            return Cell("·" if a == b else "n/c")
+        place = a * (2 * size - a - 1) // 2 + b - a - 1  # in the upper triangle, row by row
+        p = float((family.p_adjusted if row == a else family.p)[place])
+        heat = next((shade for bound, shade in _SHADES if p < bound), math.nan)
+        return Cell(p_text(p), "*" * (row == a and p < ALPHA), heat=heat)
+
+    counts = analysis.summaries[metric].n
+    rows = [
+        [
+            Cell(f"[{place + 1}] {analysis.names[index]}", is_name=True),
+            wording.seeds_cell(analysis, index, int(counts[index])),
+            *(cell(index, other) for other in shown),
+        ]
+        for place, index in enumerate(shown)
+    ]
+    above = wording.correction(analysis, count(family.size, "pair"))
+    notes = [f"Below the diagonal: raw p. Above it: p {above}; * marks p < {ALPHA:g} there."]
+    notes += abridged_note(analysis, "ttest.csv has every pair.")
+    return Table(
+        key=key,
+        title=title,
+        header=["configuration", "n", *(f"[{place + 1}]" for place in range(len(shown)))],
+        rows=rows,
+        notes=notes + _gap_notes(rows) + reminder(analysis),
+        legend=f"Blue deepens at p < {ALPHA:g}, 0.01 and 0.001.",
+    )
+
+
+def _against(analysis: Analysis) -> list[tuple[int, int, Cell]]:
+    """For each featured configuration: its place in the baseline's family, its index, its name."""
+    shown = [index for index in analysis.featured if index != analysis.baseline]
+    places = np.searchsorted(analysis.others, shown).tolist()
+    return list(zip(places, shown, wording.name_cells(analysis, shown), strict=True))
+
+
+def _interval(analysis: Analysis, metric: str, low: float, high: float) -> Cell:
+    if math.isnan(low):
+        return Cell("–")
+    ends = (number(analysis, metric, end, "+") for end in (low, high))
+    return Cell(f"[{', '.join(ends)}]", value=float(low))
+
+
+def _gap_notes(rows: list[list[Cell]]) -> list[str]:
+    texts = {cell.text for row in rows for cell in row[1:]}
+    return [NOT_TESTABLE] * ("n/t" in texts) + [_OTHER_CLIPS] * ("n/c" in texts)

@@ -1,0 +1,55 @@
+"""What each configuration cost."""
+
+from collections.abc import Callable
+from statistics import fmean
+
+from aac.reports.analysis import Analysis
+from aac.reports.layout import wording
+from aac.reports.layout.table import Cell, Table
+
+
+def duration(seconds: float) -> str:
+    unit, size = ("h", 3600) if seconds >= 5400 else ("min", 60) if seconds >= 120 else ("s", 1)
+    return f"{seconds / size:,.1f} {unit}"
+
+
+_COLUMNS: dict[str, tuple[str, Callable[[float], str]]] = {
+    "trained_epochs": ("epochs", "{:.0f}".format),
+    "chosen_epoch": ("epoch kept", "{:.1f}".format),
+    "train_seconds": ("training", duration),
+    "stage1_seconds": ("stage 1", duration),
+    "decode_seconds": ("decoding", duration),
+    "weights_bytes": ("weights", lambda size: f"{size / 1e6:,.1f} MB"),
+}
+
+
+def cost_table(analysis: Analysis) -> Table | None:
+    every = [row for row in analysis.sweep.rows if row.cost]
+    columns = {key: how for key, how in _COLUMNS.items() if any(key in row.cost for row in every)}
+    if not columns:
+        return None
+    rows = []
+    names = wording.name_cells(analysis, range(len(analysis.names)))
+    for name, runs in zip(names, analysis.configs.values(), strict=True):
+        devices = wording.distinct(f"{r.device} {r.precision}".strip() for r in runs if r.cost)
+        cells = [name, Cell(", ".join(devices) or "–")]
+        for key, (_, write) in columns.items():
+            values = [run.cost[key] for run in runs if key in run.cost]
+            cells.append(Cell(write(fmean(values)), value=fmean(values)) if values else Cell("–"))
+        rows.append(cells)
+    trainings = {row.run_dir or id(row): row.cost.get("train_seconds", 0) for row in every}
+    notes = [
+        "Means over finished seeds, in wall-clock time on a machine that other trials may have "
+        "shared. Training includes each epoch's validation.",
+        f"The {wording.count(len(trainings), 'finished training')} took "
+        f"{duration(sum(trainings.values()))} in all.",
+    ]
+    notes += ["Runs with the same M and seed share one stage 1."] * ("stage1_seconds" in columns)
+    return Table(
+        key="cost",
+        title=wording.titled(analysis, "Cost of one run"),
+        header=["configuration", "device", *(title for title, _ in columns.values())],
+        rows=rows,
+        stubs=2,
+        notes=notes,
+    )

@@ -1,0 +1,61 @@
+"""All of a report's tables, in their order."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from aac.reports.analysis import Analysis
+from aac.reports.bootstrap import Bootstrap
+from aac.reports.layout.comparisons import baseline_table, bootstrap_table, matrix_table
+from aac.reports.layout.pivots import effects_table, pivot_tables
+from aac.reports.layout.scores import diversity_table, main_table
+from aac.reports.layout.table import Table
+from aac.reports.layout.verdict import verdict
+
+
+@dataclass(frozen=True)
+class Document:
+    analysis: Analysis
+    bootstrap: Bootstrap | None = None
+
+    @cached_property
+    def verdict(self) -> list[str]:
+        return verdict(self.analysis)
+
+    @cached_property
+    def scores(self) -> list[Table]:
+        tables = [main_table(self.analysis), diversity_table(self.analysis)]
+        return [table for table in tables if table]
+
+    @cached_property
+    def comparisons(self) -> list[Table]:
+        resampled = self.bootstrap and bootstrap_table(self.analysis, self.bootstrap)
+        return [table for table in (baseline_table(self.analysis), resampled) if table]
+
+    @cached_property
+    def grid(self) -> list[Table]:
+        return [t for t in (*pivot_tables(self.analysis), effects_table(self.analysis)) if t]
+
+    @cached_property
+    def lead_matrix(self) -> list[Table]:
+        analysis = self.analysis
+        return [matrix_table(analysis, analysis.lead)] if len(analysis.names) > 1 else []
+
+    @cached_property
+    def other_matrices(self) -> list[Table]:
+        analysis = self.analysis
+        metrics = [metric for metric in analysis.metrics if metric != analysis.lead]
+        return [matrix_table(analysis, metric) for metric in metrics if len(analysis.names) > 1]
+
+    @cached_property
+    def appendix(self) -> list[Table]:
+        """The whole main table, where the first one is abridged."""
+        abridged = len(self.analysis.featured) < len(self.analysis.names)
+        return [main_table(self.analysis, whole=True)] if abridged else []
+
+    @property
+    def printed(self) -> list[Table]:
+        return [*self.scores, *self.comparisons, *self.grid, *self.lead_matrix]
+
+    @property
+    def written(self) -> list[Table]:
+        return [*self.printed, *self.other_matrices, *self.appendix]

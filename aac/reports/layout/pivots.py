@@ -1,0 +1,177 @@
+"""The lead metric by two axes, as papers print it, and by each axis alone."""
+
+import math
+from collections.abc import Mapping, Sequence
+from itertools import combinations
+
+from aac.reports.analysis import Analysis
+from aac.reports.layout import wording
+from aac.reports.layout.caveats import reminder
+from aac.reports.layout.table import Cell, Table, table_key
+from aac.reports.layout.wording import and_list, count, symbol
+from aac.reports.rows import heading
+from aac.reports.sources.selection import SWEEP
+from aac.reports.stats.margins import Average, Margin, margin, varying
+
+_PAPERS_PAIRS = (("m", "lambda"), ("loss", "pooling"), ("encoder", "decoder"))
+_MOST_COLUMNS, _MOST_LEVELS = 12, 40
+# Colours cover at least this many standard deviations, so that noise is not painted as a pattern.
+_LEAST_SPAN = 4
+
+
+def grid_axes(analysis: Analysis) -> list[str]:
+    """The axes that vary. Joined sweeps have no one grid, and unlike clips are not averaged."""
+    if SWEEP in analysis.sweep.axes or not analysis.comparable(analysis.lead).all():
+        return []
+    return varying(_points(analysis), analysis.sweep.axes)
+
+
+def margin_of(analysis: Analysis, *axes: str) -> Margin | None:
+    found = margin(_points(analysis), analysis.scores[analysis.lead], axes)
+    return found if found and any(not math.isnan(c.mean) for c in found.cells.values()) else None
+
+
+def pivot_tables(analysis: Analysis) -> list[Table]:
+    axes = grid_axes(analysis)
+    pairs = [pair for pair in _PAPERS_PAIRS if set(pair) <= set(axes)]
+    rest = [axis for axis in axes if not any(axis in pair for pair in pairs)]
+    if len(axes) <= 3:
+        pairs += [pair for pair in combinations(axes, 2) if set(pair) not in map(set, pairs)]
+    else:
+        pairs += zip(rest[::2], rest[1::2], strict=False)
+    tables: list[Table] = []
+    for pair in pairs:
+        found = margin_of(analysis, *pair)
+        if found and len(found.levels[1]) > _MOST_COLUMNS:
+            found = margin_of(analysis, *reversed(pair))
+        if (
+            found
+            and 1 < len(found.levels[0]) <= _MOST_LEVELS
+            and 1 < len(found.levels[1]) <= _MOST_COLUMNS
+        ):
+            tables.append(_pivot(analysis, found))
+    return tables
+
+
+def effects_table(analysis: Analysis) -> Table | None:
+    """With one axis, the main table says the same."""
+    axes, metric = grid_axes(analysis), analysis.lead
+    if len(axes) < 2:
+        return None
+    rows: list[list[Cell]] = []
+    rules, left_out = set(), []
+    for axis in axes:
+        found = margin_of(analysis, axis)
+        if found and len(found.cells) > 1 and len(found.levels[0]) <= _MOST_LEVELS:
+            rules.add(len(rows))
+            rows += _effect(analysis, found)
+        else:
+            left_out.append(symbol(axis))
+    if not rows:
+        return None
+    notes = [
+        "An axis's values are averaged over the same settings of the other axes: those that all of "
+        "them have finished. ± is the standard deviation of that average over n seeds.",
+        "Differences are from the baseline's value, or else from the first. They are not tested.",
+    ]
+    if left_out:
+        notes.append(
+            f"Not shown: {and_list(left_out)}. An axis needs 2 to {_MOST_LEVELS} values with a "
+            "finished setting in common."
+        )
+    return Table(
+        key="main-effects",
+        title=wording.titled(analysis, f"Main effect of each axis on {heading(metric)}", [metric]),
+        header=["axis", "value", "settings", "n", heading(metric), "difference"],
+        rows=rows,
+        rules=frozenset(rules - {0}),
+        stubs=2,
+        notes=notes + reminder(analysis),
+    )
+
+
+def _points(analysis: Analysis) -> list[Mapping[str, str]]:
+    return [runs[0].axes for runs in analysis.configs.values()]
+
+
+def _effect(analysis: Analysis, found: Margin) -> list[list[Cell]]:
+    (axis,), metric, rows = found.axes, analysis.lead, []
+    usual = (_points(analysis)[analysis.baseline].get(axis, ""),)
+    origin = found.cells.get(usual) or next(iter(found.cells.values()))
+    for place, level in enumerate(found.levels[0]):
+        cells = [Cell("–")] * 4
+        if (average := found.cells.get((level,))) and not math.isnan(average.mean):
+            gap = average.mean - origin.mean
+            shown = average is not origin and not math.isnan(gap)
+            cells = [
+                Cell(f"{found.settings:,}"),
+                Cell(str(average.n)),
+                Cell(wording.mean_std(analysis, metric, average.mean, average.std)),
+                Cell(wording.number(analysis, metric, gap, "+") if shown else "·"),
+            ]
+        rows.append([Cell("" if place else symbol(axis)), Cell(level), *cells])
+    return rows
+
+
+def _pivot(analysis: Analysis, found: Margin) -> Table:
+    metric, (down, across) = analysis.lead, found.axes
+    below = _below(analysis, found)
+    averages = [a for a in (*found.cells.values(), *below.values()) if not math.isnan(a.mean)]
+    low, high = _colour_range(averages)
+    n = max(average.n for average in averages)
+    starred = analysis.starred(metric)
+
+    def cell(average: Average | None) -> Cell:
+        if average is None or math.isnan(average.mean):
+            return Cell("–")
+        heat = (average.mean - low) / (high - low) if high > low else 0.5
+        if not found.exact:
+            return Cell(wording.mean_std(analysis, metric, average.mean, average.std), heat=heat)
+        (index,) = average.members
+        own = wording.score_cell(analysis, metric, index, index in starred, n)
+        return own._replace(heat=heat, mark=own.mark + "†" * (index == analysis.chosen))
+
+    rows = [
+        [Cell(level), *(cell(found.cells.get((level, column))) for column in found.levels[1])]
+        for level in found.levels[0]
+    ]
+    rows += [[Cell(label, is_name=True), cell(average)] for label, average in below.items()]
+    marks = "".join(each.mark for row in rows for each in row)
+    notes = [f"Mean ± std over {n} seeds." if n > 1 else "One seed."]
+    if not found.exact:
+        notes.append(
+            f"Every cell averages the same {count(found.settings, 'setting')} of "
+            f"{and_list([symbol(axis) for axis in found.over])} within each seed."
+        )
+    notes += [wording.star_note(analysis)] * ("*" in marks)
+    notes += ["† was chosen on validation."] * ("†" in marks)
+    ends = (wording.number(analysis, metric, end) for end in (low, high))
+    title = f"{heading(metric)} by {symbol(down)} and {symbol(across)}"
+    return Table(
+        key=table_key("pivot", down, across),
+        title=wording.titled(analysis, title, [metric]),
+        header=[f"{symbol(down)} \\ {symbol(across)}", *found.levels[1]],
+        rows=rows,
+        rules=frozenset([len(found.levels[0])] if below else []),
+        notes=notes + reminder(analysis),
+        legend=f"Blue deepens from {' to '.join(ends)}, a range of at least {_LEAST_SPAN} standard "
+        "deviations.",
+    )
+
+
+def _below(analysis: Analysis, found: Margin) -> dict[str, Average]:
+    """What has no place in the grid of cells, such as λ = 0, stands under it once."""
+    below = {}
+    for setting, average in found.apart.items():
+        values = dict(setting)
+        label = ",".join(f"{axis}={values[axis]}" for axis in analysis.sweep.axes if axis in values)
+        below[label + " (baseline)" * (average.members == [analysis.baseline])] = average
+    return dict(list(below.items())[:_MOST_COLUMNS])
+
+
+def _colour_range(averages: Sequence[Average]) -> tuple[float, float]:
+    means = [average.mean for average in averages]
+    spreads = [average.std**2 for average in averages if not math.isnan(average.std)]
+    noise = math.sqrt(sum(spreads) / len(spreads)) if spreads else 0
+    middle, span = (max(means) + min(means)) / 2, max(max(means) - min(means), _LEAST_SPAN * noise)
+    return middle - span / 2, middle + span / 2

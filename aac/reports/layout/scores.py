@@ -1,0 +1,135 @@
+"""Configurations × metrics, with published rows beneath."""
+
+import re
+from collections.abc import Sequence
+from decimal import Decimal
+
+from aac.metrics.names import DIVERSITY
+from aac.reports.analysis import Analysis
+from aac.reports.layout import wording
+from aac.reports.layout.caveats import footnotes, reminder
+from aac.reports.layout.table import Cell, Table
+from aac.reports.layout.wording import and_list, count, distinct
+from aac.reports.rows import heading
+from aac.reports.sources.public_corpora import PUBLIC, corpus_key
+from aac.store.manifest import Quoted
+
+_DIVERSITY_NOTE = (
+    "vocabulary counts the different words in a run's test captions, and distinct is the share of "
+    "those captions that differ. Low values mean that a model says much the same of every clip."
+)
+
+
+def main_table(analysis: Analysis, whole: bool = False) -> Table:
+    """Unless `whole`, a large grid shows only its featured rows."""
+    shown = range(len(analysis.names)) if whole else analysis.featured
+    metrics = [metric for metric in analysis.metrics if metric not in _set_aside(analysis)]
+    rows = _rows(analysis, shown, metrics)
+    quoted = [row for row in analysis.sweep.published if set(row.scores) & set(metrics)]
+    notes = _legend(analysis, shown) + _quoted_notes(analysis, quoted)
+    spread = any((analysis.summaries[metric].n > 1).any() for metric in metrics)
+    what = "Test scores" + " of every configuration" * whole + ", mean ± std" * spread
+    return Table(
+        key="all-scores" if whole else "scores",
+        title=wording.titled(analysis, what, metrics),
+        header=["configuration", "n", *map(heading, metrics)],
+        rows=rows + [_quoted_row(analysis, row, metrics) for row in quoted],
+        rules=frozenset([len(rows)] if quoted else []),
+        notes=notes + (reminder(analysis) if whole else footnotes(analysis)),
+    )
+
+
+def diversity_table(analysis: Analysis) -> Table | None:
+    if not (metrics := _set_aside(analysis)):
+        return None
+    stars = [wording.star_note(analysis)] * any(map(analysis.starred, metrics))
+    return Table(
+        key="diversity",
+        title=wording.titled(analysis, "Diversity of the test captions", metrics),
+        header=["configuration", "n", *map(heading, metrics)],
+        rows=_rows(analysis, analysis.featured, metrics),
+        notes=[_DIVERSITY_NOTE, *stars, *reminder(analysis)],
+    )
+
+
+def abridged_note(analysis: Analysis, rest: str) -> list[str]:
+    if len(analysis.featured) == len(analysis.names):
+        return []
+    others, total = len(analysis.featured) - 1, count(len(analysis.names), "configuration")
+    ranked = min(others, len(set(analysis.ranking) - {analysis.baseline}))
+    parts = [f"the {ranked} best on validation"] * bool(ranked)
+    parts += [f"{others - ranked} in the grid's order"] * (ranked < others)
+    return [f"Of {total}, these are {and_list(['the baseline', *parts])}. {rest}"]
+
+
+def _set_aside(analysis: Analysis) -> list[str]:
+    """Diversity has a table of its own, unless the user has chosen the columns."""
+    aside = [metric for metric in analysis.metrics if metric in DIVERSITY]
+    return [] if analysis.options.metrics or aside == analysis.metrics else aside
+
+
+def _rows(analysis: Analysis, shown: Sequence[int], metrics: Sequence[str]) -> list[list[Cell]]:
+    starred, rows = {metric: analysis.starred(metric) for metric in metrics}, []
+    for index, name in zip(shown, wording.name_cells(analysis, shown), strict=True):
+        done = wording.finished(analysis, index)
+        scores = [
+            wording.score_cell(analysis, m, index, index in starred[m], done) for m in metrics
+        ]
+        rows.append([name, wording.seeds_cell(analysis, index, done), *scores])
+    return rows
+
+
+def _legend(analysis: Analysis, shown: Sequence[int]) -> list[str]:
+    notes = []
+    if len(shown) < len(analysis.names):
+        notes += abridged_note(analysis, "The report's files end with them all.")
+    if any((summary.n > 1).any() for summary in analysis.summaries.values()):
+        notes.append("± is the sample standard deviation (n − 1) over seeds.")
+    if any(family.size for family in analysis.against_baseline.values()):
+        notes.append(wording.star_note(analysis))
+    if analysis.chosen is not None:
+        ties = int((analysis.validation == analysis.validation[analysis.chosen]).sum())
+        partial = len(analysis.ranking) < len(analysis.names)
+        notes.append(
+            f"† has the best mean {heading(analysis.lead)} on validation"
+            + f" among the {len(analysis.ranking)} that have it at every seed" * partial
+            + f", as the first of {ties} equals" * (ties > 1)
+            + "."
+        )
+    return notes
+
+
+def _quoted_row(analysis: Analysis, row: Quoted, metrics: Sequence[str]) -> list[Cell]:
+    place = "" if _same_corpus(analysis, row) or not row.corpus else f" on {row.corpus}"
+    cells = [Cell(f"{row.system}{place} (quoted)", value=len(analysis.names)), Cell("–")]
+    for metric in metrics:
+        if (value := row.scores.get(metric)) is None:
+            cells.append(Cell("–"))
+            continue
+        # More digits than its source gave would be made up.
+        given = max(-int(Decimal(repr(v)).as_tuple().exponent) for v in row.scores.values())
+        given = max(0, given - 2 * (wording.scale(analysis, metric) > 1))
+        whole, _, decimals = wording.number(analysis, metric, value).partition(".")
+        cells.append(Cell(f"{whole}.{decimals[:given]}".rstrip("."), value=value))
+    return cells
+
+
+def _same_corpus(analysis: Analysis, row: Quoted) -> bool:
+    return corpus_key(row.corpus) == corpus_key(analysis.sweep.known_corpus) != ""
+
+
+def _quoted_notes(analysis: Analysis, quoted: Sequence[Quoted]) -> list[str]:
+    if not quoted:
+        return []
+    sources = and_list(distinct(row.source for row in quoted))
+    notes = [f"Quoted rows are from {sources}. They were not run here and are in no test."]
+    if other := distinct(r.corpus for r in quoted if r.corpus and not _same_corpus(analysis, r)):
+        notes.append(f"Our test clips are not known to be those of {and_list(other)}.")
+    if public := PUBLIC.get(analysis.sweep.known_corpus):
+        signatures = distinct(row.signature for row in analysis.sweep.rows)
+        ours = distinct(n for text in signatures for n in re.findall(r"\bclips:(\d+)", text))
+        if ours not in ([], [str(public.clips)]):
+            notes.append(
+                f"Our rows were scored on {and_list(ours)} of the {public.clips} test clips."
+            )
+    return notes

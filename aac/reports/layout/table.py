@@ -1,0 +1,42 @@
+"""What every form of the report is rendered from."""
+
+import math
+import re
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+
+class Cell(NamedTuple):
+    text: str
+    #: A star, which hangs outside the column so that digits stay aligned.
+    mark: str = ""
+    #: What the cell is sorted by, where its text would not do.
+    value: float = math.nan
+    #: From 0 to 1, in a heat map.
+    heat: float = math.nan
+    #: Whether the text is a configuration's name, in which a paper prints `lambda` as λ.
+    is_name: bool = False
+
+    def __str__(self) -> str:
+        return self.text + self.mark
+
+
+@dataclass(frozen=True, kw_only=True)
+class Table:
+    #: Unique in its report, and fit for a label or a file's name.
+    key: str
+    title: str
+    header: list[str] = field(default_factory=list)
+    #: A row with fewer cells than the header stretches its last one over the rest.
+    rows: list[list[Cell]] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    #: The rows that have a rule above them.
+    rules: frozenset[int] = frozenset()
+    #: How many columns at the left hold words.
+    stubs: int = 1
+    #: What the colours mean, if it is a heat map.
+    legend: str = ""
+
+
+def table_key(*parts: str) -> str:
+    return re.sub(r"[^\w-]+", "_", "-".join(parts))[:60]

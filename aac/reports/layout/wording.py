@@ -1,0 +1,118 @@
+"""Numbers and names as every table writes them."""
+
+import math
+from collections.abc import Iterable, Sequence
+
+from aac.reports.analysis import Analysis
+from aac.reports.layout.table import Cell
+from aac.reports.rows import HEADINGS
+from aac.reports.stats.t_tests import ALPHA, TESTS
+
+SYMBOLS = {"m": "M", "lambda": "λ"}
+NOT_TESTABLE = "n/t is not testable: a test needs two seeds on each side, and variance on one."
+_COUNT = "vocabulary_size"
+
+
+def scale(analysis: Analysis, metric: str) -> int:
+    """A count is not multiplied, nor is a plug-in's score, whose scale is its own."""
+    return 100 if analysis.options.x100 and metric in HEADINGS and metric != _COUNT else 1
+
+
+def number(analysis: Analysis, metric: str, value: float, sign: str = "") -> str:
+    digits, factor = analysis.options.digits, scale(analysis, metric)
+    digits = (1 if factor > 1 else 3) if digits is None else digits
+    return f"{value * factor:{sign}z.{min(digits, 1) if metric == _COUNT else digits}f}"
+
+
+def mean_std(analysis: Analysis, metric: str, mean: float, std: float) -> str:
+    spread = "" if math.isnan(std) else f" ± {number(analysis, metric, std)}"
+    return number(analysis, metric, mean) + spread
+
+
+def score_cell(analysis: Analysis, metric: str, index: int, starred: bool, of: int) -> Cell:
+    """A configuration's score. It names its own n where that is less than `of`."""
+    n, mean, std = (column[index] for column in analysis.summaries[metric])
+    if n == 0:
+        return Cell("n/a" if finished(analysis, index) else "–")
+    text = mean_std(analysis, metric, mean, std) + (f" (n={n})" if n < of else "")
+    return Cell(text, "*" * starred, float(mean))
+
+
+def finished(analysis: Analysis, index: int) -> int:
+    return sum(run.state == "done" for run in analysis.configs[analysis.names[index]])
+
+
+def seeds_cell(analysis: Analysis, index: int, n: int) -> Cell:
+    planned = len(analysis.configs[analysis.names[index]])
+    return Cell(str(n) if n == planned else f"{n}/{planned}", value=n)
+
+
+def p_text(p: float) -> str:
+    if math.isnan(p):
+        return "n/t"
+    # Rounding must not carry a value across the threshold that its star is judged by.
+    digits = next((d for d in range(3, 17) if round(p, d) != ALPHA), 3)
+    return "<0.001" if p < 0.001 else f"{p:.{digits}f}"
+
+
+def name_cells(analysis: Analysis, indices: Iterable[int]) -> list[Cell]:
+    shared, cells = _shared_labels(analysis), []
+    for index in indices:
+        name = analysis.names[index]
+        marks = ["baseline"] * (index == analysis.baseline and len(analysis.names) > 1)
+        marks += [label for label in _labels(analysis, name) if label not in shared]
+        bracket = f" ({', '.join(marks)})" if marks else ""
+        text = name + bracket + " †" * (index == analysis.chosen)
+        cells.append(Cell(text, value=index, is_name=True))
+    return cells
+
+
+def titled(analysis: Analysis, title: str, metrics: Sequence[str] = ()) -> str:
+    """A table may be copied out alone, so its title has its scale and every row's labels."""
+    shared = _shared_labels(analysis)
+    seen = distinct(label for row in analysis.sweep.rows for label in row.labels)
+    labels = [label if label in shared else f"{label} in some rows" for label in seen]
+    scaled = [metric for metric in metrics if scale(analysis, metric) > 1]
+    if scaled:
+        which = "" if len(scaled) == len(metrics) else f"{and_list([HEADINGS[m] for m in scaled])} "
+        title += f", {which}×100"
+    return title + (f" ({', '.join(labels)})" if labels else "")
+
+
+def test_name(analysis: Analysis) -> str:
+    return f"two-sided {TESTS[analysis.options.test]}"
+
+
+def correction(analysis: Analysis, over: str) -> str:
+    holm = analysis.options.correction == "holm"
+    return f"Holm-adjusted over {over}" if holm else "not adjusted"
+
+
+def star_note(analysis: Analysis) -> str:
+    over = correction(analysis, "each metric's comparisons with the baseline")
+    return f"* differs from the baseline at p < {ALPHA:g} ({test_name(analysis)}, {over})."
+
+
+def symbol(axis: str) -> str:
+    return SYMBOLS.get(axis, axis)
+
+
+def count(amount: int, noun: str) -> str:
+    return f"{amount:,} {noun}{'s' * (amount != 1)}"
+
+
+def and_list(items: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def distinct(items: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(items))
+
+
+def _labels(analysis: Analysis, name: str) -> list[str]:
+    return distinct(label for run in analysis.configs[name] for label in run.labels)
+
+
+def _shared_labels(analysis: Analysis) -> list[str]:
+    rows = analysis.sweep.rows
+    return [label for label in rows[0].labels if all(label in row.labels for row in rows)]

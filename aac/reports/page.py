@@ -1,0 +1,79 @@
+"""`report.html`: one file that needs no network, and whose policy lets it reach none."""
+
+import base64
+import hashlib
+import math
+from collections.abc import Sequence
+from importlib.resources import files
+from typing import NamedTuple
+
+from jinja2 import Environment, StrictUndefined
+
+from aac.reports.analysis import Analysis
+from aac.reports.colours import shade
+from aac.reports.drawing import Drawing
+from aac.reports.layout import wording
+from aac.reports.layout.costs import cost_table
+from aac.reports.layout.document import Document
+from aac.reports.sources.clips import read_by_clip, read_clips
+from aac.store.layout import CAPTION_COLUMNS
+
+
+class Sample(NamedTuple):
+    name: str
+    #: An MP3 file in base 64; empty where the sound could not be kept.
+    sound: str
+    references: list[str]
+    #: Configuration, seed and caption.
+    captions: list[tuple[str, int, str]]
+
+
+def as_html(document: Document, drawings: Sequence[Drawing]) -> str:
+    def asset(name: str) -> str:
+        return (files("aac.reports") / "assets" / name).read_text(encoding="utf-8")
+
+    jinja = Environment(
+        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    jinja.globals |= {"shade": shade, "isfinite": math.isfinite, "base64": _base64}
+    script = asset("report.js")
+    return jinja.from_string(asset("report.html")).render(
+        document=document,
+        sweep=document.analysis.sweep,
+        drawings={drawing.key: drawing for drawing in drawings},
+        cost=cost_table(document.analysis),
+        samples=samples(document.analysis),
+        samples_title=wording.titled(document.analysis, "Sample clips"),
+        style=asset("report.css"),
+        script=script,
+        script_hash=_base64(hashlib.sha256(script.encode()).digest()),
+    )
+
+
+def samples(analysis: Analysis) -> list[Sample]:
+    """Each featured configuration's captions, at its first finished seed."""
+    found: dict[tuple[object, str], Sample] = {}
+    kept = {}
+    for index, name in zip(
+        analysis.featured, wording.name_cells(analysis, analysis.featured), strict=True
+    ):
+        run = next((r for r in analysis.configs[analysis.names[index]] if r.state == "done"), None)
+        if run is None or run.files is None:
+            continue
+        folder = run.files.clips
+        if folder not in kept:
+            kept[folder] = read_clips(folder)
+        if (clips := kept[folder]) is None:
+            continue
+        captions = read_by_clip(run.files.captions)
+        for clip, sound in clips.samples.items():
+            if (folder, clip) not in found:
+                encoded = _base64(sound.read_bytes()) if sound else ""
+                found[folder, clip] = Sample(clip, encoded, clips.references[clip], [])
+            caption = captions[clip][CAPTION_COLUMNS[1]]
+            found[folder, clip].captions.append((name.text, run.seed, caption))
+    return list(found.values())
+
+
+def _base64(content: bytes) -> str:
+    return base64.b64encode(content).decode()

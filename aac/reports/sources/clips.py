@@ -1,0 +1,76 @@
+"""The test split's references and a few of its sounds, kept under the root for later reports."""
+
+import csv
+from pathlib import Path
+from typing import NamedTuple
+
+from aac.data.corpus import Clip, Split
+from aac.store.files import digest, read_json, replacing, write_json
+from aac.store.layout import runs_folder
+
+_INDEX = "references.json"
+_SAMPLES = 6
+_RATE, _LONGEST_SECONDS = 32_000, 30
+
+
+class Clips(NamedTuple):
+    references: dict[str, list[str]]
+    #: For a few clips: an MP3 file, if the sound could be encoded.
+    samples: dict[str, Path | None]
+
+
+def clips_folder(root: Path, key: str) -> Path:
+    return runs_folder(root) / "clips" / key
+
+
+def clips_key(test: Split) -> str:
+    return digest([test.audio_digest, test.caption_digest])
+
+
+def keep_clips(root: Path, test: Split) -> None:
+    """The samples are evenly spaced by name, so that no score has a say in which are shown."""
+    folder = clips_folder(root, clips_key(test))
+    if (kept := read_clips(folder)) and all(kept.samples.values()):
+        return
+    count = min(_SAMPLES, len(test.clips))
+    chosen = [test.clips[index * len(test.clips) // count] for index in range(count)]
+    for index, clip in enumerate(chosen):
+        _encode(clip, _sound(folder, index))
+    references = {clip.name: clip.captions for clip in test.clips}
+    write_json(folder / _INDEX, {"references": references, "samples": [c.name for c in chosen]})
+
+
+def read_clips(folder: Path | None) -> Clips | None:
+    if folder is None:
+        return None
+    try:
+        index = read_json(folder / _INDEX)
+        sounds = {name: _sound(folder, number) for number, name in enumerate(index["samples"])}
+        return Clips(
+            index["references"], {n: s if s.is_file() else None for n, s in sounds.items()}
+        )
+    except (FileNotFoundError, ValueError, KeyError):
+        return None
+
+
+def read_by_clip(path: Path) -> dict[str, dict[str, str]]:
+    """The rows of a run's own captions or per-clip scores."""
+    with path.open(encoding="utf-8", newline="") as file:
+        return {row["file_name"]: row for row in csv.DictReader(file)}
+
+
+def _sound(folder: Path, index: int) -> Path:
+    return folder / f"sample_{index}.mp3"
+
+
+def _encode(clip: Clip, target: Path) -> None:
+    import soundfile  # a report only reads what is kept, and starts sooner without it
+
+    from aac.data.audio import AudioError, read_audio
+
+    try:
+        sound = read_audio(clip.path, _RATE)[: _RATE * _LONGEST_SECONDS].clip(-1, 1)
+        with replacing(target) as temporary, temporary.open("wb") as file:
+            soundfile.write(file, sound, _RATE, format="MP3")
+    except (AudioError, soundfile.LibsndfileError, ValueError):
+        return  # the features stage names a damaged file, and the page says that a sound is missing

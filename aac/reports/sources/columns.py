@@ -1,0 +1,51 @@
+"""The columns of `runs.csv`, and the other ways in which people spell them."""
+
+import re
+
+from aac.data.table import column_name
+from aac.metrics.names import DIVERSITY, METRICS
+from aac.store.results import COSTS
+
+#: The columns after the scores.
+TRAILING = (
+    *("signature", "val_signature", "labels", "baseline", "device", "precision", "code", "stale"),
+    *COSTS,
+    *("note", "about"),
+)
+#: Every column that is neither an axis nor a score.
+FACTS = ("config", "seed", "state", "run_dir", *TRAILING)
+
+_SPELLINGS = {name.replace("_", ""): name for name in METRICS | DIVERSITY}
+_SPELLINGS |= {"cider": "cider_d", "rouge": "rouge_l", "vocabulary": "vocabulary_size"}
+_SPELLINGS |= {"distinct": "distinct_share"} | {f"b{n}": f"bleu_{n}" for n in (1, 2, 3, 4)}
+_SPLITS = {"val": "val", "valid": "val", "validation": "val", "test": "test"}
+# A spreadsheet runs a cell that starts so. An apostrophe in front keeps it text.
+_FORMULA = re.compile(r"'*\s*[=+\-@]|'*[\t\r]")
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE | re.ASCII)
+
+
+def metric_named(text: str) -> str | None:
+    """`CIDEr`, `ROUGE-L` and `BLEU@4` are `cider_d`, `rouge_l` and `bleu_4`."""
+    return _SPELLINGS.get(column_name(text).replace("_", ""))
+
+
+def split_of(column: str) -> tuple[str, str]:
+    """`val_cider` is `("val", "cider")`. A column that names no split is of the test split."""
+    first, _, rest = column.partition("_")
+    start, _, last = column.rpartition("_")
+    if first in _SPLITS and rest:
+        return _SPLITS[first], rest
+    return (_SPLITS[last], start) if last in _SPLITS and start else ("test", column)
+
+
+def is_number(text: str) -> bool:
+    return bool(_NUMBER.fullmatch(text))
+
+
+def guarded(text: str) -> str:
+    """`text` as a cell that no spreadsheet runs as a formula."""
+    return f"'{text}" if _FORMULA.match(text) and not is_number(text) else text
+
+
+def unguarded(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell

@@ -1,0 +1,96 @@
+"""Published rows, from a sweep file or from a table with the same columns."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from aac.config.errors import InputError, suggest
+from aac.data.table import read_table
+from aac.reports.rows import HEADINGS, SweepRows
+from aac.reports.sources.columns import metric_named, unguarded
+from aac.reports.sources.numbers import Numbers
+from aac.reports.sources.public_corpora import corpus_key
+from aac.store.manifest import Quoted
+
+_TEXTS = ("system", "corpus", "source")
+# CIDEr-D reaches 10 for a caption that equals all its references.
+_CEILINGS = dict.fromkeys(HEADINGS, 1.0) | {
+    "cider_d": 10,
+    "spider": 5.5,
+    "vocabulary_size": math.inf,
+}
+
+
+def is_times_100(metric: str, value: float) -> bool:
+    """Whether `value` is above the metric's greatest by more than rounding."""
+    return value > 1.001 * _CEILINGS.get(metric, math.inf)
+
+
+def quoted_rows(given: object) -> list[Quoted]:
+    """From a sweep's `published`."""
+    if not isinstance(given, list | tuple) or not all(isinstance(row, Mapping) for row in given):
+        raise InputError(
+            "A sweep's published is a list of rows, as in "
+            "published=[{'system': 'lhdff', 'source': 'arXiv 2210.05037', 'cider_d': 0.408}]."
+        )
+    return [_quoted(f"published[{index}]", row) for index, row in enumerate(given)]
+
+
+def read_published(path: Path) -> list[Quoted]:
+    def is_header(names: Sequence[str]) -> bool:
+        return "system" in names and any(map(metric_named, names))
+
+    table = read_table(path, is_header, "system and a metric")
+    if not table:
+        raise InputError(f"{path} has no rows. Add one for each published system.")
+    columns = [column for column in table[0].cells if metric_named(column)]
+    numbers = Numbers(path, (row.cells[column] for row in table for column in columns))
+    quoted = []
+    for row in table:
+        cells: dict[str, object] = {"source": path.name}
+        cells |= {
+            key: text for key in _TEXTS if (text := unguarded(row.cells.get(key, "").strip()))
+        }
+        cells |= {column: numbers.read(row, column) for column in columns}
+        quoted.append(_quoted(f"{path}, line {row.line}", cells))
+    return quoted
+
+
+def for_corpus(quoted: Sequence[Quoted], corpus: str) -> list[Quoted]:
+    """The rows that were scored on `corpus`, or do not say on what."""
+    return [row for row in quoted if corpus_key(row.corpus) in ("", corpus_key(corpus))]
+
+
+def with_published(sweep: SweepRows, quoted: Sequence[Quoted]) -> SweepRows:
+    """Add the rows of the sweep's corpus. If none is of it, add all: each then names its own."""
+    fitting = for_corpus(quoted, sweep.known_corpus) or quoted
+    added = [row for row in fitting if row not in sweep.published]
+    return replace(sweep, published=[*sweep.published, *added])
+
+
+def _quoted(place: str, row: Mapping[str, object]) -> Quoted:
+    system, corpus, source = (str(row.get(key) or "") for key in _TEXTS)
+    if not system or not source:
+        raise InputError(f"{place} lacks its {'source' if system else 'system'}. Give it one.")
+    scores: dict[str, float] = {}
+    for key, value in row.items():
+        if key in _TEXTS or value is None:
+            continue
+        if (metric := metric_named(str(key))) is None:
+            raise InputError(f"{place}: '{key}' is no metric. {suggest(str(key), HEADINGS)}")
+        if metric in scores:
+            raise InputError(f"{place} gives {metric} twice. Keep one.")
+        if (
+            isinstance(value, bool)
+            or not isinstance(value, int | float)
+            or not math.isfinite(value)
+        ):
+            raise InputError(f"{place}: {key} is {value!r}, which is not a number. Write 0.305.")
+        if is_times_100(metric, value):
+            raise InputError(
+                f"{place}: {key} is {value:g}, which looks multiplied by 100. Write "
+                f"{value / 100:g}: scores are on the scale where BLEU runs from 0 to 1."
+            )
+        scores[metric] = float(value)
+    return Quoted(system, corpus, source, scores)

@@ -1,0 +1,177 @@
+"""Read `runs.csv`, or any code's table with `config`, `seed` and a metric."""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from aac.config.errors import InputError, listed
+from aac.data.table import Row, read_table
+from aac.reports.rows import RunRow, SweepRows, by_config
+from aac.reports.sources.columns import unguarded
+from aac.reports.sources.numbers import Numbers
+from aac.reports.sources.roles import Roles, find_roles
+from aac.store.manifest import Quoted
+from aac.store.results import COSTS, State
+
+_STATES: dict[str, State] = {"done": "done", "failed": "failed", "pending": "pending"}
+_STATES |= {"finished": "done", "running": "pending", "killed": "pending"}
+_COUNTS = ("vocabulary_size",)
+#: What `about` says of the sweep as a whole, and of what type.
+ABOUT = {
+    "name": str,
+    "setup": str,
+    "known_corpus": str,
+    "axes": list,
+    "extra_metrics": list,
+    "notes": list,
+    "published": list,
+}
+
+
+def read_results(path: Path, asked: Sequence[str] = ()) -> SweepRows:
+    """A column that is no known metric is read as one only if it is `asked` for."""
+    table = read_table(path, lambda names: {"config", "seed"} <= set(names), "config and seed")
+    if not table:
+        raise InputError(f"{path} has no rows. Add one for each configuration and seed.")
+    about = _about(path, table)
+    roles = find_roles(
+        path, table, about.get("axes", []), [*about.get("extra_metrics", []), *asked]
+    )
+    numbers = Numbers(path, (row.cells[column] for row in table for column in roles.scores))
+    rows = [_run(path, row, roles, numbers) for row in table]
+    _check_runs(path, table, rows)
+    axes = list(roles.axes.values())
+    if not axes and not about:
+        rows = _with_axes_from_names(rows)
+        axes = list(dict.fromkeys(axis for row in rows for axis in row.axes))
+    notes = about.get("notes", [])
+    if roles.unread:
+        notes = [
+            *notes,
+            f"Columns of {path.name} that were not read: {listed(roles.unread, 8)}. "
+            "--metrics takes one of them as a metric.",
+        ]
+    marked = [
+        run.config
+        for run, row in zip(rows, table, strict=True)
+        if _text(row, "baseline").casefold() in ("true", "yes", "1")
+    ]
+    return SweepRows(
+        name=about.get("name", path.stem),
+        setup=about.get("setup", f"results from {path.name}"),
+        axes=axes,
+        baseline=(marked or [rows[0].config])[0],
+        notes=notes,
+        rows=rows,
+        extra_metrics=roles.extra_metrics,
+        published=about.get("published", []),
+        known_corpus=about.get("known_corpus", ""),
+    )
+
+
+def _text(row: Row, column: str) -> str:
+    return unguarded(row.cells.get(column, "").strip())
+
+
+def _items(row: Row, column: str) -> list[str]:
+    return [item.strip() for item in _text(row, column).split(";") if item.strip()]
+
+
+def _about(path: Path, table: Sequence[Row]) -> dict[str, Any]:
+    row = next((row for row in table if _text(row, "about").startswith("{")), None)
+    if row is None:
+        return {}
+    try:
+        about = {key: json.loads(_text(row, "about"))[key] for key in ABOUT}
+        texts = [text for key in ("axes", "extra_metrics", "notes") for text in about[key]]
+        if any(not isinstance(about[key], kind) for key, kind in ABOUT.items()) or any(
+            not isinstance(text, str) for text in texts
+        ):
+            raise TypeError("a value has the wrong type")
+        return about | {"published": [Quoted(**entry) for entry in about["published"]]}
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(
+            f"{path}, line {row.line}: the about cell is damaged ({error}). Empty it, or take "
+            "runs.csv from the report again."
+        ) from error
+
+
+def _run(path: Path, row: Row, roles: Roles, numbers: Numbers) -> RunRow:
+    if not (config := _text(row, "config")):
+        raise InputError(
+            f"{path}, line {row.line}: config is empty. Name the configuration in every row."
+        )
+    seed = numbers.whole(row, "seed")
+    scores: dict[str, dict[str, float]] = {"test": {}, "val": {}}
+    for column, (split, metric) in roles.scores.items():
+        if (value := numbers.read(row, column, count=metric in _COUNTS)) is not None:
+            scores[split][metric] = value
+    written = _text(row, "state") or ("done" if scores["test"] else "pending")
+    if written.casefold() not in _STATES:
+        raise InputError(
+            f"{path}, line {row.line}: state is {written[:40]!r}. Write done, failed or pending."
+        )
+    state = _STATES[written.casefold()]
+    run = RunRow(
+        config=config,
+        seed=seed,
+        axes={axis: _value(row, c) for c, axis in roles.axes.items() if _text(row, c)},
+        labels=_items(row, "labels"),
+        state=state,
+        run_dir=_text(row, "run_dir"),
+        failure=_text(row, "note") if state == "failed" else "",
+    )
+    if state != "done":
+        return run
+    _, *lacks = re.split(r"(?:^|; )(\w+) n/a: ", _text(row, "note"))
+    costs = {name: numbers.read(row, c) for c, name in roles.costs.items()}
+    return replace(
+        run,
+        test=scores["test"],
+        val=scores["val"],
+        unavailable=dict(zip(lacks[::2], lacks[1::2], strict=True)),
+        signature=_text(row, "signature"),
+        val_signature=_text(row, "val_signature"),
+        device=_text(row, "device"),
+        precision=_text(row, "precision"),
+        code=dict(item.partition("=")[::2] for item in _items(row, "code")),
+        stale=_items(row, "stale"),
+        cost={name: cost for name in COSTS if (cost := costs.get(name)) is not None},
+    )
+
+
+def _value(row: Row, column: str) -> str:
+    text = _text(row, column)
+    return text.replace(",", ".") if re.fullmatch(r"-?\d+,\d+([eE][+-]?\d+)?", text) else text
+
+
+def _check_runs(path: Path, table: Sequence[Row], rows: Sequence[RunRow]) -> None:
+    lines: dict[tuple[str, int], int] = {}
+    for row, run in zip(table, rows, strict=True):
+        if (first := lines.setdefault((run.config, run.seed), row.line)) != row.line:
+            raise InputError(
+                f"{path}, line {row.line}: {run.config!r} at seed {run.seed} is also on line "
+                f"{first}. Keep one row, or give the two runs different names or seeds."
+            )
+    for runs in by_config(rows).values():
+        if other := next((run for run in runs if run.axes != runs[0].axes), None):
+            axis = min(set(other.axes.items()) ^ set(runs[0].axes.items()))[0]
+            raise InputError(
+                f"{path}, line {lines[other.config, other.seed]}: {other.config!r} has another "
+                f"{axis} than on line {lines[other.config, runs[0].seed]}. Seeds of one "
+                "configuration share its settings: give the two different names."
+            )
+
+
+def _with_axes_from_names(rows: list[RunRow]) -> list[RunRow]:
+    """Where every name reads like `m=4,lambda=0.5`, the names give the axes."""
+    pairs = [[part.split("=") for part in row.config.split(",")] for row in rows]
+    if not all(len(pair) == 2 and all(map(str.strip, pair)) for each in pairs for pair in each):
+        return rows
+    return [
+        replace(row, axes={axis.strip(): value.strip() for axis, value in each})
+        for row, each in zip(rows, pairs, strict=True)
+    ]

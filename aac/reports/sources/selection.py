@@ -1,0 +1,99 @@
+"""Narrow a sweep to some of its rows, or put several sweeps in one table."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from aac.config.errors import InputError, listed, suggest
+from aac.reports.rows import RunRow, SweepRows, by_config
+from aac.reports.sources.columns import is_number
+
+#: The axis that says which sweep a row of a joined table came from.
+SWEEP = "sweep"
+_LONGEST_NAME = 120
+
+
+def filtered(sweep: SweepRows, conditions: Sequence[str], baseline: str) -> SweepRows:
+    """The rows that meet every `AXIS=V[,V…]`, and the baseline.
+
+    A configuration on which an axis has no effect meets any condition on it.
+    """
+    if not conditions:
+        return sweep
+    wanted = [_condition(sweep, text) for text in conditions]
+
+    def meets(row: RunRow) -> bool:
+        return all(row.axes[axis] in values for axis, values in wanted if axis in row.axes)
+
+    if not any(map(meets, sweep.rows)):
+        raise InputError(
+            f"No configuration of {sweep.name} has {' and '.join(conditions)}. Widen --where."
+        )
+    rows = [row for row in sweep.rows if meets(row) or row.config == baseline]
+    note = (
+        f"Only {len(by_config(rows))} of the sweep's {len(by_config(sweep.rows))} configurations "
+        f"are reported: the baseline, and those with {' and '.join(conditions)}. Tests are "
+        "corrected over these alone, which is fair only if they were picked before seeing scores."
+    )
+    return replace(sweep, rows=rows, notes=[*sweep.notes, note])
+
+
+def _condition(sweep: SweepRows, text: str) -> tuple[str, set[str]]:
+    axis, _, written = (part.strip() for part in text.partition("="))
+    axis = {"λ": "lambda", "M": "m"}.get(axis, axis) if axis not in sweep.axes else axis
+    values = [value.strip() for value in written.split(",")]
+    if not all(values):
+        raise InputError(f"--where {text} is not AXIS=V[,V...]. Write it as in --where m=2,4.")
+    if axis not in sweep.axes:
+        hint = suggest(axis, sweep.axes) if sweep.axes else "It has none: leave --where out."
+        raise InputError(f"--where {text}: {sweep.name} has no axis '{axis}'. {hint}")
+    levels = list(dict.fromkeys(row.axes[axis] for row in sweep.rows if axis in row.axes))
+    found = set()
+    for value in values:
+        if not (same := {level for level in levels if _same(level, value)}):
+            hint = suggest(value, levels) if levels else "Leave --where out."
+            raise InputError(f"--where {text}: {sweep.name} has no {axis}={value}. {hint}")
+        found |= same
+    return axis, found
+
+
+def _same(a: str, b: str) -> bool:
+    return a == b or (is_number(a) and is_number(b) and float(a) == float(b))
+
+
+def joined(sweeps: Sequence[SweepRows]) -> SweepRows:
+    """The first sweep's baseline is the table's. Runs that sweeps share stand in it once."""
+    if len(sweeps) == 1:
+        return sweeps[0]
+    rows: list[RunRow] = []
+    notes = [f"{sweep.name}: {note}" for sweep in sweeps for note in sweep.notes]
+    owners: dict[object, str] = {}
+    for sweep in sweeps:
+        earlier, repeated = dict(owners), []
+        for config, runs in by_config(sweep.rows).items():
+            name, identity = f"{sweep.name}: {config}", frozenset(map(_identity, runs))
+            if identity in earlier:
+                repeated.append(f"{name} is {earlier[identity]}")
+                continue
+            owners.setdefault(identity, name)
+            rows += [replace(r, config=name, axes={SWEEP: sweep.name} | r.axes) for r in runs]
+        if repeated:
+            notes.append(f"The same runs are shown once: {listed(repeated)}.")
+    name = "+".join(sweep.name for sweep in sweeps)
+    corpora = {sweep.known_corpus for sweep in sweeps}
+    published = [row for sweep in sweeps for row in sweep.published]
+    return SweepRows(
+        name=name if len(name) <= _LONGEST_NAME else f"{name[:100]}+{len(sweeps)}-sweeps",
+        setup="; ".join(f"{sweep.name}: {sweep.setup}" for sweep in sweeps),
+        axes=list(dict.fromkeys([SWEEP, *(axis for sweep in sweeps for axis in sweep.axes)])),
+        baseline=f"{sweeps[0].name}: {sweeps[0].baseline}",
+        notes=notes,
+        rows=rows,
+        extra_metrics=list(dict.fromkeys(m for sweep in sweeps for m in sweep.extra_metrics)),
+        published=[row for index, row in enumerate(published) if row not in published[:index]],
+        known_corpus=corpora.pop() if len(corpora) == 1 else "",
+    )
+
+
+def _identity(run: RunRow) -> object:
+    # One run_dir holds the weights of every beam width, so the scores must agree too.
+    return run.run_dir, run.seed, run.signature, frozenset(run.test.items())

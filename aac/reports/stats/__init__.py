@@ -1,0 +1,1 @@
+"""Tests, power, averages over a grid, and the bootstrap, on plain arrays."""

@@ -1,0 +1,47 @@
+"""The one run that stands for a whole sweep: it holds the plan, and the report as artifacts."""
+
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from aac.store.files import digest, file_digest
+from aac.store.layout import report_folder
+from aac.store.manifest import Manifest
+from aac.tracking.experiment import FAMILY, Entry, MirroredExperiment
+from aac.tracking.packing import PLAN, packed
+
+#: The run's name, key and family.
+REPORT = "report"
+_ATTACHED = "aac.attached"
+# A large grid's ttest.csv takes a gigabyte, and can be made again from runs.csv.
+_LARGEST_FILE = 50 * 2**20
+_KINDS = (".html", ".md", ".tex", ".csv", ".pdf")
+
+
+def mirror_report(
+    experiment: MirroredExperiment,
+    entry: Entry | None,
+    root: Path,
+    manifest: Manifest,
+    attach: bool,
+) -> None:
+    """With `attach`, the run's files become those of the sweep's report folder, if it has any."""
+    files = _report_files(report_folder(root, manifest.name)) if attach else []
+    stamp = digest({file.name: file_digest(file) for file in files})
+    if entry and files and entry.tags.get(_ATTACHED, stamp) != stamp:
+        # Not every artifact store can delete, and an old figure must not pass for a current one.
+        experiment.delete(entry)
+        entry = None
+    entry = entry or experiment.create(REPORT, {FAMILY: REPORT}, {})
+    # Each configuration's settings are its parent run's parameters already.
+    lean = [replace(each, settings={}) for each in manifest.configurations]
+    tags = packed(PLAN, asdict(replace(manifest, configurations=lean)), entry.tags)
+    experiment.update(entry, REPORT, "FINISHED", tags)
+    if files and _ATTACHED not in entry.tags:
+        for file in files:
+            experiment.attach(entry, file)
+        experiment.update(entry, REPORT, "FINISHED", {_ATTACHED: stamp})
+
+
+def _report_files(folder: Path) -> list[Path]:
+    files = [file for file in sorted(folder.glob("*")) if file.suffix in _KINDS and file.is_file()]
+    return [file for file in files if file.stat().st_size <= _LARGEST_FILE]
