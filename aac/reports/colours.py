@@ -7,6 +7,7 @@ SERIES = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00")
 BASELINE = "#000000"
 #: One per colour, so that colour is never the only clue.
 MARKERS = "os^Dvp"
+BASELINE_MARKER = "h"
 # One hue, from light to dark.
 _BLUES = ((247, 251, 255), (158, 202, 225), (49, 130, 189), (8, 48, 107))
 
@@ -17,4 +18,4 @@ def shade(heat: float) -> tuple[str, str]:
     step = min(int(place), len(_BLUES) - 2)
     light, dark = list(pairwise(_BLUES))[step]
     parts = (round(a + (b - a) * (place - step)) for a, b in zip(light, dark, strict=True))
-    return "#" + "".join(f"{part:02x}" for part in parts), "#ffffff" if heat > 0.7 else "#000000"
+    return "#" + "".join(f"{part:02x}" for part in parts), "#ffffff" if heat > 0.66 else "#000000"

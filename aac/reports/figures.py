@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.collections import PolyCollection
 
 from aac.reports.analysis import Analysis
-from aac.reports.colours import BASELINE, MARKERS, SERIES, shade
+from aac.reports.colours import BASELINE, BASELINE_MARKER, MARKERS, SERIES, shade
 from aac.reports.drawing import CHARACTER, LINE, Drawing, canvas, label, place, saved, styled
 from aac.reports.layout import wording
 from aac.reports.layout.caveats import reminder
@@ -90,7 +90,7 @@ def lambda_plot(analysis: Analysis) -> Drawing | None:
 
     handles = {}
     for level, average in alone.items():
-        handles[f"λ = {level}"] = plot({level: average}, 0, color=BASELINE, marker="X")
+        handles[f"λ = {level}"] = plot({level: average}, 0, color=BASELINE, marker=BASELINE_MARKER)
         axes.axhline(average.mean * factor, color=BASELINE, linestyle=":", lw=0.8)
     for index, (key, name) in enumerate(zip(series, names, strict=True)):
         points = {at: found.cells[(at, *key)] for at in levels if (at, *key) in found.cells}
@@ -138,7 +138,9 @@ def learning_curves(analysis: Analysis) -> Drawing | None:
     legend = LINE * 1.1 * math.ceil(len(shown) / columns) + 0.15
     figure, floor = canvas(title, 7, 2.6 + legend, foot)
     styles = iter(zip(SERIES, MARKERS, strict=True))
-    looks = {i: (BASELINE, "X") if i == analysis.baseline else next(styles) for i in shown}
+    looks = {
+        i: (BASELINE, BASELINE_MARKER) if i == analysis.baseline else next(styles) for i in shown
+    }
     handles = {}
     for number, (key, text) in enumerate(panels.items()):
         axes = place(figure, 0.65 + 3.5 * number, floor + legend + 0.42, 2.75, 2.1)

@@ -42,7 +42,7 @@ def as_latex(document: Document) -> str:
 def _floats(table: Table, sweep: str) -> Iterator[str]:
     kind = "table*" if len(table.header) > _NARROW else "table"
     label = re.sub(r"[^A-Za-z0-9]+", "-", f"{sweep}-{table.key}").strip("-")
-    columns = "l" * table.stubs + "r" * (len(table.header) - table.stubs)
+    columns = "l" * table.stubs + ("c" if table.legend else "r") * (len(table.header) - table.stubs)
     for start in range(0, len(table.rows), _ROWS_PER_PAGE):
         caption = _prose(table.title) + (", continued." if start else f".\\label{{tab:{label}}}")
         body = [
@@ -55,7 +55,7 @@ def _floats(table: Table, sweep: str) -> Iterator[str]:
             f"\\begin{{{kind}}}[!tp]",
             "\\centering",
             f"\\caption{{{caption}}}",
-            "\\smallskip\\small\\setlength{\\tabcolsep}{5pt}",
+            "\\smallskip\\small\\setlength{\\tabcolsep}{6pt}",
             f"\\sbox0{{\\begin{{tabular}}{{{columns}}}",
             "\\toprule",
             " & ".join(_short(text) for text in table.header) + " \\\\",
@@ -71,16 +71,26 @@ def _floats(table: Table, sweep: str) -> Iterator[str]:
 
 
 def _row(row: Sequence[Cell], table: Table) -> str:
-    cells = [_cell(cell, index >= table.stubs) for index, cell in enumerate(row)]
+    cells = [
+        _score(cell, "" if table.legend else table.filler(cell, index))
+        if index >= table.stubs
+        else _short(_symbols(cell.text) if cell.is_name else cell.text)
+        for index, cell in enumerate(row)
+    ]
     if (span := len(table.header) - len(row) + 1) > 1:
         cells[-1] = f"\\multicolumn{{{span}}}{{c}}{{{cells[-1]}}}"
     return " & ".join(cells) + " \\\\"
 
 
-def _cell(cell: Cell, numeric: bool) -> str:
-    text = _symbols(cell.text) if cell.is_name else cell.text
-    text = _short(text.replace("-", "−") if numeric else text)
-    return text + (f"\\rlap{{{latex_text(cell.mark)}}}" if cell.mark else "")
+def _score(cell: Cell, filler: str) -> str:
+    mean = latex_text(cell.text.removesuffix(cell.spread).replace("-", "−"))
+    mark = f"\\rlap{{{latex_text(cell.mark)}}}" if cell.mark else ""
+    return mean + _small(cell.spread) + mark + (f"\\phantom{{{_small(filler)}}}" if filler else "")
+
+
+def _small(spread: str) -> str:
+    thin = latex_text(spread).replace(" ", "\\,")
+    return f"\\,{{\\scriptsize {thin}}}" if spread else ""
 
 
 def _short(text: str) -> str:

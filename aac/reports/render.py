@@ -64,7 +64,10 @@ def _grid(table: Table, width: int | None) -> Iterator[str]:
     ]
     texts = [[plain(text) + " " * room for text, room in zip(table.header, hanging, strict=True)]]
     texts += [
-        [plain(cell.text) + cell.mark.ljust(room) for cell, room in zip(row, hanging, strict=False)]
+        [
+            plain(cell.text) + cell.mark.ljust(hanging[index] + len(table.filler(cell, index)))
+            for index, cell in enumerate(row)
+        ]
         for row in table.rows
     ]
     padded = _padded(texts, table.stubs)

@@ -141,14 +141,19 @@ def test_the_tables_command(session):
 def test_the_tables_commands_flags(session, tmp_path):
     tables = ["python", "-m", "aac.reports.tables"]
     flags = ["--out", tmp_path, "--test", "welch", "--metric", "bleu_1", "--baseline", "lambda=1"]
+    flags += ["--bootstrap", "200"]
     printed = session.shell.run(*tables, NAME, *flags)
     assert "Welch's t-test on BLEU-1" in printed and "lambda=1 (baseline)" in printed
-    assert (tmp_path / "summary.csv").exists()
+    # An interval is given only where the stored references give back each run's own score.
+    resampled = {
+        row["metric"] for row in read_csv(tmp_path / "baseline.csv") if row["bootstrap_low"]
+    }
+    assert resampled >= {"bleu_1", "bleu_4", "rouge_l", "cider_d"}
     assert f"Did you mean '{NAME}'" in session.shell.run(*tables, "grid_m_lambda", status=2)
     assert "There is no sweep" in session.shell.run(*tables, "--root", tmp_path, status=2)
 
 
-def test_mlflow_ui_shows_the_runs_and_their_captions(session):
+def test_mlflow_ui_shows_the_runs_and_is_enough_for_the_tables(session, tmp_path):
     port = free_port()
     base = f"http://127.0.0.1:{port}"
     small = {"MLFLOW_WORKERS": "1", "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
@@ -162,9 +167,18 @@ def test_mlflow_ui_shows_the_runs_and_their_captions(session):
         found = fetch(f"{base}/api/2.0/mlflow/experiments/get-by-name?experiment_name={NAME}")
         search = {"experiment_ids": [json.loads(found)["experiment"]["experiment_id"]]}
         runs = json.loads(fetch(f"{base}/api/2.0/mlflow/runs/search", search))["runs"]
-        assert [run["info"]["status"] for run in runs] == ["FINISHED"] * (3 + 9)
+        assert [run["info"]["status"] for run in runs] == ["FINISHED"] * (3 + 9 + 1)
         child = next(run["info"] for run in runs if run["info"]["run_name"] == "lambda=0 seed 0")
         captions = fetch(f"{base}/get-artifact?run_id={child['run_id']}&path=captions_test.csv")
+        whole = next(run["info"] for run in runs if run["info"]["run_name"] == "report")
+        page = fetch(f"{base}/get-artifact?run_id={whole['run_id']}&path=report.html")
+        tables = ["python", "-m", "aac.reports.tables"]
+        session.shell.run(*tables, "--tracking-uri", base, "--root", tmp_path / "laptop")
+    session.shell.run(*tables, "--out", tmp_path / "cluster")
+    for name in ("runs.csv", "report.md"):
+        served = tmp_path / "laptop" / "reports" / NAME / name
+        assert served.read_bytes() == (tmp_path / "cluster" / name).read_bytes()
+    assert page.count("data:audio/mpeg") == 6 and 'id="learning-curves"' in page
     (stored,) = (session.root / runs_of(session)[0]["run_dir"]).rglob("captions_test.csv")
     assert captions == stored.read_text()
 

@@ -1,4 +1,3 @@
-import shutil
 import socket
 import statistics
 import threading
@@ -6,33 +5,13 @@ import threading
 import pytest
 
 from aac.config.runtime import Runtime
-from aac.metrics.score import Unavailable
 from aac.stages.train import run_train
 from aac.store.results import read_result
 from aac.tracking.backend import Backend
 from aac.tracking.follower import Follower
 from aac.tracking.mirror import mirror
 from tests.support import mlflow_runs, prepare, pretend_edit, quick_plan, run_in_process
-
-GRID = {"lambda": [0, 1]}
-
-
-def no_meteor(captions, references):
-    raise Unavailable("left out")
-
-
-@pytest.fixture(scope="module")
-def finished(tmp_path_factory, corpus):
-    root = tmp_path_factory.mktemp("finished")
-    for trial in quick_plan(root, corpus, GRID).trials:
-        run_in_process(trial.job, no_meteor)
-    Backend(root).client().search_experiments()  # creating the database is slow, so do it once
-    return root
-
-
-@pytest.fixture
-def root(finished, tmp_path):
-    return shutil.copytree(finished, tmp_path / "a root, 100% odd?")
+from tests.tracking.conftest import GRID, no_meteor
 
 
 def curve(root, run):
@@ -45,7 +24,7 @@ def test_a_parent_per_configuration_and_a_child_per_seed(root, corpus):
     for _ in range(2):
         mirror(root, manifest)
     runs = mlflow_runs(root, "study")
-    assert len(runs) == 6 and {run.info.status for run in runs.values()} == {"FINISHED"}
+    assert len(runs) == 2 + 4 + 1 and {run.info.status for run in runs.values()} == {"FINISHED"}
     assert [path.name for path in root.parent.iterdir()] == [root.name]
     for configuration in manifest.configurations:
         parent = runs[configuration.name]
@@ -106,7 +85,11 @@ def test_with_fewer_seeds_no_old_figure_passes_for_a_current_one(root, corpus):
     mirror(root, quick_plan(root, corpus, GRID).manifest)
     mirror(root, quick_plan(root, corpus, {"lambda": [0]}, seeds=[0]).manifest)
     runs = mlflow_runs(root, "study")
-    assert {name for name in runs if "earlier plan" not in name} == {"lambda=0", "lambda=0 seed 0"}
+    assert {name for name in runs if "earlier plan" not in name} == {
+        "lambda=0",
+        "lambda=0 seed 0",
+        "report",
+    }
     parent = runs["lambda=0"]
     assert parent.data.metrics["n"] == 1 and "test_bleu_1_std" not in parent.data.metrics
     assert runs["lambda=0 seed 0"].data.tags["mlflow.parentRunId"] == parent.info.run_id

@@ -15,7 +15,7 @@ from aac.reports.rows import heading
 from aac.reports.stats.t_tests import ALPHA
 
 _MOST_SEEDS = 1000
-_SHADES = ((0.001, 1.0), (0.01, 0.7), (ALPHA, 0.4), (math.inf, 0.0))
+_SHADES = ((0.001, 1.0), (0.01, 0.5), (ALPHA, 0.25), (math.inf, 0.0))
 _OTHER_CLIPS = "n/c is not comparable: the two were not scored on the same clips in the same way."
 
 
@@ -46,25 +46,24 @@ def baseline_table(analysis: Analysis) -> Table | None:
                 ),
             ]
             rows.append([name, seeds, difference, *tests])
-    notes = abridged_note(analysis, "baseline.csv has them all.")
+    base = f"{analysis.names[analysis.baseline]}, with n = {counts[analysis.baseline]}"
+    notes = [f"The baseline is {base}.", *abridged_note(analysis, "baseline.csv has them all.")]
     if family.size:
+        level = np.format_float_positional(power.alpha, 3, fractional=False)
         over = wording.correction(analysis, count(family.size, "comparison"))
         notes += [
             f"p is of the {wording.test_name(analysis)}, and adjusted p is {over}; * marks "
             f"p < {ALPHA:g} there. The interval is not adjusted.",
             f"Detectable: the smallest true gap that these seeds would detect four times in five, "
-            f"at the p < {power.alpha:.2g} that a lone gap needs for a star. Seeds needed: about "
+            f"at the p < {level} that a lone gap needs for a star. Seeds needed: about "
             "how many on each side the observed gap would take. Both rest on a spread estimated "
             "from few seeds, so they are rough.",
         ]
     if analysis.options.test == "paired":
         notes.append("A paired difference is over the seeds that both sides have.")
-    base = f"{analysis.names[analysis.baseline]}, n = {counts[analysis.baseline]}"
     return Table(
         key="baseline",
-        title=wording.titled(
-            analysis, f"{heading(metric)} against the baseline [{base}]", [metric]
-        ),
+        title=wording.titled(analysis, f"{heading(metric)} against the baseline", [metric]),
         header=[
             *("configuration", "n", "difference", "95% interval"),
             *("p", "adjusted p", "detectable", "seeds needed"),
@@ -84,8 +83,8 @@ def bootstrap_table(analysis: Analysis, found: Bootstrap) -> Table:
         f"Percentiles over {count(found.resamples, 'resample')} (random seed {found.seed}). Each "
         f"draws the {found.clips:,} test clips with replacement, recomputes every run's corpus "
         f"score on them, and draws the seeds with replacement, {drawn}.",
-        "Resampling a few seeds understates their noise, and nothing is adjusted for the number of "
-        "comparisons: claim a gap only where the t-test agrees. Each side needs two seeds.",
+        "Resampling a few seeds understates their noise, and the intervals are not adjusted for "
+        "the number of comparisons, so they earn no stars. Each side needs two seeds.",
     ]
     for why in wording.distinct(found.unavailable.values()):
         names = [heading(metric) for metric, reason in found.unavailable.items() if reason == why]

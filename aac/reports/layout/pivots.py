@@ -69,9 +69,10 @@ def effects_table(analysis: Analysis) -> Table | None:
             left_out.append(symbol(axis))
     if not rows:
         return None
+    spread = any("±" in cell.text for row in rows for cell in row)
     notes = [
         "An axis's values are averaged over the same settings of the other axes: those that all of "
-        "them have finished. ± is the standard deviation of that average over n seeds.",
+        "them have finished." + " ± is that average's standard deviation over n seeds." * spread,
         "Differences are from the baseline's value, or else from the first. They are not tested.",
     ]
     if left_out:
@@ -96,6 +97,7 @@ def _points(analysis: Analysis) -> list[Mapping[str, str]]:
 
 def _effect(analysis: Analysis, found: Margin) -> list[list[Cell]]:
     (axis,), metric, rows = found.axes, analysis.lead, []
+    finer = found.settings > 1
     usual = (_points(analysis)[analysis.baseline].get(axis, ""),)
     origin = found.cells.get(usual) or next(iter(found.cells.values()))
     for place, level in enumerate(found.levels[0]):
@@ -106,8 +108,8 @@ def _effect(analysis: Analysis, found: Margin) -> list[list[Cell]]:
             cells = [
                 Cell(f"{found.settings:,}"),
                 Cell(str(average.n)),
-                Cell(wording.mean_std(analysis, metric, average.mean, average.std)),
-                Cell(wording.number(analysis, metric, gap, "+") if shown else "·"),
+                Cell(wording.mean_std(analysis, metric, average.mean, average.std, finer)),
+                Cell(wording.number(analysis, metric, gap, "+", finer) if shown else "·"),
             ]
         rows.append([Cell("" if place else symbol(axis)), Cell(level), *cells])
     return rows
@@ -126,7 +128,8 @@ def _pivot(analysis: Analysis, found: Margin) -> Table:
             return Cell("–")
         heat = (average.mean - low) / (high - low) if high > low else 0.5
         if not found.exact:
-            return Cell(wording.mean_std(analysis, metric, average.mean, average.std), heat=heat)
+            text = wording.mean_std(analysis, metric, average.mean, average.std, found.settings > 1)
+            return Cell(text, heat=heat)
         (index,) = average.members
         own = wording.score_cell(analysis, metric, index, index in starred, n)
         return own._replace(heat=heat, mark=own.mark + "†" * (index == analysis.chosen))
@@ -143,6 +146,8 @@ def _pivot(analysis: Analysis, found: Margin) -> Table:
             f"Every cell averages the same {count(found.settings, 'setting')} of "
             f"{and_list([symbol(axis) for axis in found.over])} within each seed."
         )
+    if found.exact and not any(label.endswith("(baseline)") for label in below):
+        notes.append(f"The baseline is {analysis.names[analysis.baseline]}.")
     notes += [wording.star_note(analysis)] * ("*" in marks)
     notes += ["† was chosen on validation."] * ("†" in marks)
     ends = (wording.number(analysis, metric, end) for end in (low, high))

@@ -3,6 +3,8 @@
 import math
 import re
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import zip_longest
 from typing import NamedTuple
 
 
@@ -16,6 +18,12 @@ class Cell(NamedTuple):
     heat: float = math.nan
     #: Whether the text is a configuration's name, in which a paper prints `lambda` as λ.
     is_name: bool = False
+
+    @property
+    def spread(self) -> str:
+        """What follows a mean: its ± and its own n."""
+        found = re.search(r" (±|\(n=).*", self.text)
+        return found[0] if found else ""
 
     def __str__(self) -> str:
         return self.text + self.mark
@@ -36,6 +44,15 @@ class Table:
     stubs: int = 1
     #: What the colours mean, if it is a heat map.
     legend: str = ""
+
+    @cached_property
+    def _longest_spreads(self) -> list[str]:
+        columns = zip_longest(*self.rows, fillvalue=Cell(""))
+        return [max((cell.spread for cell in column), key=len) for column in columns]
+
+    def filler(self, cell: Cell, column: int) -> str:
+        """Unseen text to follow a mean that has no ±, so that it stands under the other means."""
+        return self._longest_spreads[column][len(cell.spread) :] if column >= self.stubs else ""
 
 
 def table_key(*parts: str) -> str:

@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from aac.config.errors import listed
 from aac.reports.analysis import Analysis
 from aac.reports.layout import wording
 from aac.reports.layout.wording import count
 from aac.reports.rows import heading
 from aac.reports.stats.t_tests import ALPHA
+
+_NAMED = 3
 
 
 def verdict(analysis: Analysis) -> list[str]:
@@ -22,23 +23,22 @@ def verdict(analysis: Analysis) -> list[str]:
     if not family.size:
         return [
             size,
-            f"No difference in {heading(metric)} is shown: the gaps to the baseline, {base}, are "
+            f"No difference in {heading(metric)} is shown: the gaps to the baseline ({base}) are "
             "not testable. A test needs two seeds on each side, the same clips, and some variance.",
         ]
     starred = family.p_adjusted < ALPHA
-    found = [
-        f"{word} in {listed([analysis.names[index] for index in indices], 3)}"
-        for word, side in (("higher", family.difference > 0), ("lower", family.difference < 0))
-        if len(indices := analysis.others[starred & side])
-    ]
-    against = f"{heading(metric)} against the baseline, {base}"
-    lines = [size, f"{against}: significantly {'; '.join(found)}."] if found else [size]
+    against, lines = f"the baseline ({base})", [size]
+    for word, side in (("higher", family.difference > 0), ("lower", family.difference < 0)):
+        if names := [analysis.names[index] for index in analysis.others[starred & side]]:
+            rest = f"; and {len(names) - _NAMED:,} more" * (len(names) > _NAMED)
+            which = "; ".join(names[:_NAMED]) + rest
+            lines.append(f"{heading(metric)} is significantly {word} than {against} in: {which}.")
     if (open_ := ~starred & ~np.isnan(family.p)).any():
         gap = float(np.median(analysis.power(metric).detectable[open_]))
         scaled = " (×100)" * (wording.scale(analysis, metric) > 1)
-        which = count(int(open_.sum()), "other configuration" if found else "configuration")
+        which = count(int(open_.sum()), "other " * bool(starred.any()) + "configuration")
         lines.append(
-            f"{'No' if found else f'{against}: no'} difference is shown for {which}. That is no "
+            f"No difference in {heading(metric)} from {against} is shown for {which}. That is no "
             "evidence of equality: these seeds could well miss a gap below about "
             f"{wording.number(analysis, metric, gap)}{scaled}."
         )

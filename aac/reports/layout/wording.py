@@ -18,15 +18,18 @@ def scale(analysis: Analysis, metric: str) -> int:
     return 100 if analysis.options.x100 and metric in HEADINGS and metric != _COUNT else 1
 
 
-def number(analysis: Analysis, metric: str, value: float, sign: str = "") -> str:
+def number(
+    analysis: Analysis, metric: str, value: float, sign: str = "", finer: bool = False
+) -> str:
+    """An average of many runs is `finer`: by default it gets one more digit."""
     digits, factor = analysis.options.digits, scale(analysis, metric)
-    digits = (1 if factor > 1 else 3) if digits is None else digits
+    digits = (1 if factor > 1 else 3) + finer if digits is None else digits
     return f"{value * factor:{sign}z.{min(digits, 1) if metric == _COUNT else digits}f}"
 
 
-def mean_std(analysis: Analysis, metric: str, mean: float, std: float) -> str:
-    spread = "" if math.isnan(std) else f" ± {number(analysis, metric, std)}"
-    return number(analysis, metric, mean) + spread
+def mean_std(analysis: Analysis, metric: str, mean: float, std: float, finer: bool = False) -> str:
+    shown = [mean] if math.isnan(std) else [mean, std]
+    return " ± ".join(number(analysis, metric, value, finer=finer) for value in shown)
 
 
 def score_cell(analysis: Analysis, metric: str, index: int, starred: bool, of: int) -> Cell:

@@ -65,7 +65,6 @@ def contrast(
     Scores below `zero` stand for 0, so a pair with no others has no variance.
     """
     n, mean, std = summarise(scores)
-    freedom: Floats
     difference, variance = mean[a] - mean[b], std**2
     with np.errstate(invalid="ignore", divide="ignore"):
         if test == "paired":
@@ -84,7 +83,9 @@ def contrast(
             error, spread = np.sqrt(pooled * (1 / n[a] + 1 / n[b])), np.sqrt(2 * pooled)
         scored = np.asarray((abs(scores) >= zero).any(axis=1))
         varies = (error > _ROUNDING * (abs(mean[a]) + abs(mean[b]))) & (scored[a] | scored[b])
-    return Contrasts(difference, np.where(varies, error, np.nan), freedom, spread, rate)
+    return Contrasts(
+        difference, np.where(varies, error, np.nan), freedom.astype(float), spread, rate
+    )
 
 
 def holm(p: Floats) -> Floats:
