@@ -71,6 +71,8 @@ class Analysis:
         self.others = np.delete(np.arange(len(self.names)), self.baseline)
         #: The metrics that were asked for; those of them that have a value; and the one to lead.
         self.asked, self.metrics, self.lead = _choose_metrics(sweep, options)
+        self._pairs: dict[str, Family] = {}
+        self._alike: dict[tuple[str, str], NDArray[np.bool_]] = {}
         self.scores = {metric: self._scores("test", metric) for metric in self.metrics}
         self.summaries = {metric: summarise(scores) for metric, scores in self.scores.items()}
         self._baseline_contrasts = {
@@ -78,7 +80,6 @@ class Analysis:
             for metric in self.metrics
         }
         self.against_baseline = {m: self._family(c) for m, c in self._baseline_contrasts.items()}
-        self._pairs: dict[str, Family] = {}
 
     @cached_property
     def pair_indices(self) -> tuple[Indices, Indices]:
@@ -102,6 +103,11 @@ class Analysis:
 
     def comparable(self, metric: str, field: str = "signature") -> NDArray[np.bool_]:
         """(configurations, configurations): whether all runs of both scored the same clips."""
+        if (metric, field) not in self._alike:
+            self._alike[metric, field] = self._comparable(metric, field)
+        return self._alike[metric, field]
+
+    def _comparable(self, metric: str, field: str) -> NDArray[np.bool_]:
         each = [frozenset(getattr(row, field) for row in rows) for rows in self.configs.values()]
         kinds = {kind: index for index, kind in enumerate(dict.fromkeys(each))}
         alike = [

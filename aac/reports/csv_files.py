@@ -9,6 +9,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
+import orjson
 
 from aac.config.fields import show
 from aac.metrics.names import USUAL
@@ -27,13 +28,14 @@ _COMPARISON = ("metric", "a", "b", "difference", "p", "p_adjusted")
 _POWER = ("ci_low", "ci_high", "detectable", "seeds_needed")
 # About a gigabyte.
 _MOST_PAIRS = 6_000_000
-_PAIRS_AT_ONCE = 50_000
+_PAIRS_AT_ONCE = 20_000
 
 
 def write_csv_files(analysis: Analysis, folder: Path, resampled: Bootstrap | None = None) -> None:
     runs, summary, ttest, baseline = (folder / name for name in FILES)
     sweep = analysis.sweep
-    metrics = sweep.metrics if any(row.test for row in sweep.rows) else [*USUAL, *sweep.metrics]
+    expected = () if any(row.test for row in sweep.rows) else USUAL
+    metrics = list(dict.fromkeys([*expected, *sweep.metrics]))
     header = ["config", *sweep.axes, "seed", "state", "run_dir", *metrics]
     header += [*(f"val_{metric}" for metric in metrics), *TRAILING]
     _write(runs, header, _runs(analysis, metrics))
@@ -102,32 +104,33 @@ def _against(analysis: Analysis, resampled: Bootstrap | None) -> Iterator[Row]:
 
 
 def _write_pairs(path: Path, analysis: Analysis) -> None:
-    """A large grid has millions of pairs, so each name is quoted once and not once per row."""
+    """A large grid has millions of pairs, which the csv module would take a minute over."""
     names = np.array([_field(name) for name in analysis.names], dtype=object)
     a, b = analysis.pair_indices
-    with replacing(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
-        file.write(",".join(_COMPARISON) + "\n")
+    with replacing(path) as temporary, temporary.open("wb") as file:
+        file.write(",".join(_COMPARISON).encode())
         for metric in metrics_of_pairs(analysis):
             for start in range(0, len(a), _PAIRS_AT_ONCE):
                 part = slice(start, start + _PAIRS_AT_ONCE)
-                numbers = (_texts(column[part]) for column in analysis.pairs(metric))
-                rows = map(",".join, zip(names[a[part]], names[b[part]], *numbers, strict=True))
-                opening = f"{_field(metric)},"
-                file.write(opening + f"\n{opening}".join(rows) + "\n")
+                numbers = np.column_stack([column[part] for column in analysis.pairs(metric)])
+                pieces = [b"\n" + _field(metric)] * (4 * len(numbers))
+                pieces[1::4], pieces[2::4] = names[a[part]].tolist(), names[b[part]].tolist()
+                pieces[3::4] = _lines(numbers)
+                file.write(b"".join(pieces))
+        file.write(b"\n")
 
 
-def _texts(numbers: Floats) -> Iterable[str]:
-    # Most adjusted p are 1, and most cells of an unfinished sweep are empty.
-    texts = np.where(np.isnan(numbers), "", "1.0").astype(object)
-    rest = np.flatnonzero(~np.isnan(numbers) & (numbers != 1))
-    texts[rest] = list(map(repr, numbers[rest].tolist()))
-    return texts.tolist()
+def _lines(numbers: Floats) -> list[bytes]:
+    """Each row's cells. orjson writes the same digits as `repr`, ten times as fast."""
+    text = orjson.dumps(numbers, option=orjson.OPT_SERIALIZE_NUMPY)
+    return text[2:-2].replace(b"null", b"").split(b"],[")
 
 
-def _field(text: str) -> str:
+def _field(text: str) -> bytes:
+    """A cell and the comma after it."""
     line = io.StringIO()
-    csv.writer(line).writerow([guarded(text)])
-    return line.getvalue().removesuffix("\r\n")
+    csv.writer(line).writerow([guarded(text), ""])
+    return line.getvalue().removesuffix("\r\n").encode()
 
 
 def _write(path: Path, header: Sequence[str], rows: Iterable[Row]) -> None:

@@ -1,6 +1,7 @@
 """Print a sweep's tables and write its report folder."""
 
 import logging
+import os
 import shutil
 import sys
 from pathlib import Path
@@ -27,7 +28,7 @@ def prepare_report(sweep: SweepRows, options: Options) -> Document:
 def publish_report(document: Document, folder: Path) -> None:
     """The terminal gets one metric's matrix; the files get them all."""
     width = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
-    print(as_text(document, width), flush=True)
+    _say(as_text(document, width))
     try:
         write_csv_files(document.analysis, folder, document.bootstrap)
         write_text(folder / "report.md", as_markdown(document))
@@ -39,8 +40,16 @@ def publish_report(document: Document, folder: Path) -> None:
             "Write it elsewhere with `python -m aac.reports.tables --out DIR`."
         ) from error
     if (paired := metrics_of_pairs(document.analysis)) != document.analysis.metrics:
-        print(f"note: for its size, ttest.csv has {paired[0]} alone. --metrics names others.")
-    print(f"Report: {folder / 'report.html'}, with Markdown, LaTeX, CSV and PDF beside it")
+        _say(f"note: for its size, ttest.csv has {paired[0]} alone. --metrics names others.")
+    _say(f"Report: {folder / 'report.html'}, with Markdown, LaTeX, CSV and PDF beside it")
+
+
+def _say(text: str) -> None:
+    """A reader that has had enough, as `head` has, must not cost the user the files."""
+    try:
+        print(text, flush=True)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _write_pictures(document: Document, folder: Path) -> None:

@@ -37,6 +37,8 @@ class RunRow(Outcome):
     #: As a user would type them. An axis that has no effect on the configuration is absent.
     axes: dict[str, str] = field(default_factory=dict)
     labels: list[str] = field(default_factory=list)
+    #: The key of its score step, by which two sweeps are seen to share it.
+    key: str = field(default="", compare=False)
     files: Files | None = field(default=None, compare=False)
     history: Callable[[], list[Epoch]] = field(default=list, compare=False)
 
@@ -100,6 +102,7 @@ def _sweep(manifest: Manifest, fields: Callable[[Run], Mapping[str, Any]]) -> Sw
         RunRow(
             config=each.name,
             seed=run.seed,
+            key=run.score,
             axes={axis: show(value) for axis, value in each.axes.items()},
             labels=each.labels,
             **fields(run),

@@ -24,6 +24,7 @@ def row(config, seed, score, **changes):
         seed=seed,
         state="pending" if score is None else "done",
         run_dir=f"runs/{config}/{seed}",
+        key=f"{config}/{seed}",
         test=scores,
         val={metric: 1 - value for metric, value in scores.items()},
         labels=["synthetic data"],

@@ -94,3 +94,9 @@ def test_axes_that_only_change_together_have_no_effect_of_their_own():
     rows = grid_rows({"encoder": ["cnn10"], "decoder": ["gru"]}, additive)
     rows += grid_rows({"encoder": ["cnn14"], "decoder": ["bert"]}, additive)
     assert effects_table(analysis_of({}, rows)) is None
+
+
+def test_no_pivot_hides_one_of_two_configurations_with_the_same_axes():
+    rows = m_lambda_rows()
+    twin = [dataclasses.replace(run, config="another") for run in rows[-3:]]
+    assert pivot_tables(analysis_of({}, rows + twin)) == []

@@ -263,3 +263,19 @@ def test_cost_is_a_mean_per_seed_and_shared_weights_count_once():
         texts(table)[1][1:] == ["cpu fp32", "1.5 h"]
         and "2 finished trainings took 3.0 h" in table.notes[1]
     )
+
+
+def test_a_lone_mean_stands_under_the_other_means():
+    lines = as_text(Document(analysis_of(SCORES | {"d": [0.555]})), None).splitlines()
+    first, lone = (next(line for line in lines if text in line) for text in ("0.297", "0.555"))
+    assert first.index("0.297") == lone.index("0.555")
+
+
+def test_pairs_that_would_fill_a_disk_are_written_only_on_request(tmp_path, monkeypatch):
+    monkeypatch.setattr("aac.reports.csv_files._MOST_PAIRS", 5)
+    monkeypatch.setattr("aac.reports.csv_files._PAIRS_AT_ONCE", 2)
+    both = ("bleu_1", "cider_d")
+    for asked, expected in {(): both[1:], both: both}.items():
+        write_csv_files(analyse(with_scores(("bleu_1", 0.5)), Options(metrics=asked)), tmp_path)
+        written = [(p["metric"], p["a"] + p["b"]) for p in read_csv(tmp_path / "ttest.csv")]
+        assert written == [(metric, pair) for metric in expected for pair in ("ab", "ac", "bc")]

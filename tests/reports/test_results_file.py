@@ -1,6 +1,8 @@
 """`--from-csv`, on other code's results and on our own."""
 
 import dataclasses
+import subprocess
+import sys
 
 import pytest
 from hypothesis import given
@@ -62,6 +64,7 @@ def test_a_file_reads_as_people_save_it(read, text, encoding):
         (PLAIN + "b,1,0,3,0,3\n", "line 5: the row has more cells"),
         (PLAIN + 'b,1,"1,305",0.3\n', "line 5: .* could mark thousands or decimals"),
         (PLAIN + "b,mean,0.3,0.3\n", "line 5: seed is 'mean'"),
+        (PLAIN + "Total,1,1.893,0.75\n", "line 5: 'Total' looks like a row of totals"),
         (PLAIN + ",1,0.3,0.3\n", "line 5: config is empty"),
         ("config,seed,vocabulary\na,0,1.250\n", "line 2: .* thousands or decimals"),
         ("config,seed,state,cider\na,0,great,0.3\n", "line 2: state is 'great'"),
@@ -78,7 +81,7 @@ def test_what_cannot_be_read_is_an_error_with_its_line(read, text, message):
 
 
 def test_other_columns_are_axes_only_if_they_can_be_and_are_never_dropped_in_silence(read):
-    text = "config,width,seed,λ,loss,FENSE,cider\nx,8,0,0.5,2.1,0.4,0.3\nx,8,1,0.5,2.2,0.5,0.3\n"
+    text = "config,width,seed,λ,loss,FENSE,cider\nx,8,0,0.5,2.1,0.4,0.3\nx,8.0,1,.50,2.2,0.5,0.3\n"
     sweep = read(text)
     assert sweep.rows[0].axes == {"width": "8", "lambda": "0.5"} and sweep.metrics == ["cider_d"]
     assert "not read: loss, FENSE" in sweep.notes[0]
@@ -138,10 +141,20 @@ def worked(tmp_path):
 )
 def test_the_worked_example_through_the_command(worked, tmp_path, capsys, test, p):
     flags = ["--from-csv", worked, "--root", tmp_path, "--test", test, "--digits", 4]
+    flags += ["--metric", "CIDEr"]
     printed = report(capsys, *flags)
     assert "0.2970 ± 0.0060" in printed and "0.3110 ± 0.0072" in printed
     (pair,) = read_csv(tmp_path / "reports" / "runs" / "ttest.csv")
-    assert float(pair["p"]) == pytest.approx(p, abs=5e-5)
+    assert pair["metric"] == "cider_d" and float(pair["p"]) == pytest.approx(p, abs=5e-5)
+
+
+def test_the_files_are_written_when_nobody_reads_the_output(worked, tmp_path):
+    command = [sys.executable, "-m", "aac.reports.tables", "--from-csv", worked, "--root", tmp_path]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 0)
+    written = {path.name for path in (tmp_path / "reports" / "runs").iterdir()}
+    assert written > {"report.html", "report.md", "tables.tex", "summary.csv"}
 
 
 def test_a_report_never_replaces_its_source(worked, capsys):

@@ -42,6 +42,8 @@ def test_sweeps_in_one_table_count_shared_runs_once():
     assert analysis.names == ["study: a", "study: b", "study: c", "other: d"]
     assert analysis.pairs("cider_d").size == 6 and not Document(analysis).grid
     assert "other: a is study: a" in " ".join(main_table(analysis).notes)
+    longer = joined([sweep_of(), sweep_of({"a": [*SCORES["a"], 0.3]}, name="more")])
+    assert len(longer.rows) == 9 + 4 and "share runs: more: a with study: a" in longer.notes[0]
 
 
 def test_quoted_rows_are_marked_never_tested_and_given_no_more_digits():

@@ -7,17 +7,19 @@ import socket
 
 import pytest
 
+from aac import Sweep
 from aac.config.errors import InputError
 from aac.reports.csv_files import FILES
 from aac.reports.rows import mirrored_rows, read_rows
 from aac.store.manifest import Quoted
+from aac.sweep.command import run_command
 from aac.tracking.backend import Backend
 from aac.tracking.follower import attach_report
 from aac.tracking.mirror import mirror
 from aac.tracking.packing import packed, unpacked
 from aac.tracking.reader import MirrorReader
 from tests.reports.made_up import report
-from tests.support import mlflow_runs, pretend_edit, quick_plan
+from tests.support import QUICK_FLAGS, mlflow_runs, pretend_edit, quick_plan
 from tests.tracking.conftest import GRID
 
 
@@ -86,6 +88,24 @@ def test_the_report_is_attached_once_and_a_newer_one_replaces_it(root, manifest,
     (root / "reports" / "study" / "figure-lambda.pdf").unlink()
     assert attached()[1] == on_disk()
     assert MirrorReader(Backend(root).uri).sweeps(["study"])[0].manifest.notes == manifest.notes
+
+
+def test_a_sweep_quotes_the_rows_of_its_corpus_and_attaches_its_report(
+    root, corpus_folder, capsys, no_java, monkeypatch
+):
+    monkeypatch.setattr("aac.reports.publish._write_pictures", lambda *_: None)
+    rows = [
+        {"system": c, "corpus": c, "source": "a paper", "CIDEr": 0.4} for c in ("clotho", "small")
+    ]
+    flags = ["--data", corpus_folder, "--size", "tiny", "--root", root, "--name", "study"]
+    flags = [*map(str, flags), "--seeds", "0", "1", "--gpus-per-trial", "0", *QUICK_FLAGS]
+    assert run_command(Sweep(grid=GRID, published=rows), flags) == 0
+    printed = capsys.readouterr().out
+    assert "4 done, 0 to run" in printed and "small (quoted)" in printed and "clotho" not in printed
+    files = Backend(root).client().list_artifacts(mlflow_runs(root, "study")["report"].info.run_id)
+    assert "tables.tex" in [file.path for file in files]
+    run_command(Sweep(grid=GRID, published=rows[:1]), [*flags, "--dry-run"])
+    assert "Published rows are left out" in capsys.readouterr().out
 
 
 def test_a_plan_of_many_tags_comes_back_whole_or_not_at_all():

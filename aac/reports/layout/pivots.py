@@ -21,9 +21,11 @@ _LEAST_SPAN = 4
 
 def grid_axes(analysis: Analysis) -> list[str]:
     """The axes that vary. Joined sweeps have no one grid, and unlike clips are not averaged."""
-    if SWEEP in analysis.sweep.axes or not analysis.comparable(analysis.lead).all():
-        return []
-    return varying(_points(analysis), analysis.sweep.axes)
+    points, axes = _points(analysis), analysis.sweep.axes
+    # In another code's file, two configurations may differ in something that has no column.
+    told_apart = len({frozenset(point.items()) for point in points}) == len(points)
+    alike = analysis.comparable(analysis.lead).all()
+    return varying(points, axes) if told_apart and alike and SWEEP not in axes else []
 
 
 def margin_of(analysis: Analysis, *axes: str) -> Margin | None:

@@ -10,14 +10,15 @@ from typing import Any
 from aac.config.errors import InputError, listed
 from aac.data.table import Row, read_table
 from aac.reports.rows import RunRow, SweepRows, by_config
-from aac.reports.sources.columns import unguarded
+from aac.reports.sources.columns import FACTS, metric_named, unguarded
 from aac.reports.sources.numbers import Numbers
-from aac.reports.sources.roles import Roles, find_roles
+from aac.reports.sources.roles import Roles, axis_value, config_of, find_roles
 from aac.store.manifest import Quoted
 from aac.store.results import COSTS, State
 
 _STATES: dict[str, State] = {"done": "done", "failed": "failed", "pending": "pending"}
 _STATES |= {"finished": "done", "running": "pending", "killed": "pending"}
+_TOTAL = re.compile(r"(grand )?(total|sum|average)s?:?", re.IGNORECASE)
 _COUNTS = ("vocabulary_size",)
 #: What `about` says of the sweep as a whole, and of what type.
 ABOUT = {
@@ -37,6 +38,7 @@ def read_results(path: Path, asked: Sequence[str] = ()) -> SweepRows:
     if not table:
         raise InputError(f"{path} has no rows. Add one for each configuration and seed.")
     about = _about(path, table)
+    asked = [name for name in asked if not metric_named(name)]
     roles = find_roles(
         path, table, about.get("axes", []), [*about.get("extra_metrics", []), *asked]
     )
@@ -100,7 +102,7 @@ def _about(path: Path, table: Sequence[Row]) -> dict[str, Any]:
 
 
 def _run(path: Path, row: Row, roles: Roles, numbers: Numbers) -> RunRow:
-    if not (config := _text(row, "config")):
+    if not (config := config_of(row)):
         raise InputError(
             f"{path}, line {row.line}: config is empty. Name the configuration in every row."
         )
@@ -118,7 +120,7 @@ def _run(path: Path, row: Row, roles: Roles, numbers: Numbers) -> RunRow:
     run = RunRow(
         config=config,
         seed=seed,
-        axes={axis: _value(row, c) for c, axis in roles.axes.items() if _text(row, c)},
+        axes={axis: axis_value(row, c) for c, axis in roles.axes.items() if _text(row, c)},
         labels=_items(row, "labels"),
         state=state,
         run_dir=_text(row, "run_dir"),
@@ -143,11 +145,6 @@ def _run(path: Path, row: Row, roles: Roles, numbers: Numbers) -> RunRow:
     )
 
 
-def _value(row: Row, column: str) -> str:
-    text = _text(row, column)
-    return text.replace(",", ".") if re.fullmatch(r"-?\d+,\d+([eE][+-]?\d+)?", text) else text
-
-
 def _check_runs(path: Path, table: Sequence[Row], rows: Sequence[RunRow]) -> None:
     lines: dict[tuple[str, int], int] = {}
     for row, run in zip(table, rows, strict=True):
@@ -156,7 +153,12 @@ def _check_runs(path: Path, table: Sequence[Row], rows: Sequence[RunRow]) -> Non
                 f"{path}, line {row.line}: {run.config!r} at seed {run.seed} is also on line "
                 f"{first}. Keep one row, or give the two runs different names or seeds."
             )
-    for runs in by_config(rows).values():
+    for config, runs in by_config(rows).items():
+        if len(runs) == 1 and runs[0] is rows[-1] and _TOTAL.fullmatch(config):
+            raise InputError(
+                f"{path}, line {table[-1].line}: {config!r} looks like a row of totals, not a "
+                "run. Remove it, or give the configuration another name."
+            )
         if other := next((run for run in runs if run.axes != runs[0].axes), None):
             axis = min(set(other.axes.items()) ^ set(runs[0].axes.items()))[0]
             raise InputError(
@@ -169,9 +171,16 @@ def _check_runs(path: Path, table: Sequence[Row], rows: Sequence[RunRow]) -> Non
 def _with_axes_from_names(rows: list[RunRow]) -> list[RunRow]:
     """Where every name reads like `m=4,lambda=0.5`, the names give the axes."""
     pairs = [[part.split("=") for part in row.config.split(",")] for row in rows]
-    if not all(len(pair) == 2 and all(map(str.strip, pair)) for each in pairs for pair in each):
+    if not all(_is_setting(pair) for each in pairs for pair in each):
         return rows
     return [
         replace(row, axes={axis.strip(): value.strip() for axis, value in each})
         for row, each in zip(rows, pairs, strict=True)
     ]
+
+
+def _is_setting(parts: Sequence[str]) -> bool:
+    axis = parts[0].strip()
+    return (
+        len(parts) == 2 and all(map(str.strip, parts)) and not (axis in FACTS or metric_named(axis))
+    )

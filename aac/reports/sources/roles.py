@@ -6,9 +6,10 @@ from pathlib import Path
 
 from aac.config.errors import InputError, listed
 from aac.config.experiment import SHORT_KEYS, SPECS
+from aac.config.fields import show
 from aac.data.table import Row, column_name
 from aac.metrics.names import METRICS
-from aac.reports.sources.columns import FACTS, metric_named, split_of, unguarded
+from aac.reports.sources.columns import FACTS, is_number, metric_named, split_of, unguarded
 from aac.store.results import COSTS
 
 _SETTINGS = {column_name(key): key for key in (*SHORT_KEYS, *SPECS)} | {"λ": "lambda"}
@@ -31,7 +32,7 @@ def find_roles(path: Path, table: Sequence[Row], axes: Sequence[str], own: Seque
     """`axes` and `own` metrics are known to be such. Any other axis must look like one."""
     headings, roles = table[0].headings, Roles()
     declared = {column_name(axis): axis for axis in axes}
-    extras = {column_name(name): name for name in own if name not in METRICS}
+    extras = {column_name(name): name for name in own}
     columns = list(headings)
     between = columns[columns.index("config") : columns.index("seed")]
     for column, written in headings.items():
@@ -47,7 +48,7 @@ def find_roles(path: Path, table: Sequence[Row], axes: Sequence[str], own: Seque
                     "Remove or rename one."
                 )
             roles.scores[column] = split, metric
-            if split == "test" and rest in extras and metric_named(metric) != metric:
+            if split == "test" and rest in extras:
                 roles.extra_metrics.append(metric)
         elif (column in _SETTINGS or column in between) and _is_steady(table, column):
             roles.axes[column] = _SETTINGS.get(column, unguarded(written))
@@ -61,7 +62,18 @@ def find_roles(path: Path, table: Sequence[Row], axes: Sequence[str], own: Seque
     return roles
 
 
+def config_of(row: Row) -> str:
+    return unguarded(row.cells["config"].replace("\u00a0", " ").strip())
+
+
+def axis_value(row: Row, column: str) -> str:
+    """`0,50` and `5E-1` are the value `0.5`."""
+    text = unguarded(row.cells[column].strip())
+    number = text.replace(",", ".")
+    return show(float(number)) if is_number(number) and not number.isdigit() else text
+
+
 def _is_steady(table: Sequence[Row], column: str) -> bool:
     """A setting is the same at every seed, as a measured `loss` is not."""
-    values = {(row.cells["config"].strip(), row.cells[column].strip()) for row in table}
+    values = {(config_of(row), axis_value(row, column)) for row in table}
     return len(values) == len({config for config, _ in values})

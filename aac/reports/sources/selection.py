@@ -66,18 +66,22 @@ def joined(sweeps: Sequence[SweepRows]) -> SweepRows:
         return sweeps[0]
     rows: list[RunRow] = []
     notes = [f"{sweep.name}: {note}" for sweep in sweeps for note in sweep.notes]
-    owners: dict[object, str] = {}
+    shown: dict[str, tuple[str, set[str]]] = {}  # by a run's key: its row, and all that row's keys
+    repeated, overlapping = [], []
     for sweep in sweeps:
-        earlier, repeated = dict(owners), []
         for config, runs in by_config(sweep.rows).items():
-            name, identity = f"{sweep.name}: {config}", frozenset(map(_identity, runs))
-            if identity in earlier:
-                repeated.append(f"{name} is {earlier[identity]}")
+            name, keys = f"{sweep.name}: {config}", {run.key for run in runs}
+            owner, owned = next((shown[run.key] for run in runs if run.key in shown), ("", set()))
+            if keys == owned:
+                repeated.append(f"{name} is {owner}")
                 continue
-            owners.setdefault(identity, name)
+            overlapping += [f"{name} with {owner}"] * bool(owner)
+            shown |= dict.fromkeys(keys - shown.keys(), (name, keys))
             rows += [replace(r, config=name, axes={SWEEP: sweep.name} | r.axes) for r in runs]
-        if repeated:
-            notes.append(f"The same runs are shown once: {listed(repeated)}.")
+    if repeated:
+        notes.append(f"The same runs are shown once: {listed(repeated)}.")
+    if overlapping:
+        notes.append(f"One configuration is in two rows, which share runs: {listed(overlapping)}.")
     name = "+".join(sweep.name for sweep in sweeps)
     corpora = {sweep.known_corpus for sweep in sweeps}
     published = [row for sweep in sweeps for row in sweep.published]
@@ -92,8 +96,3 @@ def joined(sweeps: Sequence[SweepRows]) -> SweepRows:
         published=[row for index, row in enumerate(published) if row not in published[:index]],
         known_corpus=corpora.pop() if len(corpora) == 1 else "",
     )
-
-
-def _identity(run: RunRow) -> object:
-    # One run_dir holds the weights of every beam width, so the scores must agree too.
-    return run.run_dir, run.seed, run.signature, frozenset(run.test.items())
