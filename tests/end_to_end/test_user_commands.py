@@ -83,7 +83,7 @@ def test_the_job_runs_every_trial_and_logs_without_rays_noise(session):
     assert "torch cannot use the GPU that Ray gave it" in log
     assert not [noise for noise in ("INFO", "WARNING", "pid=", "\x1b", "\r") if noise in log]
     assert [run["state"] for run in runs_of(session)] == ["done"] * 9
-    assert all(bool(run["meteor"]) != bool(lacking_here()) for run in runs_of(session))
+    assert all(bool(run["meteor"]) != ("meteor" in lacking_here()) for run in runs_of(session))
 
 
 def test_steps_and_workers_are_shared(session):

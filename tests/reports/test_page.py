@@ -43,7 +43,7 @@ def folder(tmp_path_factory, corpus):
     keep_clips(root, test := Split("test", tuple(clips)))
     for clip in clips:
         clip.path.unlink()
-    rows = m_lambda_rows() + [row(name, 0, None) for name in AWKWARD]
+    rows = m_lambda_rows() + [row(name, 0, None, axes={"preset": name}) for name in AWKWARD]
     for index, run in enumerate(rows):
         files = Files(root / f"{index}.csv", None, clips_folder(root, clips_key(test)))
         captions = [(clip.name, f"{run.config} {clip.name} {MARKUP}") for clip in clips]

@@ -95,13 +95,18 @@ def test_a_sweep_quotes_the_rows_of_its_corpus_and_attaches_its_report(
 ):
     monkeypatch.setattr("aac.reports.publish._write_pictures", lambda *_: None)
     rows = [
-        {"system": c, "corpus": c, "source": "a paper", "CIDEr": 0.4} for c in ("clotho", "small")
+        {"system": c, "corpus": c, "source": "a paper", "CIDEr": 0.4}
+        for c in ("clotho", "synthetic")
     ]
     flags = ["--data", corpus_folder, "--size", "tiny", "--root", root, "--name", "study"]
     flags = [*map(str, flags), "--seeds", "0", "1", "--gpus-per-trial", "0", *QUICK_FLAGS]
     assert run_command(Sweep(grid=GRID, published=rows), flags) == 0
     printed = capsys.readouterr().out
-    assert "4 done, 0 to run" in printed and "small (quoted)" in printed and "clotho" not in printed
+    assert (
+        "4 done, 0 to run" in printed
+        and "synthetic (quoted)" in printed
+        and "clotho" not in printed
+    )
     files = Backend(root).client().list_artifacts(mlflow_runs(root, "study")["report"].info.run_id)
     assert "tables.tex" in [file.path for file in files]
     run_command(Sweep(grid=GRID, published=rows[:1]), [*flags, "--dry-run"])
