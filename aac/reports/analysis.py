@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 from aac.config.errors import InputError, suggest
 from aac.metrics.bleu import BLEU_ZERO
-from aac.metrics.names import METRICS, headline
+from aac.metrics.names import METRICS
 from aac.metrics.signature import comparable
+from aac.reports.metric_choice import choose_metrics
 from aac.reports.rows import SweepRows, by_config, heading
-from aac.reports.sources.columns import metric_named
 from aac.reports.sources.published import is_times_100
 from aac.reports.stats.power import detectable_gap, seeds_needed
 from aac.reports.stats.t_tests import ALPHA, Contrasts, Floats, Indices, contrast, holm, summarise
@@ -69,8 +69,7 @@ class Analysis:
         self.baseline = self.names.index(baseline_of(sweep, options))
         #: The configurations that are compared with the baseline.
         self.others = np.delete(np.arange(len(self.names)), self.baseline)
-        #: The metrics that were asked for; those of them that have a value; and the one to lead.
-        self.asked, self.metrics, self.lead = _choose_metrics(sweep, options)
+        self.asked, self.metrics, self.lead = choose_metrics(sweep, options.metric, options.metrics)
         self._pairs: dict[str, Family] = {}
         self._alike: dict[tuple[str, str], NDArray[np.bool_]] = {}
         self.scores = {metric: self._scores("test", metric) for metric in self.metrics}
@@ -190,33 +189,3 @@ def baseline_of(sweep: SweepRows, options: Options) -> str:
     if named not in names:
         raise InputError(f"{sweep.name} has no configuration '{named}'. {suggest(named, names)}")
     return named
-
-
-def _choose_metrics(sweep: SweepRows, options: Options) -> tuple[list[str], list[str], str]:
-    done = [row for row in sweep.rows if row.state == "done"]
-    offered, scored = sweep.metrics, {metric for row in done for metric in row.test}
-
-    def named(text: str) -> str:
-        metric = text if text in offered else metric_named(text)
-        if metric is None or (done and metric not in offered):
-            hint = suggest(text, offered or METRICS)
-            raise InputError(f"{sweep.name} has no metric '{text}'. {hint}")
-        return metric
-
-    lead = options.metric and named(options.metric)
-    asked = list(dict.fromkeys([*(map(named, options.metrics)), *filter(None, [lead])]))
-    asked = asked if options.metrics else offered
-    metrics = [metric for metric in asked if metric in scored]
-    needed = lead or (asked[0] if asked and not metrics else None)
-    if scored and needed and needed not in scored:
-        why = next((r.unavailable[needed] for r in done if needed in r.unavailable), "it is empty")
-        raise InputError(
-            f"{heading(needed)} is n/a in {sweep.name}: {why.rstrip('.')}. "
-            f"Choose from {', '.join(metric for metric in offered if metric in scored)}."
-        )
-    # A metric that only some runs have would leave the others out of the comparison.
-    usable = [m for m in metrics if all(m in row.test for row in done)] or metrics
-    if not lead:
-        usual = headline(usable)
-        lead = usual if usual in usable or not usable else usable[0]
-    return asked, metrics or [lead], lead

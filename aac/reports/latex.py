@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from aac.reports.latex_text import latex_text
 from aac.reports.layout.document import Document
 from aac.reports.layout.table import Cell, Table
-from aac.reports.layout.wording import SYMBOLS
+from aac.reports.layout.wording import with_symbols
 
 _ROWS_PER_PAGE = 40
 # LaTeX holds back only so many floats before it gives up.
@@ -15,7 +15,6 @@ _FLOATS_AT_ONCE = 30
 _NARROW = 5
 # A longer name takes several lines, so that no table outgrows what TeX can measure.
 _LONGEST_CELL = 150
-_AXIS = re.compile(rf"(?<![\w.])({'|'.join(SYMBOLS)})(?==)")
 
 _OPENING = r"""% Compile this file with pdflatex, \input it, or copy any table from it.
 % The tables need \usepackage{booktabs}; with graphicx, wide ones shrink to fit.
@@ -74,7 +73,7 @@ def _row(row: Sequence[Cell], table: Table) -> str:
     cells = [
         _score(cell, "" if table.legend else table.filler(cell, index))
         if index >= table.stubs
-        else _short(_symbols(cell.text) if cell.is_name else cell.text)
+        else _short(with_symbols(cell.text) if cell.is_name else cell.text)
         for index, cell in enumerate(row)
     ]
     if (span := len(table.header) - len(row) + 1) > 1:
@@ -101,10 +100,4 @@ def _short(text: str) -> str:
 
 
 def _prose(text: str) -> str:
-    return latex_text(_symbols(text))
-
-
-def _symbols(text: str) -> str:
-    """`m=4,lambda=0.5` as a paper writes it."""
-    text = re.sub(r",(?=[A-Za-z_][\w.]*=)", ", ", text)
-    return _AXIS.sub(lambda axis: SYMBOLS[axis[1]], text)
+    return latex_text(with_symbols(text))

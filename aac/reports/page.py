@@ -11,7 +11,7 @@ from jinja2 import Environment, StrictUndefined
 
 from aac.reports.analysis import Analysis
 from aac.reports.colours import shade
-from aac.reports.drawing import Drawing
+from aac.reports.figures.drawing import Drawing
 from aac.reports.layout import wording
 from aac.reports.layout.costs import cost_table
 from aac.reports.layout.document import Document

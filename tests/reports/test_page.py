@@ -7,8 +7,9 @@ import pytest
 
 from aac.data.corpus import Split
 from aac.reports.analysis import Options
-from aac.reports.drawing import styled
-from aac.reports.figures import lambda_plot, learning_curves
+from aac.reports.figures.against_lambda import lambda_plot
+from aac.reports.figures.curves import learning_curves
+from aac.reports.figures.drawing import styled
 from aac.reports.publish import prepare_report, publish_report
 from aac.reports.rows import Files
 from aac.reports.sources.clips import clips_folder, clips_key, keep_clips, read_clips
@@ -135,7 +136,7 @@ def test_figures_are_pdfs_that_a_publisher_takes_and_no_old_one_stays(folder):
 
 def drawn_lines(monkeypatch, plot, analysis):
     figures = []
-    monkeypatch.setattr("aac.reports.figures.saved", lambda figure, _: figures.append(figure))
+    monkeypatch.setattr(f"{plot.__module__}.saved", lambda figure, _: figures.append(figure))
     with styled():
         plot(analysis)
     return figures[0].axes[0].lines

@@ -91,7 +91,9 @@ def test_the_comparison_with_the_baseline():
     assert texts(baseline_table(document.analysis)) == [
         ["b", "3", "+0.0140", "[-0.0010, +0.0290]", "0.061", "0.061", "0.0204", "5"]
     ]
-    assert "No difference in CIDEr-D" in document.verdict[1] and "0.0204" in document.verdict[1]
+    assert (
+        "No difference in CIDEr-D" in document.verdict[1] and "about 0.02." in document.verdict[1]
+    )
     verdict = Document(analysis_of(baseline="b")).verdict
     assert verdict[1] == "CIDEr-D is significantly higher than the baseline (b) in: c."
     assert "lower than the baseline (c) in: a; b." in Document(analysis_of(baseline="c")).verdict[1]
@@ -279,3 +281,9 @@ def test_pairs_that_would_fill_a_disk_are_written_only_on_request(tmp_path, monk
         write_csv_files(analyse(with_scores(("bleu_1", 0.5)), Options(metrics=asked)), tmp_path)
         written = [(p["metric"], p["a"] + p["b"]) for p in read_csv(tmp_path / "ttest.csv")]
         assert written == [(metric, pair) for metric in expected for pair in ("ab", "ac", "bc")]
+
+
+def test_an_interval_that_just_holds_zero_does_not_seem_to_exclude_it():
+    # The worked example's interval begins at −0.0010, so this one begins at −0.0001.
+    scores = {"a": SCORES["a"], "b": [score + 0.0009 for score in SCORES["b"]]}
+    assert texts(baseline_table(analysis_of(scores)))[0][3] == "[-0.000, +0.030]"

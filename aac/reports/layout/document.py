@@ -46,15 +46,20 @@ class Document:
         metrics = [metric for metric in analysis.metrics if metric != analysis.lead]
         return [matrix_table(analysis, metric) for metric in metrics if len(analysis.names) > 1]
 
+    @property
+    def abridged(self) -> bool:
+        return len(self.analysis.featured) < len(self.analysis.names)
+
     @cached_property
     def appendix(self) -> list[Table]:
         """The whole main table, where the first one is abridged."""
-        abridged = len(self.analysis.featured) < len(self.analysis.names)
-        return [main_table(self.analysis, whole=True)] if abridged else []
+        return [main_table(self.analysis, whole=True)] if self.abridged else []
 
     @property
     def printed(self) -> list[Table]:
-        return [*self.scores, *self.comparisons, *self.grid, *self.lead_matrix]
+        """A large grid is read by its axes first."""
+        rows = [*self.scores, *self.comparisons]
+        return (self.grid + rows if self.abridged else rows + self.grid) + self.lead_matrix
 
     @property
     def written(self) -> list[Table]:

@@ -35,12 +35,13 @@ def verdict(analysis: Analysis) -> list[str]:
             lines.append(f"{heading(metric)} is significantly {word} than {against} in: {which}.")
     if (open_ := ~starred & ~np.isnan(family.p)).any():
         gap = float(np.median(analysis.power(metric).detectable[open_]))
-        scaled = " (×100)" * (wording.scale(analysis, metric) > 1)
+        scale = wording.scale(analysis, metric)
+        about = np.format_float_positional(gap * scale, 2, fractional=False, trim="-")
         which = count(int(open_.sum()), "other " * bool(starred.any()) + "configuration")
         lines.append(
             f"No difference in {heading(metric)} from {against} is shown for {which}. That is no "
             "evidence of equality: these seeds could well miss a gap below about "
-            f"{wording.number(analysis, metric, gap)}{scaled}."
+            f"{about}{' (×100)' * (scale > 1)}."
         )
     if untested := len(analysis.others) - family.size:
         lines.append(f"Not testable against the baseline: {count(untested, 'configuration')}.")

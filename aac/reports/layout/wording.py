@@ -1,6 +1,7 @@
 """Numbers and names as every table writes them."""
 
 import math
+import re
 from collections.abc import Iterable, Sequence
 
 from aac.reports.analysis import Analysis
@@ -10,6 +11,7 @@ from aac.reports.stats.t_tests import ALPHA, TESTS
 
 SYMBOLS = {"m": "M", "lambda": "λ"}
 NOT_TESTABLE = "n/t is not testable: a test needs two seeds on each side, and variance on one."
+_AXIS = re.compile(rf"(?<![\w.])({'|'.join(SYMBOLS)})(?==)")
 _COUNT = "vocabulary_size"
 
 
@@ -24,7 +26,8 @@ def number(
     """An average of many runs is `finer`: by default it gets one more digit."""
     digits, factor = analysis.options.digits, scale(analysis, metric)
     digits = (1 if factor > 1 else 3) + finer if digits is None else digits
-    return f"{value * factor:{sign}z.{min(digits, 1) if metric == _COUNT else digits}f}"
+    # A signed number keeps its sign at zero: it says on which side an interval ends.
+    return f"{value * factor:{sign or 'z'}.{min(digits, 1) if metric == _COUNT else digits}f}"
 
 
 def mean_std(analysis: Analysis, metric: str, mean: float, std: float, finer: bool = False) -> str:
@@ -98,6 +101,12 @@ def star_note(analysis: Analysis) -> str:
 
 def symbol(axis: str) -> str:
     return SYMBOLS.get(axis, axis)
+
+
+def with_symbols(text: str) -> str:
+    """`m=4,lambda=0.5` as a paper writes it: `M=4, λ=0.5`."""
+    spaced = re.sub(r",(?=[A-Za-z_][\w.]*=)", ", ", text)
+    return _AXIS.sub(lambda axis: SYMBOLS[axis[1]], spaced)
 
 
 def count(amount: int, noun: str) -> str:

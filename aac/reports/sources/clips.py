@@ -28,12 +28,12 @@ def clips_key(test: Split) -> str:
 
 
 def keep_clips(root: Path, test: Split) -> None:
-    """The samples are evenly spaced by name, so that no score has a say in which are shown."""
+    """The samples are drawn by a hash of their names, so that no score has a say in them."""
     folder = clips_folder(root, clips_key(test))
     if (kept := read_clips(folder)) and all(kept.samples.values()):
         return
-    count = min(_SAMPLES, len(test.clips))
-    chosen = [test.clips[index * len(test.clips) // count] for index in range(count)]
+    drawn = sorted(test.clips, key=lambda clip: digest(clip.name))[:_SAMPLES]
+    chosen = sorted(drawn, key=lambda clip: clip.name)
     for index, clip in enumerate(chosen):
         _encode(clip, _sound(folder, index))
     references = {clip.name: clip.captions for clip in test.clips}

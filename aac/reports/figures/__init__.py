@@ -1,0 +1,14 @@
+"""The report's figures. Importing this loads Matplotlib."""
+
+from aac.reports.figures.against_lambda import lambda_plot
+from aac.reports.figures.curves import learning_curves
+from aac.reports.figures.drawing import Drawing, styled
+from aac.reports.figures.heat_maps import heat_map
+from aac.reports.layout.document import Document
+
+
+def draw(document: Document) -> list[Drawing]:
+    maps = [table for table in (*document.grid, *document.lead_matrix) if table.legend]
+    with styled():
+        plots = [lambda_plot(document.analysis), learning_curves(document.analysis)]
+        return [*map(heat_map, maps), *filter(None, plots)]
