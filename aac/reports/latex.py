@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from aac.reports.latex_text import latex_text
+from aac.reports.layout.axis_columns import with_axis_columns
 from aac.reports.layout.document import Document
 from aac.reports.layout.table import Cell, Table
 from aac.reports.layout.wording import with_symbols
@@ -32,7 +33,8 @@ _OPENING = r"""% Compile this file with pdflatex, \input it, or copy any table f
 
 def as_latex(document: Document) -> str:
     name = document.analysis.sweep.name
-    floats = [text for table in document.written if table.rows for text in _floats(table, name)]
+    tables = [with_axis_columns(document.analysis, table) for table in document.written]
+    floats = [text for table in tables for text in _floats(table, name)]
     for place in reversed(range(_FLOATS_AT_ONCE, len(floats), _FLOATS_AT_ONCE)):
         floats.insert(place, "\\clearpage\n")
     return "\n".join([_OPENING, *floats, "\\aacclose\n"])
@@ -88,8 +90,8 @@ def _score(cell: Cell, filler: str) -> str:
 
 
 def _small(spread: str) -> str:
-    thin = latex_text(spread).replace(" ", "\\,")
-    return f"\\,{{\\scriptsize {thin}}}" if spread else ""
+    thin = "\\,".join(map(latex_text, spread.split(" ")))
+    return f"{{\\scriptsize {thin}}}" if spread else ""
 
 
 def _short(text: str) -> str:
@@ -100,4 +102,4 @@ def _short(text: str) -> str:
 
 
 def _prose(text: str) -> str:
-    return latex_text(with_symbols(text))
+    return latex_text(re.sub(r"`([^`]+)`", r"‘\1’", with_symbols(text)))

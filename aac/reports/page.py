@@ -4,6 +4,7 @@ import base64
 import hashlib
 import math
 from collections.abc import Sequence
+from functools import partial
 from importlib.resources import files
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from aac.reports.analysis import Analysis
 from aac.reports.colours import shade
 from aac.reports.figures.drawing import Drawing
 from aac.reports.layout import wording
+from aac.reports.layout.axis_columns import with_axis_columns
 from aac.reports.layout.costs import cost_table
 from aac.reports.layout.document import Document
 from aac.reports.sources.clips import read_by_clip, read_clips
@@ -39,6 +41,7 @@ def as_html(document: Document, drawings: Sequence[Drawing]) -> str:
     script = asset("report.js")
     return jinja.from_string(asset("report.html")).render(
         document=document,
+        with_axis_columns=partial(with_axis_columns, document.analysis),
         sweep=document.analysis.sweep,
         drawings={drawing.key: drawing for drawing in drawings},
         cost=cost_table(document.analysis),

@@ -5,6 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from aac.reports.layout import main_table
+from aac.reports.layout.axis_columns import with_axis_columns
 from aac.reports.layout.pivots import effects_table, margin_of, pivot_tables
 from tests.reports.made_up import analysis_of, grid_rows, m_lambda_rows, texts
 
@@ -100,3 +102,17 @@ def test_no_pivot_hides_one_of_two_configurations_with_the_same_axes():
     rows = m_lambda_rows()
     twin = [dataclasses.replace(run, config="another") for run in rows[-3:]]
     assert pivot_tables(analysis_of({}, rows + twin)) == []
+
+
+def test_long_names_become_a_column_per_axis_unless_that_would_lose_something():
+    rows = grid_rows(FULL, additive)
+    analysis = analysis_of({}, rows)
+    table = with_axis_columns(analysis, main_table(analysis, whole=True))
+    assert table.header == ["encoder", "decoder", "λ", "M", "loss", "pooling", "", "n", "CIDEr-D"]
+    assert [cells[:8] for cells in texts(table)[:2]] == [
+        ["cnn10", "transformer", "0", "–", "–", "–", "(baseline)", "3"],
+        ["cnn10", "transformer", "0.5", "2", "cosine", "mean", "", "3"],
+    ]
+    analysis = analysis_of({}, [*rows, dataclasses.replace(rows[0], config="again")])
+    named = main_table(analysis, whole=True)
+    assert with_axis_columns(analysis, named) is named

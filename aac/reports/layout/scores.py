@@ -42,13 +42,14 @@ def main_table(analysis: Analysis, whole: bool = False) -> Table:
 def diversity_table(analysis: Analysis) -> Table | None:
     if not (metrics := _set_aside(analysis)):
         return None
+    some = abridged_note(analysis, "summary.csv has them all.")
     stars = [wording.star_note(analysis)] * any(map(analysis.starred, metrics))
     return Table(
         key="diversity",
         title=wording.titled(analysis, "Diversity of the test captions", metrics),
         header=["configuration", "n", *map(heading, metrics)],
         rows=_rows(analysis, analysis.featured, metrics),
-        notes=[_DIVERSITY_NOTE, *stars, *reminder(analysis)],
+        notes=[*some, _DIVERSITY_NOTE, *stars, *reminder(analysis)],
     )
 
 
