@@ -8,9 +8,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from aac.config.errors import InputError
+from aac.config.meter import Meter
 from aac.data import synthetic
-from aac.data.clotho import SYNTHETIC_MARK, read_clotho
+from aac.data.clotho import SYNTHETIC_MARK
 from aac.data.corpus import Corpus
+from aac.data.loading import read_corpus
 from aac.reports.analysis import Options
 from aac.reports.publish import prepare_report, publish_report
 from aac.reports.rows import read_rows
@@ -19,6 +21,7 @@ from aac.reports.sources.public_corpora import known_corpus
 from aac.reports.sources.published import for_corpus, quoted_rows
 from aac.store.layout import report_folder, runs_folder
 from aac.sweep import announce
+from aac.sweep.best_run import caption_hint
 from aac.sweep.checks import check_corpus, check_weights_load
 from aac.sweep.cluster import Cluster
 from aac.sweep.definition import Sweep
@@ -58,7 +61,7 @@ def run_command(sweep: Sweep, argv: Sequence[str] | None) -> int:
     document = prepare_report(read_rows(flags.root, plan.manifest), Options())
     publish_report(document, report_folder(flags.root, plan.manifest.name))
     attach_report(flags.root, plan.manifest, warn=print)
-    for line in announce.stale_warning(plan):
+    for line in caption_hint(plan) + announce.stale_warning(plan):
         print(line)
     if execution.failures:
         print(f"\n{len(execution.failures)} of {len(plan.trials)} trials failed:", file=sys.stderr)
@@ -68,7 +71,8 @@ def run_command(sweep: Sweep, argv: Sequence[str] | None) -> int:
 
 def _plan(sweep: Sweep, flags: Flags, lifetime: ExitStack) -> tuple[Plan, Corpus]:
     grid = expand(sweep, flags.size, flags.overrides)
-    corpus = read_clotho(flags.data or _synthetic_to_plan_with(flags.root, lifetime))
+    data = flags.data or _synthetic_to_plan_with(flags.root, lifetime)
+    corpus = read_corpus(data, flags.skip_bad, Meter("Checking the sound files"))
     notes = check_corpus(corpus, [cell.experiment for cell in grid.cells])
     find = SourceFinder()
     sources = {cell.name: find(cell.experiment) for cell in grid.cells}
