@@ -7,7 +7,9 @@ from itertools import islice
 import numpy as np
 
 from aac.config.errors import InputError
+from aac.data.vocabulary import spelled_out
 from aac.metrics.names import DIVERSITY
+from aac.metrics.signature import tokenizer_name
 from aac.metrics.tokenizer import tokenize
 from aac.reports.analysis import Analysis
 from aac.reports.rows import Files, RunRow
@@ -44,6 +46,11 @@ def bootstrap(analysis: Analysis, resamples: int, seed: int = 0) -> Bootstrap:
     )
     # The first column is the test split itself, which must give back each stored score.
     weights = np.vstack([np.ones(len(references)), draws]).T  # (clips, 1 + resamples)
+    if not runs:
+        raise InputError(
+            "--bootstrap needs the baseline's seeds to be scored on the same clips, and their "
+            "signatures differ. Run the sweep's command again, with --redo score."
+        )
     wanted = [metric for metric in analysis.metrics if metric not in _NEVER]
     scores = dict(_recomputed(runs, references, weights, wanted))
 
@@ -116,7 +123,7 @@ def _recomputed(
     runs: Sequence[RunRow], references: dict[str, list[str]], weights: Floats, wanted: Sequence[str]
 ) -> Iterator[tuple[tuple[str, int], dict[str, Floats]]]:
     """For each run, its scores on every column of `weights`."""
-    texts = iter(tokenize([text for clip in references.values() for text in clip]).texts)
+    texts = iter(_tokens(runs[0], [text for clip in references.values() for text in clip]))
     tokenized = [list(islice(texts, len(clip))) for clip in references.values()]
     tallies, cider = BleuTallies(tokenized), CiderCounts(tokenized)
     parts = np.array_split(weights, -(-weights.shape[1] // _RESAMPLES_AT_ONCE), axis=1)
@@ -135,7 +142,14 @@ def _recomputed(
 
 def _captions(run: RunRow, names: Sequence[str]) -> list[str]:
     rows = read_by_clip(_files(run).captions)
-    return tokenize([rows[name][CAPTION_COLUMNS[1]] for name in names]).texts
+    return _tokens(run, [rows[name][CAPTION_COLUMNS[1]] for name in names])
+
+
+def _tokens(run: RunRow, texts: Sequence[str]) -> list[str]:
+    """Split as the run was scored. Runs that can be compared were all split alike."""
+    if f"tokenizer:{tokenizer_name(True, characters=True)}" in run.signature.split("|"):
+        return list(map(spelled_out, texts))
+    return tokenize(texts).texts
 
 
 def _means(run: RunRow, names: Sequence[str], weights: Floats) -> dict[str, Floats]:

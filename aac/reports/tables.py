@@ -1,6 +1,7 @@
 """Print each sweep's tables and t-tests, and write them as HTML, LaTeX, Markdown and CSV."""
 
 import argparse
+import gc
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -153,4 +154,6 @@ def _path(text: str) -> Path:
 
 
 if __name__ == "__main__":
+    # Reading thousands of runs makes millions of objects, and collecting them took half the time.
+    gc.set_threshold(200_000)
     exit_with(lambda: report(sys.argv[1:]))

@@ -72,7 +72,7 @@ def run_command(sweep: Sweep, argv: Sequence[str] | None) -> int:
 def _plan(sweep: Sweep, flags: Flags, lifetime: ExitStack) -> tuple[Plan, Corpus]:
     grid = expand(sweep, flags.size, flags.overrides)
     data = flags.data or _synthetic_to_plan_with(flags.root, lifetime)
-    corpus = read_corpus(data, flags.skip_bad, Meter("Checking the sound files"))
+    corpus = read_corpus(data, flags.skip_bad, Meter("Checking sound"))
     notes = check_corpus(corpus, [cell.experiment for cell in grid.cells])
     find = SourceFinder()
     sources = {cell.name: find(cell.experiment) for cell in grid.cells}

@@ -9,6 +9,7 @@ from pycocoevalcap.cider.cider import Cider
 from pycocoevalcap.rouge.rouge import Rouge
 
 from aac.config.errors import InputError
+from aac.metrics.signature import sign
 from aac.reports.bootstrap import bootstrap, difference_interval
 from aac.reports.csv_files import write_csv_files
 from aac.reports.layout.comparisons import bootstrap_table
@@ -137,3 +138,15 @@ def test_lost_references_are_named_with_the_remedy(study, tmp_path):
     rows = [dataclasses.replace(r, files=r.files._replace(clips=tmp_path)) for r in study[0]]
     with pytest.raises(InputError, match="Run the sweep's command again"):
         bootstrap(analysed(rows), 200)
+
+
+def test_runs_that_were_scored_by_characters_are_resampled_by_characters(study):
+    def spelled(texts):
+        return [" ".join(text.replace(" ", "")) for text in texts]
+
+    rows, systems, references = study
+    letters = list(map(spelled, references))
+    scores = {name: official(spelled(own), letters, range(12))[0] for name, own in systems.items()}
+    signature = sign("characters", {})
+    rows = [dataclasses.replace(r, test=scores[r.config], signature=signature) for r in rows]
+    assert {"bleu_4", "cider_d"} <= set(bootstrap(analysis_of({}, rows), 200).intervals)

@@ -170,7 +170,7 @@ def test_what_makes_runs_unlike_is_footnoted(changes, note):
 
 @pytest.mark.parametrize("strangers", [[0, 1, 2], [2]], ids=["a configuration", "one of its seeds"])
 def test_runs_on_other_clips_are_not_tested(strangers):
-    ours, theirs = (sign(True, clips, "abc", None, None) for clips in (1045, 1044))
+    ours, theirs = (sign("ptb", dict.fromkeys(clips, ("a dog",))) for clips in ("abc", "ab"))
     marks = {True: {"signature": theirs, "val_signature": theirs}, False: {"signature": ours}}
     other = [row("d", seed, 0.9 + seed / 100, **marks[seed in strangers]) for seed in range(3)]
     sweep = sweep_of(SCORES, other, signature=ours, val_signature=ours)

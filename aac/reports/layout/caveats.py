@@ -98,8 +98,8 @@ def _signatures(analysis: Analysis, done: Sequence[RunRow]) -> Iterator[Caveat]:
         yield Caveat(
             "runs that were scored on different terms",
             f"The runs' signatures differ in {and_list(fields)}. Runs that were scored on "
-            "different clips or references are not tested against each other, nor is SBERT-sim "
-            "across models.",
+            "different clips or references, by characters and by words, or by different SBERT "
+            "models are not tested against each other.",
         )
     elif fields:
         text = f"The runs' signatures differ in {and_list(fields)}, so a gap may be the scorer's."
