@@ -1,9 +1,12 @@
 """The error for bad input, and the words that go with it."""
 
 import difflib
+import errno
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import NoReturn
+
+_BAD_PATH = (errno.ENAMETOOLONG, errno.EACCES, errno.ELOOP)
 
 
 class InputError(ValueError):
@@ -38,6 +41,15 @@ def exit_with(command: Callable[[], int]) -> NoReturn:
         status = command()
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)
+        status = 2
+    except (OSError, RuntimeError) as error:
+        # Any path can fail so, wherever it is first looked at.
+        if getattr(error, "errno", None) in _BAD_PATH:
+            print(f"error: {error}. Check that path.", file=sys.stderr)
+        elif "home directory" in str(error):
+            print(f"error: {error} Check the path that begins with ~.", file=sys.stderr)
+        else:
+            raise
         status = 2
     except KeyboardInterrupt:
         print("\nInterrupted. The same command continues from here.", file=sys.stderr)

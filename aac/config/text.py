@@ -1,6 +1,8 @@
 """Read a user's text file in whichever encoding it was saved."""
 
 import codecs
+import re
+from contextlib import suppress
 from pathlib import Path
 
 from aac.config.errors import InputError
@@ -31,10 +33,27 @@ def read_text(path: Path) -> str:
     encodings = [name for mark, name in _MARKS if raw.startswith(mark)][:1]
     if not encodings and raw[:200].count(0) > len(raw[:200]) // 4:
         encodings = ["utf-16-le" if raw[1:200:2].count(0) > raw[:200:2].count(0) else "utf-16-be"]
-    for encoding in encodings or ["utf-8", "cp1252"]:
+    try:
+        text = raw.decode(encodings[0]) if encodings else _unmarked(raw)
+    except ValueError as error:
+        raise InputError(
+            f"{path} is in an encoding that is not recognised ({error}). Save it as UTF-8; in a "
+            "spreadsheet that is 'CSV UTF-8'."
+        ) from error
+    return text.replace("\ufeff", "").rstrip("\x1a\0")
+
+
+def _unmarked(raw: bytes) -> str:
+    """UTF-8, or Windows-1252 in the lines that are not, since rows get pasted between files."""
+    with suppress(UnicodeDecodeError):
+        return raw.decode()
+    lines = []
+    for number, line in enumerate(raw.splitlines(keepends=True), start=1):
         try:
-            text = raw.decode(encoding)
+            lines.append(line.decode())
         except UnicodeDecodeError:
-            continue
-        return text.replace("\ufeff", "").rstrip("\x1a\0")
-    raise InputError(f"{path} is in an encoding that is not recognised. Save it as UTF-8.")
+            # Any bytes decode as Windows-1252, but its languages have accents only here and there.
+            if re.search(rb"[\x80-\xff]{4}|[\x81-\x8f][\x80-\xff][\x81-\x9f]", line):
+                raise ValueError(f"line {number} is neither UTF-8 nor Western European") from None
+            lines.append(line.decode("cp1252"))
+    return "".join(lines)

@@ -13,15 +13,21 @@ from typing import Any
 
 from aac.config.errors import InputError
 from aac.config.text import read_text
+from aac.data.splits import split_word
 from aac.data.table import column_name, read_table
+from aac.data.tree import is_sound
 
 MAX_CHARACTERS = 2000
 
 #: The first of these that a file has names its clips.
-_IDS = """file_name filename fname file_path filepath audio_path audio_filepath audio_file path file
-    wav audio location youtube_id ytid image_id audio_id audiocap_id clip id""".split()
+_IDS = """file_name filename fname file_path filepath audio_path audio_filepath audio_file
+    audio_name path file wav audio location youtube_id ytid image_id audio_id audiocap_id clip
+    id""".split()
 _VIDEO_IDS = ("youtube_id", "ytid")
-_SPLITS = ("split", "subset", "set", "partition")
+_SPLIT = re.compile(r"(\w+_)?split(_name)?|subset|set|partition")
+_STARTS = ("start_time", "start", "start_s", "start_sec", "start_seconds", "onset")
+#: What R, pandas and spreadsheets write where a clip has fewer captions than there are columns.
+_ABSENT = (None, "NA", "N/A", "#N/A", "NaN", "nan", "NULL", "null")
 _PREDICTED = """caption_predicted predicted_caption caption_pred generated_caption prediction
     predicted pred generated hypothesis candidate""".split()
 _REFERENCE = re.compile(r"captions?|(caption_reference|caption|reference)(_\d+)?")
@@ -62,6 +68,11 @@ def read_entries(source: object, predicted: bool) -> list[Entry]:
     for entry in entries:
         if not entry.id.strip():
             raise InputError(f"{name}, {entry.place}: the clip has no id. Add it, or remove this.")
+        if entry.id.strip() == "#NAME?":
+            raise InputError(
+                f"{name}, {entry.place}: the id is #NAME?, which a spreadsheet makes of one that "
+                "begins with '-'. Use the table as it was before."
+            )
         if predicted and len(entry.captions) != 1:
             raise InputError(
                 f"{name}, {entry.place}: a system gives one caption per clip, and this has "
@@ -78,14 +89,25 @@ def read_entries(source: object, predicted: bool) -> list[Entry]:
 def references_in(path: Path) -> list[Entry] | None:
     """None where a file is about something else. A faulty table of captions is still an error."""
     try:
-        return read_entries(path, False)
+        entries = read_entries(path, False)
     except _NoCaptions:
         return None
     except InputError:
-        with path.open("rb") as file:
-            if b"caption" in file.read(4096).lower().replace(b"\0", b""):
-                raise
+        if speaks_of_captions(path):
+            raise
         return None
+    # Any JSON object reads as captions by id.
+    about_sound = path.suffix.lower() != ".json" or is_sound(entries[0].id)
+    return entries if about_sound or speaks_of_captions(path) else None
+
+
+def speaks_of_captions(path: Path) -> bool:
+    """Whether a column or a key near the file's start is called so."""
+    with suppress(OSError), path.open("rb") as file:
+        start = file.read(4096).lower().replace(b"\0", b"")
+        json_form = path.suffix.lower() in (".json", ".jsonl", ".ndjson")
+        return bool(re.search(rb'"caption\w*"\s*:' if json_form else rb"caption", start))
+    return False
 
 
 def by_clip(references: Sequence[Entry]) -> dict[str, list[Entry]]:
@@ -161,19 +183,30 @@ def _entry(name: str, place: str, cells: Mapping[str, Any], predicted: bool) -> 
             f"{name}, {place}: an id or a caption is missing. Write each item as in "
             '{"image_id": "a.wav", "caption": "a dog barks"}.'
         )
+    if column not in _VIDEO_IDS and not is_sound(str(cells[column])):
+        # A row's number is no match for a column that holds files, whatever that is called.
+        files = (c for c in cells if c not in columns and is_sound(str(cells[c])))
+        column = next(files, column) if column in ("id", "clip") else column
     if predicted and columns[0] not in _PREDICTED:
         # Beside another column of text, a plain `caption` may well be the reference.
-        texts = [c for c in cells if c not in (*columns, *_IDS) and " " in str(cells[c]).strip()]
+        texts = [
+            c for c in cells if c not in (column, *columns, *_IDS) and " " in str(cells[c]).strip()
+        ]
         if texts:
             raise InputError(
                 f"{name}, {place}: either '{columns[0]}' or '{texts[0]}' may be the system's "
                 "caption. Call the right one caption_predicted."
             )
     values = [_unpacked(cells[column]) for column in columns]
+    if len(values) > 1:
+        values = ["" if value in _ABSENT or value != value else value for value in values]
+    splits = [
+        c for c in cells if _SPLIT.fullmatch(c) or (c == "fold" and split_word(str(cells[c])))
+    ]
     single = len(values) == 1 and not isinstance(values[0], list | tuple)
     start, row_id, split = (
         next((_id(name, place, cells[c]).strip() for c in known if cells.get(c) is not None), None)
-        for known in (["start_time"], ["audiocap_id"], _SPLITS)
+        for known in (_STARTS, ["audiocap_id"], splits)
     )
     clip, video = _id(name, place, cells[column]), column in _VIDEO_IDS
     return Entry(

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from aac.data.caption_files import read_entries
 from aac.data.clotho import FOLDERS, MD5, archive_name, table_name, url_of
 from aac.store.download import DownloadError, download, md5_fault
 
@@ -13,7 +14,7 @@ from aac.store.download import DownloadError, download, md5_fault
 def fetch_clotho(
     folder: Path, progress: Callable[[str], Callable[[int, int], None]], say: Callable[[str], None]
 ) -> None:
-    """A split's folder appears whole or not at all, and its archive is then removed."""
+    """Only what is lacking is added, each file whole. A downloaded archive is then removed."""
     import py7zr
 
     work = folder / ".download"
@@ -23,14 +24,22 @@ def fetch_clotho(
             table, archive = table_name(split), archive_name(split)
             download(url_of(table), folder / table, md5_fault(MD5[table]), lambda *_: None)
             Path(folder / f"{table}.lock").unlink(missing_ok=True)
-            if (folder / name).exists():
+            wanted = [entry.id for entry in read_entries(folder / table, predicted=False)]
+            if all((folder / name / clip).is_file() for clip in wanted):
                 continue
-            download(url_of(archive), work / archive, md5_fault(MD5[archive]), progress(archive))
+            own = (folder / archive).is_file() and not md5_fault(MD5[archive])(folder / archive)
+            packed = (folder if own else work) / archive
+            if not own:
+                download(url_of(archive), packed, md5_fault(MD5[archive]), progress(archive))
             say(f"{archive}: unpacking")
             shutil.rmtree(work / name, ignore_errors=True)
-            with py7zr.SevenZipFile(work / archive) as packed:
-                packed.extractall(work)
+            with py7zr.SevenZipFile(packed) as opened:
+                opened.extractall(work)
             if not (work / name).is_dir():
-                raise DownloadError(f"{work / archive} has no folder {name}")
-            (work / name).rename(folder / name)
-            (work / archive).unlink()
+                raise DownloadError(f"{packed} has no folder {name}")
+            (folder / name).mkdir(exist_ok=True)
+            for file in list((work / name).iterdir()):
+                if not (folder / name / file.name).exists():
+                    file.rename(folder / name / file.name)
+            shutil.rmtree(work / name)
+            (work / archive).unlink(missing_ok=True)

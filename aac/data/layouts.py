@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from aac.config.errors import InputError, listed, nearest
-from aac.data.caption_files import Entry, read_entries, references_in
+from aac.data.caption_files import Entry, read_entries, references_in, speaks_of_captions
 from aac.data.splits import split_word
 from aac.data.table import column_name
 from aac.data.tree import Tree, scan
@@ -47,15 +47,44 @@ def detect(data: Path) -> Layout:
     read = {path: entries for path in likely if (entries := references_in(path))}
     if not read:
         raise InputError(_nothing_found(tree, likely))
+    # A table of descriptions is the corpus only where none has captions.
+    read = {path: rows for path, rows in read.items() if speaks_of_captions(path)} or read
     if len(read) == 1:
         return Layout({"": next(iter(read))}, _with_sounds(tree), read=read)
-    named = [path for path in read if split_word(path.stem)]
+    named = [path for path in read if _word(path)]
     # AudioCaps' own names win over a train_fixed.csv or an all.csv beside them.
-    if len(plain := [path for path in named if path.stem.isalpha()]) > 1:
-        named = plain
-    elif len(named) < len(read):
+    plain = {_word(path) for path in named if path.stem.isalpha()}
+    if len(plain) < 2 and len(named) < len(read):
         raise _several(data, list(read))
+    named = [path for path in named if path.stem.isalpha() or _word(path) not in plain]
     return Layout(_one_set(data, named), _with_sounds(tree), read=read)
+
+
+def check_none_is_lost(layout: Layout, lacking: Sequence[str], published: bool) -> None:
+    """A corpus that has lost one of its tables must not have that split drawn in its place."""
+    tables = list(layout.tables.values())
+    if "" in layout.tables and not split_word(tables[0].stem):
+        return
+    unused = [t for t in layout.tree.tables if t not in tables and t.suffix == tables[0].suffix]
+    folders = {path.parent for path in layout.tree.sounds}
+    words = {split_word(folder.name) for folder in folders} - layout.tables.keys()
+    for split in lacking:
+        called = {"val": {"val"}, "test": {"test", "eval"}}[split] - layout.tables.keys()
+        if layout.clotho:
+            called -= {"test"}  # DCASE's, which has no captions
+        beside = [t for t in unused if _word(t) in called and "metadata_" not in t.name]
+        for table in beside[:1]:
+            read_entries(table, False)  # it says best what is wrong with it
+        if beside or called & words or (published and (split == "test" or not layout.clotho)):
+            raise InputError(
+                f"{listed([table.name for table in tables])} under {layout.tree.root} come with "
+                f"no table for the {split} split. Put that beside them, and name their folder."
+            )
+
+
+def _word(table: Path) -> str | None:
+    """Hugging Face's audio folders have train/metadata.csv."""
+    return split_word(table.stem) or split_word(table.parent.name)
 
 
 def _is_clothos(path: Path) -> bool:
@@ -63,7 +92,7 @@ def _is_clothos(path: Path) -> bool:
 
 
 def _one_set(data: Path, tables: Sequence[Path]) -> dict[str, Path]:
-    by_word = {str(split_word(path.stem)): path for path in tables}
+    by_word = {str(_word(path)): path for path in tables}
     if len(by_word) < len(tables):
         raise _several(data, tables)
     return by_word
@@ -85,8 +114,9 @@ def _with_sounds(tree: Tree) -> Tree:
         above = scan(tree.root.parent, depth=3)
     except InputError:
         return tree
-    # Sound beside other tables of captions may be another corpus's, under the same names.
-    others = {path.parent for path in above.tables if _is_clothos(path)} - {tree.root}
+    # Sound beside other tables may be another corpus's, under the same names.
+    tables = [path for path in above.tables if path.suffix.lower() not in (".txt", ".json")]
+    others = {path.parent for path in tables} - {tree.root, above.root}
     above.sounds = [path for path in above.sounds if others.isdisjoint(path.parents)]
     return above if above.sounds else tree
 

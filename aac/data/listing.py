@@ -1,7 +1,6 @@
 """From a layout's tables to each split's clips, before any sound is read."""
 
-import re
-from collections import Counter
+import posixpath
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
@@ -10,8 +9,8 @@ from aac.config.errors import InputError, listed
 from aac.data.caption_files import Entry, by_clip, captions_of
 from aac.data.clip_names import spellings
 from aac.data.corpus import SPLITS, Clip, LeftOut
-from aac.data.layouts import Layout
-from aac.data.sound_finder import SoundFinder, looked_for, loosest
+from aac.data.layouts import Layout, check_none_is_lost
+from aac.data.sound_finder import SoundFinder, is_absolute, looked_for
 from aac.data.splits import assign, draw, split_word
 from aac.data.vocabulary import words
 
@@ -32,27 +31,36 @@ class _Named:
     table: Path
     rows: list[Entry]
     split: str
-    path: Path | None = None
+    path: Path | None
+    looseness: int
 
 
 def list_clips(layout: Layout) -> Listing:
     grouped = _by_split_word(layout)
     where = next(iter(layout.tables.values()))
     where = where if len(layout.tables) == 1 else where.parent
+    rows = {
+        word: [row for each in tables.values() for row in each] for word, tables in grouped.items()
+    }
     meant = assign(grouped.keys(), where) if "" not in grouped else {"": "train"}
-    names = Counter(n for _, rows in grouped.values() for n in {loosest(row.id) for row in rows})
-    find = SoundFinder(layout.tree, meant, {name for name in names if names[name] > 1})
+    find = SoundFinder(layout.tree, rows, meant)
+    absolute = [_slashed(row.id) for each in rows.values() for row in each if is_absolute(row.id)]
+    shared = posixpath.commonpath([f"/{posixpath.dirname(name)}" for name in absolute or ["/"]])
     named = []
-    for word, (table, entries) in grouped.items():
-        clips = [_Named(name, table, rows, meant[word]) for name, rows in by_clip(entries).items()]
-        for clip in clips:
-            clip.path = find(clip.rows, clip.split if word else "", table)
-        named += _distinct(clips)
+    for word, tables in grouped.items():
+        clips = [
+            _Named(name, table, own, meant[word], *find(own, meant[word] if word else "", table))
+            for table, entries in tables.items()
+            for name, own in by_clip(entries).items()
+        ]
+        named += _distinct(clips, shared)
 
     video = named[0].rows[0].video
     listing = Listing("clotho" if layout.clotho else "audiocaps" if video else "own")
-    if lacking := [split for split in SPLITS if split not in meant.values()]:
-        _check_none_is_lost(layout, lacking)
+    if "" in grouped and _split_by_folder(named, find, where):
+        listing.notes.append("The table has no split column, so the folders give the splits.")
+    if lacking := [split for split in SPLITS if all(clip.split != split for clip in named)]:
+        check_none_is_lost(layout, lacking, published=listing.layout != "own")
         training = [clip for clip in named if clip.split == "train"]
         drawn, note = draw((clip.name for clip in training), lacking, where)
         for clip in training:
@@ -74,41 +82,61 @@ def list_clips(layout: Layout) -> Listing:
     return listing
 
 
-def _by_split_word(layout: Layout) -> dict[str, tuple[Path, list[Entry]]]:
-    if "" not in layout.tables:
-        return {word: (path, layout.entries(path)) for word, path in layout.tables.items()}
-    table = layout.tables[""]
-    grouped: dict[str, tuple[Path, list[Entry]]] = {}
-    entries = layout.entries(table)
-    has_column = any(entry.split for entry in entries)
-    for entry in entries:
-        word = split_word(entry.split or "") if has_column else ""
-        if word is None:
-            raise InputError(
-                f"{table}, {entry.place}: {entry.split or ''!r} is not a split. Write train, val "
-                "or test; or remove the column, and the splits are drawn."
-            )
-        grouped.setdefault(word, (table, []))[1].append(entry)
-    if not has_column and split_word(table.stem) not in (None, "train", "dev"):
+def _by_split_word(layout: Layout) -> dict[str, dict[Path, list[Entry]]]:
+    """A row's own split wins over its table's name."""
+    grouped: dict[str, dict[Path, list[Entry]]] = {}
+    for named, table in layout.tables.items():
+        entries = layout.entries(table)
+        # Beside a name that says the split, such a column may be about something else.
+        has_column = any(split_word(e.split or "") if named else e.split for e in entries)
+        for entry in entries:
+            word = split_word(entry.split or "") if has_column else named
+            if word is None:
+                raise InputError(
+                    f"{table}, {entry.place}: {entry.split or ''!r} is not a split. Write train, "
+                    "val or test; or remove the column, and the splits are drawn."
+                )
+            grouped.setdefault(word, {}).setdefault(table, []).append(entry)
+    if "" in grouped and split_word(layout.tables[""].stem) not in (None, "train", "dev"):
         raise InputError(
-            f"{table} is named as a held-out split, and no training table is with it. Name the "
-            "folder that holds every split's table, or rename this one to have splits drawn."
+            f"{layout.tables['']} is named as a held-out split, and no training table is with it. "
+            "Name the folder that holds every split's table, or rename this one to have splits "
+            "drawn."
         )
     return grouped
 
 
-def _distinct(clips: Sequence[_Named]) -> list[_Named]:
+def _split_by_folder(named: Sequence[_Named], find: SoundFinder, where: Path) -> bool:
+    """Where the sound lies in folders named for splits, those are the splits."""
+    found = [find.word_of(c.path.parent) if c.path else None for c in named]
+    used = {word for word, clip in zip(found, named, strict=True) if clip.path}
+    if None in used or len(used) < 2:
+        return False
+    meant = assign(set(map(str, used)), where.parent)
+    for word, clip in zip(found, named, strict=True):
+        clip.split = meant.get(word or split_word(posixpath.dirname(clip.name)) or "", "train")
+    return True
+
+
+def _distinct(clips: Sequence[_Named], shared: str) -> list[_Named]:
     """One clip for each file, under a name that re-saving the table does not change."""
+    closest: dict[Path | None, int] = {}
+    for clip in clips:
+        closest[clip.path] = min(clip.looseness, closest.get(clip.path, clip.looseness))
     by_file: dict[Path | str, _Named] = {}
     for clip in clips:
+        # Clotho has both "Fountain .wav" and "fountain.wav": one never stands in for the other.
+        respaced = clip.path and spellings(clip.path.name)[1] == spellings(clip.name)[2]
+        if clip.looseness > closest[clip.path] and not (respaced and clip.rows[0].partial):
+            clip.path = None
         if not clip.rows[0].video and clip.name == clip.rows[0].id:
-            clip.name = _file_name(clip)
+            clip.name = _file_name(clip, shared)
         first = by_file.setdefault(clip.path or clip.name, clip)
         if first.name != clip.name:
             raise InputError(
                 f"{clip.table}: {first.name!r} ({first.rows[0].place}) and {clip.name!r} "
                 f"({clip.rows[0].place}) can only be the same file, {clip.path}. Give each clip a "
-                "file of its own, named as in the table."
+                "file of its own, named as in the table: parts of a file are not cut out."
             )
         if first is not clip:
             first.rows += clip.rows
@@ -120,32 +148,19 @@ def _distinct(clips: Sequence[_Named]) -> list[_Named]:
     return list(by_file.values())
 
 
-def _file_name(clip: _Named) -> str:
+def _file_name(clip: _Named, shared: str) -> str:
     """As written, but with the spaces of the name on disk: some of Clotho's begin with one."""
     folder, _, file = clip.name.replace("\\", "/").rpartition("/")
     if clip.path and spellings(clip.path.name)[1] == spellings(file)[1]:
         file = spellings(clip.path.name)[0]
-    folder = folder.strip()
     # Where the corpus lies is no part of its identity.
-    absolute = re.match(r"/|[A-Za-z]:|~", folder)
-    if absolute and clip.path and clip.path.is_relative_to(clip.table.parent):
-        folder = clip.path.parent.relative_to(clip.table.parent).as_posix()
-    return PurePosixPath(folder, file).as_posix()
+    if is_absolute(clip.name):
+        folder = posixpath.relpath(f"/{_slashed(folder)}", shared)
+    return PurePosixPath(folder.strip(), file).as_posix()
 
 
-def _check_none_is_lost(layout: Layout, lacking: list[str]) -> None:
-    """A corpus that has lost one of its tables must not have that split drawn in its place."""
-    if "" in layout.tables and not split_word(layout.tables[""].stem):
-        return
-    folders = {split_word(folder.name) for folder in {path.parent for path in layout.tree.sounds}}
-    folders -= layout.tables.keys()
-    has_sound = {"val": "val" in folders, "test": layout.clotho or bool(folders & {"test", "eval"})}
-    if lost := [split for split in lacking if has_sound[split]]:
-        found = listed([path.name for path in layout.tables.values()])
-        raise InputError(
-            f"{layout.tree.root} has {found}, and no table for its {lost[0]} split. Put that "
-            "beside them, and name their folder."
-        )
+def _slashed(path: str) -> str:
+    return path.strip().replace("\\", "/").lstrip("/")
 
 
 def _check_most_are_there(layout: Layout, named: Sequence[_Named]) -> None:

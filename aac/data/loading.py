@@ -73,6 +73,14 @@ def survey(data: Path, on_progress: OnProgress | None = None) -> Corpus:
     synthetic = (home / SYNTHETIC_MARK).is_file()
     train, val, test = splits
     corpus = Corpus("synthetic" if synthetic else home.name, synthetic, train, val, test)
+    if (
+        paths
+        and data.is_dir()
+        and layout.tree.root != data
+        and paths[0].is_relative_to(data.parent)
+    ):
+        beside = paths[0].relative_to(data.parent).parts[0]
+        listing.notes.append(f"{data.name}/ holds no sound, so that in {beside} beside it is used.")
     notes = [*listing.notes, *_left_out_notes(left_out), *_shared_notes(corpus)]
     return replace(corpus, layout=listing.layout, notes=tuple(notes), left_out=tuple(left_out))
 

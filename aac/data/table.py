@@ -10,6 +10,7 @@ from pathlib import Path
 
 from aac.config.errors import InputError
 from aac.config.text import read_text
+from aac.data.tree import is_sound
 
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 50
@@ -62,8 +63,8 @@ def _rows(
         for cells in reader:
             following = start + 2 + reader.line_num
             source = lines[line - 1 : following - 1]
-            if len(source) > 1 and "".join(source).count('"') % 2:
-                raise csv.Error("a quoted cell is never closed")
+            if len(source) > 1:
+                _check_quotes(source, separator, padded)
             if "".join(cells[last_named + 1 :]).strip():
                 raise InputError(
                     f"{path}, line {line}: the row has more cells than the header has columns. "
@@ -76,3 +77,14 @@ def _rows(
             line = following
     except csv.Error as error:
         raise InputError(f"{path}, line {line}: {error}. Check the double quotes there.") from error
+
+
+def _check_quotes(source: list[str], separator: str, padded: bool) -> None:
+    """A row of several lines may be several rows, between two stray quotes."""
+    if "".join(source).count('"') % 2:
+        raise csv.Error("a quoted cell is never closed")
+    list(csv.reader(source, delimiter=separator, skipinitialspace=padded, strict=True))
+    for line in source[1:]:
+        first, found, _ = line.partition(separator)
+        if found and (is_sound(first) or first.isdigit()):
+            raise csv.Error("a quoted cell runs on into the next row")

@@ -24,6 +24,10 @@ class Tree:
     archives: list[Path] = field(default_factory=list)
 
 
+def is_sound(name: str) -> bool:
+    return f".{name.rpartition('.')[2]}".strip().lower() in SOUND_SUFFIXES and "." in name
+
+
 def scan(root: Path, depth: int = 8) -> Tree:
     """Links are followed, and hidden files and a sweep's own `runs/` passed over."""
     tree, seen, count = Tree(root), set(), 0

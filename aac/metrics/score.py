@@ -1,20 +1,8 @@
-"""What every metric returns, and what they are called."""
+"""What every metric returns."""
 
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
-
-#: In the order of a paper's columns.
-METRICS = {
-    "bleu_1": "BLEU-1",
-    "bleu_2": "BLEU-2",
-    "bleu_3": "BLEU-3",
-    "bleu_4": "BLEU-4",
-    "rouge_l": "ROUGE-L",
-    "meteor": "METEOR",
-    "cider_d": "CIDEr-D",
-}
-HEADLINE = "cider_d"
 
 ORDERS = (1, 2, 3, 4)
 Ngram = tuple[str, ...]

@@ -87,6 +87,8 @@ def caption_files(
 
 def _named_files(given: Sequence[Named]) -> dict[str, Path]:
     found: dict[Path, str] = {}
+    if "" in given:
+        raise InputError("A sound's name is empty. Name a file or a folder.")
     for path in (Path(name).expanduser() for name in given):
         if not path.exists():
             raise InputError(f"{path} does not exist. Name a sound file, or a folder of them.")

@@ -71,6 +71,8 @@ class Manifest:
     known_corpus: str = ""
     #: The key of the test split's references and sample clips, under `runs/clips`.
     clips: str = ""
+    #: The corpus's clips that no run used: each one's `split`, `file`, `kind` and `reason`.
+    left_out: list[dict[str, str]] = field(default_factory=list)
     format: int = FORMAT
 
     def save(self, root: Path) -> None:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TypeVar
 
@@ -93,6 +93,7 @@ def make_plan(
         baseline=grid.baseline,
         notes=[*grid.notes, *notes],
         configurations=configurations,
+        left_out=list(map(asdict, corpus.left_out)),
         extra_metrics=list(dict.fromkeys(own.column for own in metrics)),
     )
     trainings = [trial.training for trial in trials if "train" in trial.due]

@@ -41,7 +41,7 @@ def test_everything_is_printed_before_a_damaged_file_gives_status_2(folder):
     assert status == 2 and "4 of the clips" in errors and "--skip-bad" in errors
     for line in (
         "damaged: train 'b.wav': it is empty",
-        "damaged: train 'c.wav': it is cut off after 0.50 s",
+        "damaged: train 'c.wav': it is cut off; 0.50 s",
         "damaged: val 'e.wav': it cannot be decoded",
         "missing: test 'h.wav': no such file (t.csv, line 9)",
         "identical: train 'a.wav', test 'g.wav'",
@@ -53,6 +53,12 @@ def test_everything_is_printed_before_a_damaged_file_gives_status_2(folder):
         1,
         1,
     ]
+
+
+@pytest.mark.parametrize("path", ["~nobody-at-all/data", "x" * 300])
+def test_an_impossible_path_is_one_message(path):
+    status, _, errors = run_aac("data", "check", path)
+    assert (status, errors.count("\n")) == (2, 1)
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import soxr
 from aac.data.audio import AudioError, checked_seconds, read_audio
 from tests.data.folders import wav
 
-FORMATS = ["wav", "flac", "ogg", "mp3", "aiff", "rf64"]
+FORMATS = ["wav", "flac", "ogg", "mp3", "aiff", "rf64", "w64", "au"]
 NOISE = np.random.default_rng(0).uniform(-0.3, 0.3, (3 * 44_100, 2))
 
 
@@ -46,6 +46,50 @@ def test_a_file_that_was_written_to_a_pipe_is_whole(tmp_path):
     assert [checked_seconds(tmp_path / "a.wav"), checked_seconds(flac)] == [1, 3]
 
 
+ID3 = b"ID3\3\0\0\0\0\0\x14" + bytes(20)
+
+
+def without_count(mp3):
+    """As an encoder writes to a pipe. The first frame is the one that holds the count."""
+    return mp3[mp3.index(mp3[:2], mp3.index(b"Xing") + 150) :]
+
+
+@pytest.mark.parametrize(
+    ("suffix", "change", "seconds"),
+    [
+        ("mp3", without_count, 3),
+        ("mp3", lambda mp3: ID3 + bytes(999) + mp3 + b"TAG" + bytes(125), 3),
+        ("mp3", lambda mp3: mp3 + ID3 + mp3, 6),
+        ("flac", lambda flac: flac + b"TAG" + bytes(125), 3),
+        ("wav", lambda wav: wav[:40] + len(wav).to_bytes(4, "little") + wav[44:], 3),
+    ],
+    ids=["no count", "padded tags", "joined", "tagged", "header counted"],
+)
+@pytest.mark.parametrize("rate", [44_100, 16_000])
+def test_an_odd_but_whole_file_is_read_to_its_end(tmp_path, suffix, change, seconds, rate):
+    sound = NOISE[: 3 * rate] * (np.arange(3 * rate) < rate)[:, None]  # its bit rate falls
+    soundfile.write(path := tmp_path / f"a.{suffix}", sound, rate)
+    path.write_bytes(change(path.read_bytes()))
+    assert checked_seconds(path) == pytest.approx(seconds, rel=0.04 * (suffix == "mp3"))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda ogg: ogg[: ogg.rindex(b"OggS")],
+        lambda ogg: ogg[:20_000].ljust(len(ogg), b"\0"),
+        lambda ogg: ogg[:20_000] + bytes(100) + ogg[20_100:],
+        lambda ogg: ogg + ogg,
+    ],
+    ids=["at a page", "zeroed", "a hole", "joined"],
+)
+def test_an_ogg_file_that_would_be_read_in_part_is_found(tmp_path, change):
+    soundfile.write(path := tmp_path / "a.ogg", NOISE, 44_100)
+    path.write_bytes(change(path.read_bytes()))
+    with pytest.raises(AudioError):
+        checked_seconds(path)
+
+
 def test_a_long_file_is_refused_from_its_header(tmp_path, monkeypatch):
     (tmp_path / "a.wav").write_bytes(wav(bytes(2 * 601), rate=1))
     monkeypatch.setattr(soundfile.SoundFile, "read", None)
@@ -53,7 +97,9 @@ def test_a_long_file_is_refused_from_its_header(tmp_path, monkeypatch):
         checked_seconds(tmp_path / "a.wav")
 
 
-@pytest.mark.parametrize(("content", "cause"), [([], "no samples"), ([np.nan], "not numbers")])
+@pytest.mark.parametrize(
+    ("content", "cause"), [([], "no samples"), ([np.nan], "not numbers"), ([1e30], "large")]
+)
 def test_a_file_without_sound_is_an_error(tmp_path, content, cause):
     soundfile.write(tmp_path / "bad.wav", np.array(content), 8000, "FLOAT")
     with pytest.raises(AudioError, match=cause):

@@ -72,11 +72,22 @@ def test_two_copies_of_the_sound_are_never_mixed(tmp_path):
 def test_a_missing_video_is_counted_listed_and_part_of_the_identity(tmp_path):
     whole = read_corpus(make(tmp_path, "{1}_{2}.wav"))
     (tmp_path / "-abcdefghij_30.wav").rename(tmp_path / "-abcdefghij_40.wav")  # another part
+    put_sounds(tmp_path / "other", ["1.wav"])  # its audiocap_id, by chance
     corpus = read_corpus(tmp_path)
     assert [(c.split, c.file, c.kind) for c in corpus.left_out] == [
         ("train", "-abcdefghij", "missing")
     ]
     assert "missing (1 train)" in corpus.notes[0] and corpus.digest != whole.digest
+
+
+def test_a_lost_table_and_ids_that_a_spreadsheet_spoilt_are_refused(tmp_path):
+    train = make(tmp_path, "{0}.wav") / "train.csv"
+    (tmp_path / "test.csv").unlink()
+    with pytest.raises(InputError, match="no table for the test split"):
+        read_corpus(tmp_path)
+    train.write_text(train.read_text().replace("-abcdefghij", "#NAME?"))
+    with pytest.raises(InputError, match="line 2: the id is #NAME"):
+        read_corpus(tmp_path)
 
 
 def test_where_most_are_missing_the_names_looked_for_are_shown(tmp_path):

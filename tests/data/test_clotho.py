@@ -87,8 +87,8 @@ def test_a_wrong_folder_points_to_the_corpus_near_it(tmp_path, given):
     ("lost", "message"),
     [
         ("validation", "lacks 2 of the 2 clips of the val split"),
-        (table_name("val"), "no table for its val split"),
-        (table_name("test"), "no table for its test split"),
+        (table_name("val"), "no table for the val split"),
+        (table_name("test"), "no table for the test split"),
         (table_name("train"), "not one each of train, validation and test"),
     ],
 )
@@ -131,6 +131,11 @@ def test_a_clip_is_not_taken_from_another_split_that_has_its_name(tmp_path):
     (make(tmp_path, TABLE) / "evaluation" / "b.wav").unlink()
     corpus = read_corpus(tmp_path, skip_bad=True)
     assert (counts(corpus), corpus.left_out[0].file) == ([2, 2, 1], "b.wav")
+
+
+def test_a_missing_clip_is_not_replaced_by_one_of_nearly_its_name(tmp_path):
+    corpus = read_corpus(make(tmp_path, TABLE + "B .wav,Hum,Hums\n"), skip_bad=True)
+    assert content(corpus)["test"] == CLIPS and corpus.left_out[0].file == "B .wav"
 
 
 def test_version_1_has_its_validation_clips_drawn_from_development(tmp_path):

@@ -24,6 +24,7 @@ def folder(tmp_path):
     put_sounds(tmp_path / "mine" / "audio", [row[0] for row in WIDE])
     put_table(tmp_path / "mine" / "credits.csv", ["file", "author"], ["c.wav", "someone"])
     (tmp_path / "mine" / "README.txt").write_text("Each file has two captions.")
+    (tmp_path / "mine" / "info.json").write_text('{"name": "Captions of dogs", "licence": "MIT"}')
     return tmp_path / "mine"
 
 
@@ -47,6 +48,41 @@ FORMS = {
     "json lists": lambda at: lines(
         at / "t.jsonl", ({"path": n, "captions": c, "split": s} for n, *c, s in WIDE)
     ),
+    "a number beside the file": lambda at: put_table(
+        at / "t.csv",
+        ["id", "recording", "caption", "data_split"],
+        *([n, *r] for n, r in enumerate(LONG)),
+    ),
+    "absent captions": lambda at: lines(
+        at / "t.jsonl",
+        (
+            {
+                "file": n,
+                "caption_1": a,
+                "caption_2": b,
+                "caption_3": None,
+                "caption_4": "NA",
+                "split": s,
+            }
+            for n, a, b, s in WIDE
+        ),
+    ),
+    "a folder each": lambda at: [
+        put_table(
+            at / split / "metadata.csv",
+            ["file_name", "caption"],
+            *(r[:2] for r in LONG if r[2] == split),
+        )
+        for split in CLIPS
+    ],
+    "validation within training": lambda at: [
+        put_table(
+            at / "train.csv", ["file", "caption", "split"], *(r for r in LONG if r[2] != "test")
+        ),
+        put_table(
+            at / "test_v2.csv", ["file", "caption"], *(r[:2] for r in LONG if r[2] == "test")
+        ),
+    ],
     "a table each": lambda at: [
         put_table(
             at / f"my_{split}.csv", ["file", "caption"], *(r[:2] for r in LONG if r[2] == split)
@@ -70,7 +106,9 @@ def test_paths_are_read_from_where_the_table_is(folder, start):
     rows = [[start.format(folder) + name, *rest] for name, *rest in LONG]
     table = put_table(folder / "t.csv", ["path", "caption", "split"], *rows)
     put_sounds(folder / "other", ["d.wav"])
-    assert content(read_corpus(table))["val"] == {"audio/d.wav": ("D", "E")}
+    assert content(read_corpus(table))["val"] == {
+        ("d.wav" if start[0] in "{D" else "audio/d.wav"): ("D", "E")
+    }
     (folder / "audio" / "c.wav").rename(folder / "other" / "c.wav")
     with pytest.raises(InputError, match=r"c\.wav': no such file"):
         read_corpus(table)
@@ -97,7 +135,7 @@ def test_without_a_split_column_clips_are_drawn_whatever_the_rows_order(tmp_path
         ([*LONG, ["c.wav", "x", "trian"]], "line 10: 'trian' is not a split"),
         ([*LONG, ["c.wav", "x", ""]], "line 10: '' is not a split"),
         ([*LONG, ["c.wav", "x", "dev"]], "has the splits dev, test, train, val"),
-        ([*LONG, ["c.flac", "x", "train"]], "can only be the same file"),
+        ([*LONG, ["c.flac", "x", "train"]], "'c.flac': no such file"),
         ([*LONG, ["c.wav", "x " * 1001, "train"]], "line 10: a caption is over 2,000"),
         ([[*row[:2], ""] for row in LONG], "4 clips are too few"),
     ],
@@ -126,3 +164,67 @@ def test_a_sound_is_read_once_and_again_when_it_changes(folder, tmp_path, monkey
     assert read[4:] == ["d.wav"] and changed.digest != first
     assert "train/c.wav = val/d.wav" in changed.notes[0]
     assert read_corpus(folder.rename(tmp_path / "moved")).digest == changed.digest
+
+
+NESTED = [f"{split}/dog/{number}.wav" for split in CLIPS for number in range(2)]
+
+
+def test_folders_give_the_splits_and_none_lends_its_file_to_another(tmp_path):
+    put_table(tmp_path / "meta" / "t.csv", ["path", "caption"], *([name, "a"] for name in NESTED))
+    put_sounds(tmp_path, NESTED[:-1])
+    corpus = read_corpus(tmp_path, skip_bad=True)
+    assert [clip.path for s in corpus.splits for clip in s.clips] == [
+        tmp_path / n for n in NESTED[:-1]
+    ]
+    assert (counts(corpus), corpus.left_out[0].split) == ([2, 2, 1], "test")
+
+
+def test_a_copy_reads_its_own_sound_though_its_table_gives_the_originals_paths(tmp_path):
+    names = [f"audio/{number}.wav" for number in range(9)]
+    original = put_sounds(tmp_path / "original", names)
+    put_table(original / "t.csv", ["path", "caption"], *([original / name, "a"] for name in names))
+    copy = read_corpus(shutil.copytree(original, tmp_path / "copy"))
+    assert copy.digest == read_corpus(original).digest
+    assert all(clip.path.is_relative_to(tmp_path / "copy") for clip in copy.train.clips)
+
+
+def test_a_table_takes_no_sound_from_the_corpus_beside_it(folder, tmp_path):
+    FORMS["wide"](folder), FORMS["wide"](tmp_path / "other")
+    with pytest.raises(InputError, match="lacks 4 of the 4 clips"):
+        read_corpus(tmp_path / "other")
+
+
+def test_two_ways_to_one_file_are_one_file(folder):
+    FORMS["wide"](folder)
+    (folder / "links").mkdir()
+    (folder / "links" / "c.wav").symlink_to(folder / "audio" / "c.wav")
+    assert content(read_corpus(folder)) == CLIPS
+
+
+def test_a_test_table_that_cannot_be_read_is_not_replaced_by_a_draw(folder):
+    FORMS["a table each"](folder)
+    (folder / "my_test.csv").write_text("é.wav,F\n")
+    with pytest.raises(InputError, match=r"my_test\.csv has no header"):
+        read_corpus(folder)
+
+
+def test_parts_of_one_file_are_not_taken_for_captions_of_the_whole(folder):
+    put_table(folder / "t.csv", ["file", "start", "caption"], ["c.wav", 0, "a"], ["c.wav", 5, "b"])
+    with pytest.raises(InputError, match="parts of a file are not cut out"):
+        read_corpus(folder)
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [("собака лает", "cp1251"), ("狗在叫", "gbk"), ("犬が吠える", "shift_jis")],
+)
+def test_an_encoding_that_would_be_garbled_is_refused(folder, text, encoding):
+    (folder / "t.csv").write_text(f"file,caption\nc.wav,{text}\n", encoding=encoding)
+    with pytest.raises(InputError, match="not recognised"):
+        read_corpus(folder)
+
+
+def test_one_row_in_another_encoding_garbles_no_other(folder):
+    table = FORMS["wide"](folder)
+    table.write_bytes(table.read_bytes().replace("é".encode(), "é".encode("cp1252")))
+    assert content(read_corpus(folder)) == CLIPS

@@ -68,7 +68,7 @@ def test_a_failing_trial_or_proxy_fails_alone(shell, corpus_folder):
     assert "its proxy step failed" in printed and "try a lower lr" in printed
     assert [run["state"] for run in report(shell)] == ["done", "failed", "failed", "failed"]
     statuses = [run.info.status for run in mlflow_runs(shell.folder, "study").values()]
-    assert sorted(statuses) == ["FAILED"] * 6 + ["FINISHED"] * 2
+    assert sorted(statuses) == ["FAILED"] * 6 + ["FINISHED"] * 3
 
 
 @pytest.mark.slow

@@ -165,6 +165,8 @@ def test_aac_fetch_clotho_continues_and_gives_the_corpus(
     assert read_corpus(folder).digest == corpus.digest and not list(folder.rglob("*.7z"))
     server.requests = []
     assert run_aac(*command)[0] == 0 and not server.requests
+    min((folder / "validation").iterdir()).unlink()
+    assert run_aac(*command)[0] == 0 and read_corpus(folder).digest == corpus.digest
 
 
 def test_clothos_sums_are_those_of_the_official_tables(reference_data):

@@ -1,0 +1,87 @@
+"""Time and peak memory of checking a corpus, planning on it again, and making its features."""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import psutil
+import soundfile
+
+from aac import Sweep
+from aac.data.loading import read_corpus
+from aac.stages.jobs import Sources
+from aac.store.files import write_csv
+from aac.sweep.cluster import Cluster
+from aac.sweep.grid import expand
+from aac.sweep.plan import make_plan
+
+_RATE = 16_000
+
+
+def write_corpus(folder: Path, clips: int, seconds: float) -> None:
+    folder.mkdir()
+    rng = np.random.default_rng(0)
+    for number in range(clips):
+        noise = rng.integers(-3000, 3000, round(seconds * _RATE), dtype=np.int16)
+        with (folder / f"{number}.wav").open("wb") as file:
+            soundfile.write(file, noise, _RATE, format="WAV")
+    rows = ([f"{number}.wav", f"noise number {number % 100}"] for number in range(clips))
+    write_csv(folder / "captions.csv", ["file_name", "caption"], rows)
+
+
+def run_step(folder: Path, features: bool) -> None:
+    """Plan three seeds at `paper` size, as a sweep does, and go on to the features on Ray."""
+    with Cluster() as cluster:
+        grid = expand(Sweep(grid={"encoder.weights": "scratch"}), "paper", {})
+        corpus, sources = read_corpus(folder / "corpus"), {grid.cells[0].name: Sources()}
+        plan = make_plan(
+            "large", folder, corpus, "paper", grid, [0, 1, 2], sources, frozenset(), []
+        )
+        if features:
+            cluster.connect()
+            from aac.sweep.scheduling import run_features
+
+            run_features(plan, lambda done, total: None)
+            for job in plan.features:
+                job.step.require()
+
+
+def measure(folder: Path, step: str) -> str:
+    """The seconds that a step takes in a process of its own, and its largest process."""
+    command = [sys.executable, "-m", "benchmarks.large_corpus", "--step", step, "--in", str(folder)]
+    started, peak = time.perf_counter(), 0
+    child = subprocess.Popen(command, env=os.environ | {"AAC_CACHE": str(folder / "cache")})
+    while child.poll() is None:
+        with suppress(psutil.Error):
+            family = [own := psutil.Process(child.pid), *own.children(recursive=True)]
+            peak = max(peak, *(member.memory_info().rss for member in family))
+        time.sleep(0.1)
+    if child.returncode:
+        raise SystemExit(f"{step} failed")
+    return f"{step}: {time.perf_counter() - started:.1f} s, {peak / 1e6:.0f} MB"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--clips", type=int, default=5000, help="default: 5000")
+    parser.add_argument("--seconds", type=float, default=1.0, help="of each clip; default: 1")
+    parser.add_argument("--step", help=argparse.SUPPRESS)
+    parser.add_argument("--in", dest="folder", type=Path, help=argparse.SUPPRESS)
+    flags = parser.parse_args()
+    if flags.step:
+        run_step(flags.folder, features=flags.step == "features")
+        return
+    with tempfile.TemporaryDirectory() as scratch:
+        write_corpus(Path(scratch, "corpus"), flags.clips, flags.seconds)
+        for step in ("first plan", "later plan", "features"):
+            print(measure(Path(scratch), step), flush=True)
+
+
+if __name__ == "__main__":
+    main()
