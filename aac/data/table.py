@@ -23,6 +23,8 @@ class Row:
     cells: dict[str, str]
     #: Each column's name as the header wrote it.
     headings: dict[str, str] = field(default_factory=dict, compare=False, repr=False)
+    #: Whether it had fewer cells than the header, so that its last ones were taken as empty.
+    short: bool = False
 
 
 def column_name(text: str) -> str:
@@ -39,12 +41,20 @@ def read_table(path: Path, is_header: Callable[[Sequence[str]], bool], wanted: s
     lines = io.StringIO(unicodedata.normalize("NFC", read_text(path)), newline="").readlines()
     for start, line in enumerate(lines[:_HEADER_WITHIN]):
         for separator in _SEPARATORS:
-            names = [column_name(cell) for cell in line.split(separator)]
+            names = list(map(column_name, _headings(line, separator)))
             if is_header(names):
                 return list(_rows(path, lines, start, separator, names))
     first = next((line.strip()[:80] for line in lines if line.strip()), None)
     found = f"Its first line is {first!r}" if first else "It is empty"
     raise InputError(f"{path} has no header with {wanted}. {found}. Add that header line.")
+
+
+def _headings(line: str, separator: str) -> list[str]:
+    try:
+        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    except csv.Error:
+        return []
+    return [cell.strip() for cell in cells]
 
 
 def _rows(
@@ -56,7 +66,7 @@ def _rows(
     padded = f"{separator} " in lines[start].rstrip()
     reader = csv.reader(lines[start + 1 :], delimiter=separator, skipinitialspace=padded)
     last_named = max(index for index, name in enumerate(names) if name)
-    written = (cell.strip().strip('"').strip() for cell in lines[start].split(separator))
+    written = _headings(lines[start], separator)
     headings = {name: cell for name, cell in zip(names, written, strict=True) if name}
     line = start + 2
     try:
@@ -71,9 +81,10 @@ def _rows(
                     f"Put double quotes around a cell that holds {separator!r}."
                 )
             if "".join(cells).strip() and [column_name(cell) for cell in cells] != names:
+                short = len(cells) <= last_named
                 cells += [""] * (len(names) - len(cells))
                 named = {name: cell for name, cell in zip(names, cells, strict=False) if name}
-                yield Row(line, named, headings)
+                yield Row(line, named, headings, short)
             line = following
     except csv.Error as error:
         raise InputError(f"{path}, line {line}: {error}. Check the double quotes there.") from error

@@ -2,6 +2,7 @@
 
 import argparse
 import gc
+import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -136,6 +137,8 @@ def _folder(flags: argparse.Namespace, root: Path, name: str, sweeps: int) -> Pa
     name = Path(flags.from_csv).stem if flags.from_csv else name.replace("/", "-")
     name = name.lstrip(".") or "results"
     folder = report_folder(root, name)
+    if flags.where:  # a part never replaces the whole
+        folder /= re.sub(r"[^\w.=,+-]+", "_", "+".join(["where", *flags.where]))[:120]
     if flags.out:
         folder = _path(flags.out) if sweeps == 1 else _path(flags.out) / name
     for given in filter(None, (flags.from_csv, flags.published)):

@@ -5,10 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from aac.reports.analysis import Options, analyse
 from aac.reports.layout import main_table
 from aac.reports.layout.axis_columns import with_axis_columns
 from aac.reports.layout.pivots import effects_table, margin_of, pivot_tables
-from tests.reports.made_up import analysis_of, grid_rows, m_lambda_rows, texts
+from tests.reports.made_up import analysis_of, grid_rows, m_lambda_rows, sweep_of, texts
 
 FULL = {
     "encoder": ["cnn10", "cnn14"],
@@ -64,6 +65,44 @@ def test_six_axes_give_the_three_pivots_of_the_papers():
         ["lambda=0", "0.3400 ± 0.0100"],
     ]
     assert "the same 16 settings of encoder, decoder, loss and pooling" in tables[0].notes[1]
+
+
+def three_axes(*failed):
+    """`failed` has (name, seed) pairs."""
+    rows = grid_rows({axis: FULL[axis] for axis in ("encoder", "m", "lambda")}, additive)
+    lost = {"state": "failed", "test": {}}
+    rows = [dataclasses.replace(r, **lost) if (r.config, r.seed) in failed else r for r in rows]
+    return {table.header[0]: table for table in pivot_tables(analysis_of({}, rows))}
+
+
+@pytest.mark.parametrize("name", ["encoder=cnn14,m=4,lambda=1", "encoder=cnn10,lambda=0"])
+def test_one_failed_seed_costs_an_average_that_seed_and_no_setting(name):
+    table = three_axes((name, 2))["M \\ λ"]
+    # Seeds 0 and 1 give 0.305, and the two encoders 0.05.
+    assert [cells[1][:6] for cells in texts(table)] == ["0.3650", "0.3670", "0.3550"]
+    assert "over 2 seeds" in table.notes[0]
+
+
+def test_an_average_of_fewer_settings_names_them_and_keeps_an_unfinished_baselines_row():
+    table = three_axes(*(("encoder=cnn14,m=4,lambda=1", seed) for seed in range(3)))["M \\ λ"]
+    assert texts(table)[0][1] == "0.320 ± 0.010" and "Only 1 of the 2" in table.notes[2]
+    assert table.notes[2].endswith("encoder=cnn10.")
+    table = three_axes(*(("encoder=cnn10,lambda=0", seed) for seed in range(3)))["M \\ λ"]
+    assert texts(table)[-1] == ["lambda=0", "–"]
+
+
+def test_lambda_zero_stands_under_its_own_encoder():
+    rows = grid_rows({axis: FULL[axis] for axis in ("m", "lambda", "encoder")}, additive)
+    analysis = analyse(
+        dataclasses.replace(sweep_of({}, rows), axes=["m", "lambda", "encoder"]), Options()
+    )
+    (table,) = [table for table in pivot_tables(analysis) if table.header[0] == "M \\ encoder"]
+    assert [text[:8] for text in texts(table)[-1]] == ["lambda=0", "0.3100 ±", "0.4100 ±"]
+
+
+def test_an_effect_is_measured_from_the_baselines_value():
+    table = effects_table(analysis_of({}, m_lambda_rows(), baseline="m=4,lambda=1"))
+    assert [cells[-1] for cells in texts(table)] == ["-0.0300", "-0.0150", "·", "-0.0150", "·"]
 
 
 def test_main_effects():

@@ -11,9 +11,10 @@ from hypothesis import strategies as st
 from aac.config.errors import InputError
 from aac.reports.analysis import Options, analyse
 from aac.reports.csv_files import write_csv_files
+from aac.reports.layout import main_table
 from aac.reports.sources.results_file import read_results
 from aac.store.manifest import Quoted
-from tests.reports.made_up import AWKWARD, SCORES, report, row, sweep_of
+from tests.reports.made_up import AWKWARD, SCORES, report, row, sweep_of, texts
 from tests.support import read_csv
 
 pytestmark = pytest.mark.usefixtures("no_pictures")
@@ -36,6 +37,7 @@ def read(tmp_path):
         (PLAIN, "utf-8"),
         (PLAIN.replace(",", ";").replace(".", ",").replace("\n", "\r\n"), "utf-8-sig"),
         (PLAIN.replace(",", "\t"), "utf-16"),
+        ('"Config, seed, and scores"\n' + PLAIN, "utf-8"),
         ("Results, May\n\n" + PLAIN.replace("\nb", "\n\n,,,\nb") + "\n\n", "utf-8"),
         (PLAIN.replace("config,seed,cider_d,rouge_l", "Config, Seed, CIDEr, ROUGE-L"), "cp1252"),
         (PLAIN.replace("cider_d", "test CIDEr-D").replace("0.25", "25%"), "utf-8"),
@@ -46,7 +48,7 @@ def read(tmp_path):
     ],
 )
 def test_a_file_reads_as_people_save_it(read, text, encoding):
-    assert [(r.config, r.seed, r.test) for r in read(text, encoding=encoding).rows] == [
+    assert [(r.config, r.seed, r.test) for r in read(text, encoding=encoding).rows[:3]] == [
         ("a", 0, {"cider_d": 0.291, "rouge_l": 0.5}),
         ("a", 1, {"cider_d": 1.297}),
         ("b", 0, {"cider_d": 0.305, "rouge_l": 0.25}),
@@ -63,6 +65,10 @@ def test_a_file_reads_as_people_save_it(read, text, encoding):
         (PLAIN + "b,1,0.3 ± 0.1,0.3\n", "line 5: cider_d is '0.3 ± 0.1'"),
         (PLAIN + "b,1,0,3,0,3\n", "line 5: the row has more cells"),
         (PLAIN + 'b,1,"1,305",0.3\n', "line 5: .* could mark thousands or decimals"),
+        (PLAIN + "b,1,0.3\n", "line 5: the row has fewer cells"),
+        (PLAIN + "b,1,-1,0.3\n", "line 5: cider_d cannot be -1"),
+        (PLAIN + "b,1,30.5,0.3\n", "0.291 on line 2 and 30.5 on line 5"),
+        (PLAIN + "c d,0,0.3,0.3\nc  d,0,0.3,0.3\n", "line 6: .* only in its spaces"),
         (PLAIN + "b,mean,0.3,0.3\n", "line 5: seed is 'mean'"),
         (PLAIN + "Total,1,1.893,0.75\n", "line 5: 'Total' looks like a row of totals"),
         (PLAIN + ",1,0.3,0.3\n", "line 5: config is empty"),
@@ -90,8 +96,29 @@ def test_other_columns_are_axes_only_if_they_can_be_and_are_never_dropped_in_sil
     assert named.axes == ["m", "lambda"] and named.rows[1].axes == {"lambda": "0"}
 
 
-def test_the_score_of_a_failed_run_does_not_count(read):
-    sweep = read("config,seed,state,cider\na,0,done,0.3\na,1,FAILED,0\n")
+def test_a_spread_is_no_score_and_a_measured_precision_no_number_type(read):
+    text = "config,seed,CIDEr,SPIDEr±,Precision\na,0,0.3,0.01,0.4\na,1,0.3,0.01,0.5\n"
+    sweep = read(text)
+    assert (sweep.metrics, sweep.rows[0].precision) == (["cider_d"], "")
+    assert "not read: SPIDEr±, Precision" in sweep.notes[0]
+    with pytest.raises(InputError, match="is a validation score"):
+        read("config,seed,CIDEr,val_CIDEr\na,0,0.3,0.4\n", "val_CIDEr")
+
+
+def test_a_seed_without_a_row_is_unfinished_and_its_configuration_is_not_chosen(read):
+    rows = ["a,0,.3,.1", "a,1,.3,.2", "b,0,.3,.9", "c,0,.3,.2", "c,1,.3,.3", "d,7,.3,.1"]
+    analysis = analyse(read("\n".join(["config,seed,cider,val_cider", *rows])), Options())
+    assert [cells[:2] for cells in texts(main_table(analysis))] == [
+        ["a (baseline)", "2"],
+        ["b", "1/2"],
+        ["c †", "2"],
+        ["d", "1"],
+    ]
+
+
+@pytest.mark.parametrize("column", ["state", "Status"])
+def test_the_score_of_a_failed_run_does_not_count(read, column):
+    sweep = read(f"config,seed,{column},cider\na,0,done,0.3\na,1,FAILED,0\n")
     assert [(run.state, run.test) for run in sweep.rows] == [
         ("done", {"cider_d": 0.3}),
         ("failed", {}),
@@ -155,6 +182,14 @@ def test_the_files_are_written_when_nobody_reads_the_output(worked, tmp_path):
         assert (process.stderr.read(), process.wait()) == (b"", 0)
     written = {path.name for path in (tmp_path / "reports" / "runs").iterdir()}
     assert written > {"report.html", "report.md", "tables.tex", "summary.csv"}
+
+
+def test_a_filtered_report_leaves_the_whole_one(tmp_path, capsys):
+    (tmp_path / "r.csv").write_text("config,seed,cider\nbaseline,0,.1\nm=2,0,.2\nm=3,0,.3\n")
+    for flags in ([], ["--where", "m=2"]):
+        report(capsys, "--from-csv", tmp_path / "r.csv", "--root", tmp_path, *flags)
+    files = (tmp_path / "reports" / "r" / name for name in ("runs.csv", "where+m=2/runs.csv"))
+    assert [len(read_csv(file)) for file in files] == [3, 2]
 
 
 def test_a_report_never_replaces_its_source(worked, capsys):

@@ -69,7 +69,10 @@ def test_several_sweeps_and_a_filter_through_the_command(root, corpus, manifest,
     quick_plan(root, corpus, {"fusion": ["high"], "beam": [1, 2]}, name="beams").manifest.save(root)
     printed = report(capsys, "study", "beams", "--root", root, "--together", "--where", "lambda=1")
     assert "study: lambda=0 (baseline)" in printed and "beams: beam=2" in printed
-    assert "lambda=2" not in printed and (root / "reports" / "study+beams" / "runs.csv").exists()
+    assert (
+        "lambda=2" not in printed
+        and (root / "reports/study+beams/where+lambda=1/runs.csv").exists()
+    )
 
 
 def test_the_report_is_attached_once_and_a_newer_one_replaces_it(root, manifest, capsys):

@@ -7,7 +7,7 @@ from aac.reports.colours import BASELINE, BASELINE_MARKER, MARKERS, SERIES
 from aac.reports.figures.drawing import CHARACTER, Drawing, canvas, label, place, saved
 from aac.reports.layout import wording
 from aac.reports.layout.caveats import reminder
-from aac.reports.layout.pivots import grid_axes, margin_of
+from aac.reports.layout.pivots import grid_axes, margin_of, shortfall
 from aac.reports.rows import heading
 from aac.reports.sources.columns import is_number
 from aac.reports.stats.margins import Average, Margin
@@ -20,7 +20,9 @@ def lambda_plot(analysis: Analysis) -> Drawing | None:
         return None
     metric, factor = analysis.lead, wording.scale(analysis, analysis.lead)
     alone = {
-        dict(own)["lambda"]: a for own, a in found.apart.items() if dict(own).keys() == {"lambda"}
+        dict(own)["lambda"]: average
+        for own, average in found.apart.items()
+        if dict(own).keys() == {"lambda"} and average.n
     }
     levels = sorted({*found.levels[0], *alone}, key=float)
     series = [(value,) for value in found.levels[1]] if len(found.axes) > 1 else [()]
@@ -31,6 +33,7 @@ def lambda_plot(analysis: Analysis) -> Drawing | None:
     if not found.exact:
         over = wording.and_list([wording.symbol(axis) for axis in found.over])
         foot += f" Each averages the same {wording.count(found.settings, 'setting')} of {over}."
+        foot = f"{foot} {shortfall(found)}".strip()
     figure, floor = canvas(title, 4.6 + legend, 2.9, " ".join([foot, *reminder(analysis)]))
     axes = place(figure, 0.7, floor + 0.45, 3.8, 2.4)
 

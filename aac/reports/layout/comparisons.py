@@ -10,7 +10,7 @@ from aac.reports.layout import wording
 from aac.reports.layout.caveats import reminder
 from aac.reports.layout.scores import abridged_note
 from aac.reports.layout.table import Cell, Table, table_key
-from aac.reports.layout.wording import NOT_TESTABLE, and_list, count, number, p_text
+from aac.reports.layout.wording import and_list, count, number, p_text
 from aac.reports.rows import heading
 from aac.reports.stats.t_tests import ALPHA
 
@@ -69,7 +69,7 @@ def baseline_table(analysis: Analysis) -> Table | None:
             *("p", "adjusted p", "detectable", "seeds needed"),
         ],
         rows=rows,
-        notes=notes + _gap_notes(rows) + reminder(analysis),
+        notes=notes + _gap_notes(analysis, rows) + reminder(analysis),
     )
 
 
@@ -106,7 +106,7 @@ def matrix_table(analysis: Analysis, metric: str) -> Table:
     title = f"p-values of the {wording.test_name(analysis)} on {heading(metric)}"
     title, alike = wording.titled(analysis, title), analysis.comparable(metric)
     if not family.size:
-        why = "a test needs two seeds on each side, the same clips, and variance on one side"
+        why = f"{wording.needs(analysis)}, on the same clips"
         return Table(key=key, title=title, notes=[f"Not testable, in any pair: {why}."])
 
     def cell(row: int, column: int) -> Cell:
@@ -135,7 +135,7 @@ def matrix_table(analysis: Analysis, metric: str) -> Table:
         title=title,
         header=["configuration", "n", *(f"[{place + 1}]" for place in range(len(shown)))],
         rows=rows,
-        notes=notes + _gap_notes(rows) + reminder(analysis),
+        notes=notes + _gap_notes(analysis, rows) + reminder(analysis),
         legend=f"Blue deepens at p < {ALPHA:g}, 0.01 and 0.001.",
     )
 
@@ -154,6 +154,7 @@ def _interval(analysis: Analysis, metric: str, low: float, high: float) -> Cell:
     return Cell(f"[{', '.join(ends)}]", value=float(low))
 
 
-def _gap_notes(rows: list[list[Cell]]) -> list[str]:
+def _gap_notes(analysis: Analysis, rows: list[list[Cell]]) -> list[str]:
     texts = {cell.text for row in rows for cell in row[1:]}
-    return [NOT_TESTABLE] * ("n/t" in texts) + [_OTHER_CLIPS] * ("n/c" in texts)
+    untestable = f"n/t is not testable: {wording.needs(analysis)}."
+    return [untestable] * ("n/t" in texts) + [_OTHER_CLIPS] * ("n/c" in texts)

@@ -14,7 +14,7 @@ from aac.reports.sources.selection import SWEEP
 from aac.reports.stats.margins import Average, Margin, margin, varying
 
 _PAPERS_PAIRS = (("m", "lambda"), ("loss", "pooling"), ("encoder", "decoder"))
-_MOST_COLUMNS, _MOST_LEVELS = 12, 40
+_MOST_COLUMNS, _MOST_LEVELS, _MOST_NAMED = 12, 40, 4
 # Colours cover at least this many standard deviations, so that noise is not painted as a pattern.
 _LEAST_SPAN = 4
 
@@ -31,6 +31,21 @@ def grid_axes(analysis: Analysis) -> list[str]:
 def margin_of(analysis: Analysis, *axes: str) -> Margin | None:
     found = margin(_points(analysis), analysis.scores[analysis.lead], axes)
     return found if found and any(not math.isnan(c.mean) for c in found.cells.values()) else None
+
+
+def shortfall(found: Margin) -> str:
+    """What an average is of, where that is less than the grid has."""
+    if found.settings >= found.offered:
+        return ""
+    kept = [
+        ",".join(f"{axis}={value}" for axis in found.over if (value := dict(setting).get(axis)))
+        for setting in found.common
+    ]
+    rest = f"; and {len(kept) - _MOST_NAMED:,} more" * (len(kept) > _MOST_NAMED)
+    return (
+        f"Only {found.settings:,} of the {count(found.offered, 'setting')} can be averaged, as "
+        f"some cell lacks the others: {'; '.join(kept[:_MOST_NAMED])}{rest}."
+    )
 
 
 def pivot_tables(analysis: Analysis) -> list[Table]:
@@ -61,12 +76,13 @@ def effects_table(analysis: Analysis) -> Table | None:
     if len(axes) < 2:
         return None
     rows: list[list[Cell]] = []
-    rules, left_out = set(), []
+    rules, left_out, partial = set(), [], []
     for axis in axes:
         found = margin_of(analysis, axis)
         if found and len(found.cells) > 1 and len(found.levels[0]) <= _MOST_LEVELS:
             rules.add(len(rows))
             rows += _effect(analysis, found)
+            partial += [f"{symbol(axis)}: {note}" for note in [shortfall(found)] if note]
         else:
             left_out.append(symbol(axis))
     if not rows:
@@ -75,7 +91,9 @@ def effects_table(analysis: Analysis) -> Table | None:
     notes = [
         "An axis's values are averaged over the same settings of the other axes: those that all of "
         "them have finished." + " ± is that average's standard deviation over n seeds." * spread,
-        "Differences are from the baseline's value, or else from the first. They are not tested.",
+        "Differences are from the row marked ·, which has the baseline's value of the axis if "
+        "there is one. They are not tested.",
+        *partial,
     ]
     if left_out:
         notes.append(
@@ -120,7 +138,8 @@ def _effect(analysis: Analysis, found: Margin) -> list[list[Cell]]:
 def _pivot(analysis: Analysis, found: Margin) -> Table:
     metric, (down, across) = analysis.lead, found.axes
     below = _below(analysis, found)
-    averages = [a for a in (*found.cells.values(), *below.values()) if not math.isnan(a.mean)]
+    under = [average for row in below.values() for average in row.values()]
+    averages = [a for a in (*found.cells.values(), *under) if not math.isnan(a.mean)]
     low, high = _colour_range(averages)
     n = max(average.n for average in averages)
     starred = analysis.starred(metric)
@@ -140,7 +159,9 @@ def _pivot(analysis: Analysis, found: Margin) -> Table:
         [Cell(level), *(cell(found.cells.get((level, column))) for column in found.levels[1])]
         for level in found.levels[0]
     ]
-    rows += [[Cell(label, is_name=True), cell(average)] for label, average in below.items()]
+    for label, row in below.items():
+        columns = [""] if "" in row else found.levels[1]
+        rows.append([Cell(label, is_name=True), *(cell(row.get(column)) for column in columns)])
     marks = "".join(each.mark for row in rows for each in row)
     notes = [f"Mean ± std over {n} seeds." if n > 1 else "One seed."]
     if not found.exact:
@@ -148,6 +169,7 @@ def _pivot(analysis: Analysis, found: Margin) -> Table:
             f"Every cell averages the same {count(found.settings, 'setting')} of "
             f"{and_list([symbol(axis) for axis in found.over])} within each seed."
         )
+        notes += filter(None, [shortfall(found)])
     if found.exact and not any(label.endswith("(baseline)") for label in below):
         notes.append(f"The baseline is {analysis.names[analysis.baseline]}.")
     notes += [wording.star_note(analysis)] * ("*" in marks)
@@ -166,13 +188,20 @@ def _pivot(analysis: Analysis, found: Margin) -> Table:
     )
 
 
-def _below(analysis: Analysis, found: Margin) -> dict[str, Average]:
-    """What has no place in the grid of cells, such as λ = 0, stands under it once."""
-    below = {}
+def _below(analysis: Analysis, found: Margin) -> dict[str, dict[str, Average]]:
+    """What has no place in the grid of cells, such as λ = 0, stands under it once.
+
+    A row has its averages by column, or under "" one for all columns.
+    """
+    below: dict[str, dict[str, Average]] = {}
     for setting, average in found.apart.items():
-        values = dict(setting)
+        values, across = dict(setting), found.axes[1]
+        column = (
+            values.pop(across) if len(values) > 1 and values.get(across) in found.levels[1] else ""
+        )
         label = ",".join(f"{axis}={values[axis]}" for axis in analysis.sweep.axes if axis in values)
-        below[label + " (baseline)" * (average.members == [analysis.baseline])] = average
+        label += " (baseline)" * (not column and average.members == [analysis.baseline])
+        below.setdefault(label, {})[column] = average
     return dict(list(below.items())[:_MOST_COLUMNS])
 
 

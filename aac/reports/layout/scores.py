@@ -87,7 +87,7 @@ def _legend(analysis: Analysis, shown: Sequence[int]) -> list[str]:
     if any((summary.n > 1).any() for summary in analysis.summaries.values()):
         notes.append("± is the sample standard deviation (n − 1) over seeds.")
     if any(family.size for family in analysis.against_baseline.values()):
-        notes.append(wording.star_note(analysis))
+        notes += [wording.star_note(analysis), *wording.paired_note(analysis)]
     if analysis.chosen is not None:
         ties = int((analysis.validation == analysis.validation[analysis.chosen]).sum())
         partial = len(analysis.ranking) < len(analysis.names)

@@ -34,15 +34,19 @@ def verdict(analysis: Analysis) -> list[str]:
             which = "; ".join(names[:_NAMED]) + rest
             lines.append(f"{heading(metric)} is significantly {word} than {against} in: {which}.")
     if (open_ := ~starred & ~np.isnan(family.p)).any():
-        gap = float(np.median(analysis.power(metric).detectable[open_]))
-        scale = wording.scale(analysis, metric)
-        about = np.format_float_positional(gap * scale, 2, fractional=False, trim="-")
+        gaps, scale = analysis.power(metric).detectable[open_], wording.scale(analysis, metric)
+        least, most = (
+            np.format_float_positional(gap * scale, 2, fractional=False, trim="-")
+            for gap in (gaps.min(), gaps.max())
+        )
+        about = least if least == most else f"{least} in one and {most} in another"
         which = count(int(open_.sum()), "other " * bool(starred.any()) + "configuration")
         lines.append(
             f"No difference in {heading(metric)} from {against} is shown for {which}. That is no "
             "evidence of equality: these seeds could well miss a gap below about "
             f"{about}{' (×100)' * (scale > 1)}."
         )
+    lines += wording.paired_note(analysis)
     if untested := len(analysis.others) - family.size:
         lines.append(f"Not testable against the baseline: {count(untested, 'configuration')}.")
     return lines

@@ -4,13 +4,14 @@ import math
 import re
 from collections.abc import Iterable, Sequence
 
+import numpy as np
+
 from aac.reports.analysis import Analysis
 from aac.reports.layout.table import Cell
 from aac.reports.rows import HEADINGS
 from aac.reports.stats.t_tests import ALPHA, TESTS
 
 SYMBOLS = {"m": "M", "lambda": "λ"}
-NOT_TESTABLE = "n/t is not testable: a test needs two seeds on each side, and variance on one."
 _AXIS = re.compile(rf"(?<![\w.])({'|'.join(SYMBOLS)})(?==)")
 _COUNT = "vocabulary_size"
 
@@ -85,6 +86,13 @@ def titled(analysis: Analysis, title: str, metrics: Sequence[str] = ()) -> str:
     return title + (f" ({', '.join(labels)})" if labels else "")
 
 
+def needs(analysis: Analysis) -> str:
+    """What a pair must have to be tested."""
+    if analysis.options.test == "paired":
+        return "a paired test needs two seeds that both sides have, and differences that vary"
+    return "a test needs two seeds on each side, and variance on one"
+
+
 def test_name(analysis: Analysis) -> str:
     return f"two-sided {TESTS[analysis.options.test]}"
 
@@ -97,6 +105,17 @@ def correction(analysis: Analysis, over: str) -> str:
 def star_note(analysis: Analysis) -> str:
     over = correction(analysis, "each metric's comparisons with the baseline")
     return f"* differs from the baseline at p < {ALPHA:g} ({test_name(analysis)}, {over})."
+
+
+def paired_note(analysis: Analysis) -> list[str]:
+    has = ~np.isnan(analysis.scores[analysis.lead])
+    begun = has[has.any(axis=1)]
+    if analysis.options.test != "paired" or (begun == begun[:1]).all():
+        return []
+    return [
+        "A paired test uses only the seeds that both sides have, so its difference is not that of "
+        "the means shown, and may have the other sign."
+    ]
 
 
 def symbol(axis: str) -> str:

@@ -1,24 +1,28 @@
 """Read `runs.csv`, or any code's table with `config`, `seed` and a metric."""
 
 import json
+import math
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from aac.config.errors import InputError, listed
-from aac.data.table import Row, read_table
+from aac.data.table import Row, column_name, read_table
 from aac.reports.rows import RunRow, SweepRows, by_config
-from aac.reports.sources.columns import FACTS, metric_named, unguarded
+from aac.reports.sources.columns import FACTS, is_number, metric_named, split_of, unguarded
 from aac.reports.sources.numbers import Numbers
+from aac.reports.sources.plausibility import check_runs, check_scales
 from aac.reports.sources.roles import Roles, axis_value, config_of, find_roles
 from aac.store.manifest import Quoted
 from aac.store.results import COSTS, State
 
 _STATES: dict[str, State] = {"done": "done", "failed": "failed", "pending": "pending"}
 _STATES |= {"finished": "done", "running": "pending", "killed": "pending"}
-_TOTAL = re.compile(r"(grand )?(total|sum|average)s?:?", re.IGNORECASE)
+_STATES |= dict.fromkeys(("ok", "success", "complete", "completed", "terminated"), "done")
+_STATES |= dict.fromkeys(("error", "crashed"), "failed")
 _COUNTS = ("vocabulary_size",)
 #: What `about` says of the sweep as a whole, and of what type.
 ABOUT = {
@@ -39,12 +43,15 @@ def read_results(path: Path, asked: Sequence[str] = ()) -> SweepRows:
         raise InputError(f"{path} has no rows. Add one for each configuration and seed.")
     about = _about(path, table)
     asked = [name for name in asked if not metric_named(name)]
+    if early := [name for name in asked if split_of(column_name(name))[0] == "val"]:
+        raise InputError(f"{early[0]} is a validation score, and the tables are of the test split.")
     roles = find_roles(
         path, table, about.get("axes", []), [*about.get("extra_metrics", []), *asked]
     )
     numbers = Numbers(path, (row.cells[column] for row in table for column in roles.scores))
     rows = [_run(path, row, roles, numbers) for row in table]
-    _check_runs(path, table, rows)
+    check_runs(path, table, rows)
+    check_scales(path, table, rows)
     axes = list(roles.axes.values())
     if not axes and not about:
         rows = _with_axes_from_names(rows)
@@ -67,7 +74,7 @@ def read_results(path: Path, asked: Sequence[str] = ()) -> SweepRows:
         axes=axes,
         baseline=(marked or [rows[0].config])[0],
         notes=notes,
-        rows=rows,
+        rows=rows if about else _with_absent_seeds(rows),
         extra_metrics=roles.extra_metrics,
         published=about.get("published", []),
         known_corpus=about.get("known_corpus", ""),
@@ -93,8 +100,11 @@ def _about(path: Path, table: Sequence[Row]) -> dict[str, Any]:
             not isinstance(text, str) for text in texts
         ):
             raise TypeError("a value has the wrong type")
-        return about | {"published": [Quoted(**entry) for entry in about["published"]]}
-    except (ValueError, KeyError, TypeError) as error:
+        published = [Quoted(**entry) for entry in about["published"]]
+        if not all(math.isfinite(score) for each in published for score in each.scores.values()):
+            raise ValueError("a published score is not a number")
+        return about | {"published": published}
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise InputError(
             f"{path}, line {row.line}: the about cell is damaged ({error}). Empty it, or take "
             "runs.csv from the report again."
@@ -111,7 +121,14 @@ def _run(path: Path, row: Row, roles: Roles, numbers: Numbers) -> RunRow:
     for column, (split, metric) in roles.scores.items():
         if (value := numbers.read(row, column, count=metric in _COUNTS)) is not None:
             scores[split][metric] = value
-    written = _text(row, "state") or ("done" if scores["test"] else "pending")
+    last = list(row.cells)[-1]
+    if row.short and scores["test"] and last in roles.scores:
+        raise InputError(
+            f"{path}, line {row.line}: the row has fewer cells than the header has columns, so its "
+            "scores may stand under the wrong metrics. Give a missing score an empty cell."
+        )
+    written = _text(row, "state" if "state" in row.cells else "status")
+    written = written or ("done" if scores["test"] else "pending")
     if written.casefold() not in _STATES:
         raise InputError(
             f"{path}, line {row.line}: state is {written[:40]!r}. Write done, failed or pending."
@@ -138,45 +155,35 @@ def _run(path: Path, row: Row, roles: Roles, numbers: Numbers) -> RunRow:
         signature=_text(row, "signature"),
         val_signature=_text(row, "val_signature"),
         device=_text(row, "device"),
-        precision=_text(row, "precision"),
+        precision="" if is_number(kind := _text(row, "precision").replace(",", ".")) else kind,
         code=dict(item.partition("=")[::2] for item in _items(row, "code")),
         stale=_items(row, "stale"),
         cost={name: cost for name in COSTS if (cost := costs.get(name)) is not None},
     )
 
 
-def _check_runs(path: Path, table: Sequence[Row], rows: Sequence[RunRow]) -> None:
-    lines: dict[tuple[str, int], int] = {}
-    for row, run in zip(table, rows, strict=True):
-        if (first := lines.setdefault((run.config, run.seed), row.line)) != row.line:
-            raise InputError(
-                f"{path}, line {row.line}: {run.config!r} at seed {run.seed} is also on line "
-                f"{first}. Keep one row, or give the two runs different names or seeds."
-            )
-    for config, runs in by_config(rows).items():
-        if len(runs) == 1 and runs[0] is rows[-1] and _TOTAL.fullmatch(config):
-            raise InputError(
-                f"{path}, line {table[-1].line}: {config!r} looks like a row of totals, not a "
-                "run. Remove it, or give the configuration another name."
-            )
-        if other := next((run for run in runs if run.axes != runs[0].axes), None):
-            axis = min(set(other.axes.items()) ^ set(runs[0].axes.items()))[0]
-            raise InputError(
-                f"{path}, line {lines[other.config, other.seed]}: {other.config!r} has another "
-                f"{axis} than on line {lines[other.config, runs[0].seed]}. Seeds of one "
-                "configuration share its settings: give the two different names."
-            )
+def _with_absent_seeds(rows: Sequence[RunRow]) -> list[RunRow]:
+    """Other code records a crashed run by no row. It is unfinished, where most have that seed."""
+    configs = by_config(rows)
+    patterns = Counter(frozenset(run.seed for run in runs) for runs in configs.values())
+    usual, absent = max(patterns, key=lambda seeds: (patterns[seeds], len(seeds))), []
+    for runs in configs.values():
+        if (seeds := {run.seed for run in runs}) < usual:
+            blank = RunRow(config=runs[0].config, seed=0, axes=runs[0].axes, labels=runs[0].labels)
+            absent += [replace(blank, seed=seed) for seed in sorted(usual - seeds)]
+    return [*rows, *absent]
 
 
 def _with_axes_from_names(rows: list[RunRow]) -> list[RunRow]:
-    """Where every name reads like `m=4,lambda=0.5`, the names give the axes."""
-    pairs = [[part.split("=") for part in row.config.split(",")] for row in rows]
-    if not all(_is_setting(pair) for each in pairs for pair in each):
+    """Names like `m=4,lambda=0.5` give the axes. One may be another, such as `baseline`."""
+    axes = {}
+    for name in (names := by_config(rows)):
+        pairs = [part.split("=") for part in name.split(",")]
+        if all(map(_is_setting, pairs)):
+            axes[name] = {axis.strip(): value.strip() for axis, value in pairs}
+    if len(axes) < len(names) - 1:
         return rows
-    return [
-        replace(row, axes={axis.strip(): value.strip() for axis, value in each})
-        for row, each in zip(rows, pairs, strict=True)
-    ]
+    return [replace(row, axes=axes.get(row.config, {})) for row in rows]
 
 
 def _is_setting(parts: Sequence[str]) -> bool:

@@ -1,5 +1,6 @@
 """Decide what each column of a results file is: a score, an axis, a fact, or none of these."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -39,7 +40,11 @@ def find_roles(path: Path, table: Sequence[Row], axes: Sequence[str], own: Seque
         split, rest = ("test", column) if column in extras else split_of(column)
         if column in declared:
             roles.axes[column] = declared[column]
-        elif column in _FACTS:
+        elif re.search(r"[±+]", written) and column not in extras:
+            roles.unread.append(written)  # a spread, or another metric
+        elif column == "status" and "state" not in headings:
+            continue
+        elif column in _FACTS and not _is_measured_precision(table, column):
             roles.costs |= {column: _FACTS[column]} if _FACTS[column] in COSTS else {}
         elif metric := extras.get(rest) or metric_named(rest):
             if twin := [c for c, role in roles.scores.items() if role == (split, metric)]:
@@ -71,6 +76,12 @@ def axis_value(row: Row, column: str) -> str:
     text = unguarded(row.cells[column].strip())
     number = text.replace(",", ".")
     return show(float(number)) if is_number(number) and not number.isdigit() else text
+
+
+def _is_measured_precision(table: Sequence[Row], column: str) -> bool:
+    """Our `precision` is a number type, and another code's may be a score."""
+    values = [row.cells[column].strip().replace(",", ".") for row in table]
+    return column == "precision" and any(is_number(v) and v not in ("16", "32") for v in values)
 
 
 def _is_steady(table: Sequence[Row], column: str) -> bool:

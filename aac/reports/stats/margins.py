@@ -7,7 +7,7 @@ A configuration on which an axis has no effect, such as M at λ = 0, stands for 
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -35,9 +35,15 @@ class Margin:
     cells: dict[tuple[str, ...], Average]
     #: Configurations that lack one of the axes, such as λ = 0, by what sets them apart.
     apart: dict[Setting, Average]
-    #: The other axes that vary within a cell, and how many of their settings each averages.
+    #: The other axes that vary within a cell, and the settings of them that each cell averages.
     over: list[str]
-    settings: int
+    common: list[Setting]
+    #: How many such settings the grid has, finished or not, in any cell.
+    offered: int
+
+    @property
+    def settings(self) -> int:
+        return len(self.common)
 
     @property
     def exact(self) -> bool:
@@ -82,11 +88,18 @@ def margin(
     if not patterns:
         return None
     seeds = np.array(max(patterns, key=lambda pattern: (patterns[pattern], sum(pattern))))
+    # Giving up a seed keeps what the average is of; giving up a setting does not.
+    if (everywhere := np.all(list(patterns), axis=0)).sum() > 1:
+        seeds = everywhere
     whole = np.flatnonzero(has[:, seeds].all(axis=1)).tolist()
     found = _margin(points, scores[:, seeds], axes, whole)
     if found is None or planned is None:
         return found
-    return Margin(axes, planned.levels, found.cells, found.apart, planned.over, found.settings)
+    unfinished = Average([], np.full(seeds.sum(), np.nan), 0, np.nan, np.nan)
+    apart = {setting: found.apart.get(setting, unfinished) for setting in planned.apart}
+    return replace(
+        found, levels=planned.levels, apart=apart, over=planned.over, offered=planned.offered
+    )
 
 
 def _margin(
@@ -129,5 +142,6 @@ def _margin(
         {key: found for key, group in cells.items() if (found := average(group))},
         {own: found for own, group in apart.items() if own and (found := average(group))},
         over,
-        len(common),
+        common,
+        len(offered),
     )
