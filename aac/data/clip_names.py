@@ -12,7 +12,10 @@ _VIDEO = re.compile(r"([\w-]{11})(?:[_ ]\[?(\d+(?:\.\d+)?)(?:[_-]\d+(?:\.\d+)?)?
 
 def spellings(name: str) -> list[str]:
     """From the strictest on. The last has no spaces around it, no folder and no extension."""
-    name = unicodedata.normalize("NFC", name)
+    if not name.isascii():
+        # Under an ASCII locale, the other bytes of a file's name arrive as stand-ins.
+        name = name.encode(errors="surrogateescape").decode(errors="replace")
+        name = unicodedata.normalize("NFC", name)
     # A spreadsheet keeps text from running as a formula with an apostrophe.
     trimmed = re.sub(r"^'(?=[-=+@])", "", " ".join(name.split()))
     file = re.split(r"[/\\]", trimmed)[-1].strip()

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from aac.config.errors import InputError, listed
-from aac.data.caption_files import Entry, by_clip, captions_of, without_repeats
 from aac.data.clip_names import same_start, spellings, videos
+from aac.data.entries import Entry, by_clip, captions_of, without_repeats
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from aac.config.errors import InputError, listed, nearest
-from aac.data.caption_files import Entry, read_entries, references_in, speaks_of_captions
+from aac.data.caption_files import read_entries, references_in, speaks_of_captions
+from aac.data.entries import Entry
 from aac.data.splits import split_word
 from aac.data.table import column_name
 from aac.data.tree import Tree, scan

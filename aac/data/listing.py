@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
 from aac.config.errors import InputError, listed
-from aac.data.caption_files import Entry, by_clip, captions_of
 from aac.data.clip_names import spellings
 from aac.data.corpus import SPLITS, Clip, LeftOut
+from aac.data.entries import Entry, by_clip, captions_of
 from aac.data.layouts import Layout, check_none_is_lost
 from aac.data.sound_finder import SoundFinder, is_absolute, looked_for
 from aac.data.splits import assign, draw, split_word

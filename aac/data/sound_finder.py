@@ -8,9 +8,9 @@ from functools import cache
 from pathlib import Path
 
 from aac.config.errors import InputError, listed
-from aac.data.caption_files import Entry
 from aac.data.clip_names import same_start, spellings, videos
 from aac.data.corpus import SPLITS
+from aac.data.entries import Entry
 from aac.data.splits import split_word
 from aac.data.tree import Tree
 

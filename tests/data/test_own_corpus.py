@@ -1,6 +1,9 @@
 import json
+import os
 import random
 import shutil
+import subprocess
+import sys
 
 import pytest
 
@@ -228,3 +231,11 @@ def test_one_row_in_another_encoding_garbles_no_other(folder):
     table = FORMS["wide"](folder)
     table.write_bytes(table.read_bytes().replace("é".encode(), "é".encode("cp1252")))
     assert content(read_corpus(folder)) == CLIPS
+
+
+def test_the_locale_changes_nothing(folder):
+    FORMS["wide"](folder)
+    bare = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    command = [sys.executable, "-c", "from aac.cli.main import main; main()", "data", "check"]
+    printed = subprocess.check_output([*command, folder, "--json"], env=bare)
+    assert json.loads(printed)["digest"] == read_corpus(folder).digest
