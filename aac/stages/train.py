@@ -5,7 +5,6 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-from safetensors import SafetensorError
 from torch import Tensor
 
 from aac.config.runtime import Runtime
@@ -21,12 +20,12 @@ from aac.store.fingerprint import fingerprint
 from aac.store.layout import CONFIGS, HISTORY, VOCABULARY, WEIGHTS
 from aac.training.caption_loop import CaptionTrainer
 from aac.training.captioning import caption_clips
-from aac.training.checkpoint import load_tensors, prefixed, save_tensors, section
+from aac.training.checkpoint import prefixed, save_tensors, section
+from aac.training.epochs import last_whole_epoch, save_epoch
 from aac.training.hardware import Hardware, claim_hardware
 
 Epoch = dict[str, float]
 
-CHECKPOINT = "checkpoint.safetensors"
 # Fixed, so that the `decode` settings never decide which epoch is kept.
 _VALIDATION_TOKENS, _VALIDATION_LETTERS = 30, 120
 
@@ -53,7 +52,7 @@ def _train(job: TrainJob, hardware: Hardware, on_epoch: Callable[[Epoch], None])
     # A checkpoint from other code, data or number type would continue as a run that is neither.
     made_from = [above.content for above in upstream]
     basis = digest([fingerprint("train"), hardware.precision, made_from])
-    history, best, restarted = _resume(trainer, work / CHECKPOINT, basis)
+    history, best, restarted = _resume(trainer, work, basis)
     for epoch in range(len(history), job.experiment.train.epochs):
         begun = time.perf_counter()
         entry = {"epoch": epoch + 1, **trainer.run_epoch(epoch), **validate()}
@@ -62,7 +61,7 @@ def _train(job: TrainJob, hardware: Hardware, on_epoch: Callable[[Epoch], None])
             weights = trainer.model.state_dict()
             best = {name: tensor.to("cpu", copy=True) for name, tensor in weights.items()}
         notes = {"basis": basis, "history": history}
-        save_tensors(work / CHECKPOINT, trainer.state() | prefixed("best", best), notes)
+        save_epoch(work, trainer.state() | prefixed("best", best), notes)
         write_json(work / HISTORY, history)
         on_epoch(history[-1])
 
@@ -107,16 +106,16 @@ def _chosen(history: Sequence[Epoch]) -> Epoch:
 
 
 def _resume(
-    trainer: CaptionTrainer, path: Path, basis: str
+    trainer: CaptionTrainer, folder: Path, basis: str
 ) -> tuple[list[Epoch], dict[str, Tensor], str | None]:
-    """The epochs so far, the best weights so far, and why a checkpoint was not used."""
-    if not path.exists():
-        return [], {}, None
-    try:
-        tensors, notes = load_tensors(path)
-    except SafetensorError:
-        return [], {}, "its checkpoint was damaged"
+    """The epochs so far, the best weights so far, and why the last checkpoint was not used."""
+    tensors, notes, damaged = last_whole_epoch(folder)
+    if not tensors:
+        return [], {}, "started afresh: its checkpoint was damaged" if damaged else None
     if notes["basis"] != basis:
-        return [], {}, "its checkpoint came from other source, features or number type"
+        why = "its checkpoint came from other source, features or number type"
+        return [], {}, f"started afresh: {why}"
     trainer.restore(tensors)
-    return notes["history"], section("best", tensors), None
+    history = notes["history"]
+    remark = f"continued after epoch {len(history)}: the next one's checkpoint was damaged"
+    return history, section("best", tensors), remark if damaged else None

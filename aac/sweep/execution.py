@@ -133,7 +133,7 @@ class Execution:
         trained = trial.training.step.require()
         remarks = [f"epoch {trained.details['chosen_epoch']}"]
         if "train" in trial.due and trained.details["restarted"]:
-            remarks.append(f"started afresh: {trained.details['restarted']}")
+            remarks.append(trained.details["restarted"])
         if "train" in trial.due and self._runtime.gpus and trained.device == "cpu":
             remarks.append("trained on the CPU: torch cannot use the GPU that Ray gave it")
         foreseen = lacking_for(trial.job).values()

@@ -84,14 +84,37 @@ def test_a_checkpoint_that_cannot_be_trusted_is_not_continued(tmp_path, corpus, 
     with pytest.raises(KeyboardInterrupt):
         run_train(training, Runtime(), on_epoch=stop_after(2))
     if fault == "damaged":
-        checkpoint = training.step.work / "checkpoint.safetensors"
-        checkpoint.write_bytes(checkpoint.read_bytes()[:-9])
+        for checkpoint in training.step.work.glob("checkpoint.*"):
+            checkpoint.write_bytes(checkpoint.read_bytes()[:-9])
     else:
         pretend_edit(monkeypatch, "train")
     epochs = []
     run_train(training, Runtime(), on_epoch=lambda entry: epochs.append(entry["epoch"]))
     assert epochs == [1, 2, 3]
     assert fault in training.step.require().details["restarted"]
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda content: content[:-9],
+        lambda content: content[:-999] + bytes([content[-999] ^ 1]) + content[-998:],
+        lambda content: content.replace(b'epoch\\": 1', b'epoch\\": 7'),
+    ],
+    ids=["cut off", "one bit of a weight", "its history"],
+)
+def test_a_damaged_checkpoint_costs_one_epoch_and_changes_no_weight(tmp_path, corpus, damage):
+    calm, hit = (prepare(quick_job(tmp_path / name, corpus)) for name in ("calm", "hit"))
+    run_train(calm, Runtime())
+    with pytest.raises(KeyboardInterrupt):
+        run_train(hit, Runtime(), on_epoch=stop_after(2))
+    checkpoint = hit.step.work / "checkpoint.safetensors"
+    checkpoint.write_bytes(damage(checkpoint.read_bytes()))
+    epochs = []
+    run_train(hit, Runtime(), on_epoch=lambda entry: epochs.append(entry["epoch"]))
+    assert epochs == [2, 3] and "after epoch 1" in hit.step.require().details["restarted"]
+    weights = [tensors_of(job.step.folder / "weights.safetensors") for job in (calm, hit)]
+    assert weights[0] == weights[1]
 
 
 def test_the_kept_weights_are_the_best_epochs_on_validation(tmp_path, corpus, monkeypatch):
