@@ -40,7 +40,7 @@ def test_every_fusion_runs_without_java_and_then_needs_no_ray(shell, corpus_fold
     command = fusion_sweep(corpus_folder, *QUICK_FLAGS, "--seeds", "0", "--set", "beam=1,3")
     printed = shell.run(*command)
     assert printed.index("SPIDEr will be n/a: Java was not found") < printed.index("Starting Ray")
-    assert "METEOR is n/a in 8 runs: Java was not found" in printed
+    assert "METEOR, SPICE and SPIDEr are n/a: Java was not found" in printed
     assert not re.search(r"INFO|WARNING|pid=|\x1b", printed)
     runs = report(shell)
     assert [(run["state"], run["meteor"]) for run in runs] == [("done", "")] * 8
