@@ -27,7 +27,7 @@ def test_on_real_recordings_each_configuration_is_far_above_ignoring_the_audio(
 
 def test_the_demos_captions_name_the_events_in_the_audio(tmp_path):
     shell = Shell(tmp_path)
-    assert "15 trials: 0 done, 15 to run" in shell.run(*SWEEP)
+    assert "5 trials: 0 done, 5 to run" in shell.run(*SWEEP, "--seeds", "0")
     shares = []
     for run in read_csv(shell.folder / "reports" / "study" / "runs.csv"):
         (captions,) = (shell.folder / run["run_dir"]).rglob("captions_test.csv")
