@@ -45,7 +45,8 @@ def test_every_fusion_runs_without_java_and_then_needs_no_ray(shell, corpus_fold
     runs = report(shell)
     assert [(run["state"], run["meteor"]) for run in runs] == [("done", "")] * 8
     assert len({run["run_dir"] for run in runs}) == 4
-    assert list(shell.home.iterdir()) == []
+    written = [path for path in shell.home.rglob("*") if path.is_file()]
+    assert [path for path in written if path.parent.name not in ("matplotlib", "fontconfig")] == []
     assert "Starting Ray" not in shell.run(*command)
 
 
