@@ -79,7 +79,7 @@ def _fetch_corenlp(source: str | None) -> None:
         else:
             archive = folder / corenlp.ARCHIVE
             download(corenlp.archive_url(), archive, corenlp.archive_fault, _Percent("spice"))
-            corenlp.install(archive)
+            corenlp.copy_jars(archive)
             archive.unlink()
             Path(f"{archive}.lock").unlink(missing_ok=True)
     print(f"spice: CoreNLP is saved in {folder}. `aac doctor` tries it out.")

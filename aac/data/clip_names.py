@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterator
 
-from aac.data.tree import SOUND_SUFFIXES
+from aac.data.tree import is_sound
 
 #: A YouTube id as AudioCaps' files spell it, perhaps with the start and the end.
 _VIDEO = re.compile(r"([\w-]{11})(?:[_ ]\[?(\d+(?:\.\d+)?)(?:[_-]\d+(?:\.\d+)?)?\]?)?")
@@ -19,8 +19,7 @@ def spellings(name: str) -> list[str]:
     # A spreadsheet keeps text from running as a formula with an apostrophe.
     trimmed = re.sub(r"^'(?=[-=+@])", "", " ".join(name.split()))
     file = re.split(r"[/\\]", trimmed)[-1].strip()
-    stem, dot, suffix = file.rpartition(".")
-    return [name, trimmed, file, stem.strip() if dot + suffix.lower() in SOUND_SUFFIXES else file]
+    return [name, trimmed, file, file.rpartition(".")[0].strip() if is_sound(file) else file]
 
 
 def videos(name: str) -> Iterator[tuple[str, str | None]]:

@@ -63,6 +63,11 @@ def install(source: Path) -> None:
         fault = archive_fault(source) if source.exists() else "there is no such file"
     if fault:
         raise InputError(f"{source} is not CoreNLP 3.6.0: {fault}. Name {ARCHIVE}, or its folder.")
+    copy_jars(source)
+
+
+def copy_jars(source: Path) -> None:
+    """`install`, from a source that has been checked."""
     for name in JARS:
         with replacing(cached_folder() / name) as temporary:
             if source.is_dir():

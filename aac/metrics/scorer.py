@@ -33,6 +33,10 @@ class Scores:
     #: Why the tokens are not exact.
     tokenizer_lack: Unavailable | None = None
 
+    @property
+    def per_clip(self) -> dict[str, list[float]]:
+        return {name: score.per_clip for name, score in self.metrics.items() if score.per_clip}
+
 
 class Scorer:
     def __init__(self, references: Sequence[Sequence[str]], split: Splitter | None = None) -> None:

@@ -13,9 +13,10 @@ from aac.metrics.signature import tokenizer_name
 from aac.metrics.tokenizer import tokenize
 from aac.reports.analysis import Analysis
 from aac.reports.rows import Files, RunRow
-from aac.reports.sources.clips import read_by_clip, read_clips
+from aac.reports.sources.clips import read_clips
 from aac.reports.stats.resampled import BleuTallies, CiderCounts, bleu
 from aac.reports.stats.t_tests import ALPHA, Floats
+from aac.store.files import read_by_clip
 from aac.store.layout import CAPTION_COLUMNS
 
 _RESAMPLES_AT_ONCE, _RUNS_AT_ONCE = 100, 64

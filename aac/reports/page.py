@@ -17,7 +17,8 @@ from aac.reports.layout import wording
 from aac.reports.layout.axis_columns import with_axis_columns
 from aac.reports.layout.costs import cost_table
 from aac.reports.layout.document import Document
-from aac.reports.sources.clips import read_by_clip, read_clips
+from aac.reports.sources.clips import read_clips
+from aac.store.files import read_by_clip
 from aac.store.layout import CAPTION_COLUMNS
 
 

@@ -1,6 +1,5 @@
 """From a run's captions to its corpus and per-clip scores."""
 
-import csv
 import time
 from collections.abc import Collection, Sequence
 from contextlib import closing
@@ -18,8 +17,8 @@ from aac.metrics.scorer import Outside, Scores, lacking_here, scorer_for
 from aac.metrics.signature import UNVERIFIED, sign, tokenizer_name
 from aac.metrics.spice import Spice
 from aac.stages.jobs import ScoreJob
-from aac.store.files import read_json, write_csv, write_json
-from aac.store.layout import SCORES, captions_file, per_clip_file
+from aac.store.files import read_by_clip, read_json, write_csv, write_json
+from aac.store.layout import CAPTION_COLUMNS, SCORES, captions_file, per_clip_file
 
 
 def lacking_for(job: ScoreJob) -> dict[str, str]:
@@ -77,16 +76,14 @@ def run_score(
 
 
 def _write_per_clip(path: Path, names: Sequence[str], scores: Scores) -> None:
-    columns = {name: score.per_clip for name, score in scores.metrics.items() if score.per_clip}
+    columns = scores.per_clip
     write_csv(path, ["file_name", *columns], zip(names, *columns.values(), strict=True))
 
 
 def _score_split(job: ScoreJob, split: Split, outside: dict[str, Outside]) -> Scores:
     experiment = job.decoding.training.experiment
-    by_name = {
-        row[0]: row[1] for row in _rows(job.decoding.step.folder / captions_file(split.name))
-    }
-    captions = [by_name[clip.name] for clip in split.clips]
+    rows = read_by_clip(job.decoding.step.folder / captions_file(split.name))
+    captions = [rows[clip.name][CAPTION_COLUMNS[1]] for clip in split.clips]
     characters = experiment.train.characters
     wanted = {*USUAL, *outside}.difference(ENGLISH * characters)
     scorer = scorer_for(tuple(split.captions), spelled_out if characters else None)
@@ -103,15 +100,9 @@ def _earlier(job: ScoreJob, split: Split) -> Scores | None:
     if record is None or "score" in record.stale:
         return None
     stored = read_json(job.step.folder / SCORES)
-    header, *rows = _rows(job.step.folder / per_clip_file(split.name))
-    per_clip = {name: [row[index] for row in rows] for index, name in enumerate(header)}
+    rows = read_by_clip(job.step.folder / per_clip_file(split.name)).values()
     metrics = {
-        name: Score(corpus, list(map(float, per_clip.get(name, ()))))
+        name: Score(corpus, [float(row[name]) for row in rows if name in row])
         for name, corpus in stored["scores"][split.name].items()
     }
     return Scores(UNVERIFIED not in stored["signatures"][split.name], metrics)
-
-
-def _rows(path: Path) -> list[list[str]]:
-    with path.open(encoding="utf-8", newline="") as file:
-        return list(csv.reader(file))

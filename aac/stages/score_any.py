@@ -87,7 +87,7 @@ def score(
             "Some captions have unusual characters and were tokenized without Java, so scores may "
             f"differ slightly from pycocoevalcap's ({found.tokenizer_lack})"
         )
-    columns = {name: each.per_clip for name, each in found.metrics.items() if each.per_clip}
+    columns = found.per_clip
     tokenizer = tokenizer_name(found.exact_tokens, characters)
     return Scores(
         corpus={

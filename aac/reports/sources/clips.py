@@ -1,6 +1,5 @@
 """The test split's references and a few of its sounds, kept under the root for later reports."""
 
-import csv
 from pathlib import Path
 from typing import NamedTuple
 
@@ -51,12 +50,6 @@ def read_clips(folder: Path | None) -> Clips | None:
         )
     except (FileNotFoundError, ValueError, KeyError):
         return None
-
-
-def read_by_clip(path: Path) -> dict[str, dict[str, str]]:
-    """The rows of a run's own captions or per-clip scores."""
-    with path.open(encoding="utf-8", newline="") as file:
-        return {row["file_name"]: row for row in csv.DictReader(file)}
 
 
 def _sound(folder: Path, index: int) -> Path:
