@@ -19,6 +19,7 @@ from aac.reports.rows import read_rows
 from aac.reports.sources.clips import clips_key, keep_clips
 from aac.reports.sources.public_corpora import known_corpus
 from aac.reports.sources.published import for_corpus, quoted_rows
+from aac.store.drivers import driving
 from aac.store.layout import report_folder, runs_folder
 from aac.sweep import announce
 from aac.sweep.best_run import caption_hint
@@ -55,7 +56,8 @@ def run_command(sweep: Sweep, argv: Sequence[str] | None) -> int:
         keep_clips(flags.root, corpus.test)
         plan.manifest.save(flags.root)
         execution = Execution(plan, runtime, trials_at_once(nodes, runtime))
-        execution.run(cluster)
+        with driving(flags.root, plan.manifest.name, trials_at_once(nodes, runtime)):
+            execution.run(cluster)
 
     print()
     document = prepare_report(read_rows(flags.root, plan.manifest), Options())

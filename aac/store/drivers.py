@@ -1,0 +1,30 @@
+"""Which sweeps are running under a root. Each driver holds a lease for as long as it lives."""
+
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from aac.store.layout import runs_folder
+from aac.store.lease import Lease, Owner, owner_of
+
+
+def drivers_folder(root: Path) -> Path:
+    return runs_folder(root) / "drivers"
+
+
+@contextmanager
+def driving(root: Path, sweep: str, at_once: int) -> Iterator[None]:
+    folder = drivers_folder(root) / uuid.uuid4().hex
+    try:
+        with Lease(folder, notes={"sweep": sweep, "at_once": at_once}):
+            yield
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def drivers_of(root: Path, sweep: str | None = None) -> list[Owner]:
+    """The living drivers of a sweep, or of all. Their notes have `sweep` and `at_once`."""
+    owners = filter(None, map(owner_of, sorted(drivers_folder(root).glob("*"))))
+    return [owner for owner in owners if sweep in (None, owner.notes["sweep"])]
