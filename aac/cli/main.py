@@ -1,12 +1,11 @@
 """The `aac` command."""
 
 import argparse
-import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 import aac
-from aac.cli import caption, data_check, fetch, score
+from aac.cli import caption, data_check, fetch, score, sync
 from aac.cli.doctor import doctor
 from aac.config.arguments import Parser, add_root_flag
 from aac.config.defaults import choose_root
@@ -50,25 +49,8 @@ def make_parser() -> Parser:
     summary = "download PANNs weights, CoreNLP for SPICE, or Clotho"
     fetch.add_arguments(add("fetch", summary, "cnn10", fetch.run))
     summary = "bring MLflow up to date with the run folders"
-    add_root_flag(add("sync", summary, "--root /scratch/aac", _sync))
+    add_root_flag(add("sync", summary, "--root /scratch/aac", sync.run))
     return parser
-
-
-def _sync(flags: argparse.Namespace) -> int:
-    from aac.store.manifest import load_manifests
-    from aac.tracking.backend import Backend
-    from aac.tracking.mirror import mirror
-
-    root = choose_root(flags.root)
-    for manifest in load_manifests(root, []):
-        try:
-            mirror(root, manifest)
-        except Exception as error:
-            trouble = Backend(root).explain(error)
-            print(f"error: {trouble}. Check MLFLOW_TRACKING_URI and try again.", file=sys.stderr)
-            return 1
-        print(f"{manifest.name}: up to date")
-    return 0
 
 
 def main(argv: Sequence[str] | None = None) -> NoReturn:
