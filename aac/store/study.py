@@ -1,0 +1,193 @@
+"""A search as it is stored: what it varies, its trials, and their validation scores.
+
+This one file is the search's record, and is replaced as a whole. No test score is in it.
+"""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from aac.config.errors import InputError
+from aac.config.fields import Value, show
+from aac.store.files import read_json, write_json
+from aac.store.fingerprint import fingerprint
+from aac.store.layout import FORMAT, check_format, runs_folder
+from aac.store.steps import Step
+
+TrialState = Literal["pending", "paused", "stopped", "finished", "diverged", "failed"]
+
+
+@dataclass(frozen=True)
+class Dimension:
+    """The values of one setting: `choices`, or else the range from `low` to `high`."""
+
+    choices: list[Value] = field(default_factory=list)
+    low: float = 0
+    high: float = 0
+    log: bool = False
+    whole: bool = False
+
+    def __str__(self) -> str:
+        if self.choices:
+            return ", ".join(map(show, self.choices))
+        return f"{show(self.low)} to {show(self.high)}" + " (log)" * self.log
+
+
+@dataclass(frozen=True)
+class Terms:
+    """All that trials must have in common to be compared. Settings are by short key."""
+
+    #: Whether the trials are a grid's cells, and not a sampler's proposals.
+    screen: bool
+    space: dict[str, Dimension]
+    fixed: dict[str, Value]
+    #: The `exclude` entries of a search, or a digest of a screened grid's cells.
+    cells: str
+    size: str
+    #: A digest of the training and validation splits.
+    data: str
+    #: A column of a run's history, such as `val_cider_d`.
+    metric: str
+    seed: int
+
+
+@dataclass
+class Trial:
+    """One setting on the search's seed."""
+
+    number: int
+    name: str
+    #: Its value of each searched setting that has an effect on it.
+    settings: dict[str, Value]
+    #: By stage, the keys of its training and of the steps that this reads.
+    keys: dict[str, list[str]]
+    #: The epochs after which it is judged. The last is the end of its training.
+    rungs: list[int]
+    #: The epoch that it has been told to reach.
+    goal: int
+    #: For each epoch that the search has seen: the score of the epoch that would be kept by then.
+    scores: list[float] = field(default_factory=list)
+    #: By stage, the source fingerprints behind the scores.
+    sources: dict[str, list[str]] = field(default_factory=dict)
+    failure: str = ""
+    #: Whether the failure is a loss that left the numbers. That is a result, and is not retried.
+    diverged: bool = False
+
+    @property
+    def label(self) -> str:
+        return f"trial {self.number}"
+
+    @property
+    def level(self) -> int:
+        """How many rungs it has reached."""
+        return sum(rung <= len(self.scores) for rung in self.rungs)
+
+    @property
+    def busy(self) -> bool:
+        return not self.failure and len(self.scores) < self.goal
+
+    @property
+    def standing(self) -> tuple[int, float]:
+        """Greater is better. Scores are compared only within a rung."""
+        return (self.level, self.scores[-1]) if self.scores and not self.failure else (0, 0.0)
+
+    @property
+    def stale(self) -> set[str]:
+        return {stage for stage, seen in self.sources.items() if seen != [fingerprint(stage)]}
+
+    def step(self, root: Path) -> Step:
+        return Step("train", runs_folder(root) / "train" / self.keys["train"][0])
+
+
+@dataclass(frozen=True)
+class Stint:
+    """A trial's way to one rung."""
+
+    trial: int
+    reached: int
+    #: What it cost, also where the store had those epochs already.
+    epochs: int
+    seconds: float
+
+
+@dataclass
+class Study:
+    terms: Terms
+    trials: list[Trial] = field(default_factory=list)
+    #: In the order in which they ended.
+    stints: list[Stint] = field(default_factory=list)
+    #: The budget that it last ran with.
+    most_trials: int | None = None
+    most_hours: float | None = None
+    #: How many settings it confirms.
+    keep: int = 1
+    #: Wall-clock time of searching, over all its starts.
+    seconds: float = 0.0
+    #: The numbers of the trials to confirm, best first, as of when it was last over.
+    finalists: list[int] = field(default_factory=list)
+    #: Whether its budget is spent.
+    over: bool = False
+    format: int = FORMAT
+
+    @property
+    def epochs(self) -> int:
+        return sum(stint.epochs for stint in self.stints)
+
+    @property
+    def ranking(self) -> list[Trial]:
+        """The trials that have a score and did not fail, best first; of equals, the earliest."""
+        scored = [trial for trial in self.trials if trial.scores and not trial.failure]
+        return sorted(scored, key=lambda trial: trial.standing, reverse=True)
+
+    def state(self, trial: Trial) -> TrialState:
+        if trial.failure:
+            return "diverged" if trial.diverged else "failed"
+        if trial.level == len(trial.rungs):
+            return "finished"
+        if trial.busy:
+            return "pending"
+        return "stopped" if self.over else "paused"
+
+    def save(self, root: Path, name: str) -> None:
+        write_json(study_file(root, name), asdict(self))
+
+
+class DamagedStudy(InputError):
+    pass
+
+
+def studies_folder(root: Path) -> Path:
+    return runs_folder(root) / "searches"
+
+
+def study_file(root: Path, name: str) -> Path:
+    return studies_folder(root) / name / "study.json"
+
+
+def load_study(root: Path, name: str) -> Study | None:
+    path = study_file(root, name)
+    try:
+        return study_from(read_json(path), path)
+    except FileNotFoundError:
+        return None
+    except InputError:
+        raise
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise DamagedStudy(
+            f"{path} is damaged ({error}). Restore it, or delete {path.parent} to search anew: "
+            "the runs in the store are reused."
+        ) from error
+
+
+def study_from(content: dict[str, Any], origin: Path) -> Study:
+    """The study that `asdict` turned into `content`."""
+    check_format(content["format"], origin)
+    space = {key: Dimension(**entry) for key, entry in content["terms"]["space"].items()}
+    nested: dict[str, Any] = {
+        "terms": Terms(**content["terms"] | {"space": space}),
+        "trials": [Trial(**entry) for entry in content["trials"]],
+        "stints": [Stint(**entry) for entry in content["stints"]],
+    }
+    return Study(**content | nested)
