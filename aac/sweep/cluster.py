@@ -1,28 +1,27 @@
 """Join the Ray cluster at `RAY_ADDRESS`, or start a private one when there is work for it."""
 
 import logging
+import math
 import os
 import secrets
 import shutil
 import signal
 import socket
-import tempfile
+import sys
 import threading
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 from typing import Any
 
 from aac.config.errors import InputError
 from aac.config.offline import NO_REPORTING
-from aac.sweep.isolation import LOOPBACK, daemon_environment
-from aac.sweep.resources import Node, this_machine
+from aac.sweep.allocation import OBJECT_STORE_BYTES, own_share
+from aac.sweep.isolation import LOOPBACK, START_ATTEMPTS, daemon_environment, private_scratch
+from aac.sweep.resources import Node
 
 _QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
-# Ray's sockets lie about 70 bytes below its temporary folder, and a socket's path may have 107.
-_LONGEST_TEMPORARY = 20
-# Tune's messages between driver and trials are all that passes through the object store.
-_OBJECT_STORE_BYTES = 256 * 2**20
+_ECHO_SECONDS = 5
 
 
 class Cluster(ExitStack):
@@ -33,12 +32,14 @@ class Cluster(ExitStack):
         self.address = os.environ.get("RAY_ADDRESS", "").strip()
         if self.address == "local":
             self.address = ""
-        os.environ.update(NO_REPORTING if self.address else NO_REPORTING | LOOPBACK)
+        # A driver that joins a cluster takes the address of the node that it runs on.
+        os.environ.update(NO_REPORTING | LOOPBACK)
         self._connected = False
 
     def nodes(self) -> list[Node]:
         if not self.address:
-            return [this_machine()]
+            share = own_share()
+            return [Node(share.cpus, share.gpus)]
         self.connect()
         import ray
 
@@ -58,8 +59,6 @@ class Cluster(ExitStack):
                 f"RAY_ADDRESS={self.address} is for submitting jobs. Use `ray job submit -- "
                 "python SWEEP.py`, or set it to the head's HOST:PORT on one of the cluster's nodes."
             )
-        if self.address.startswith(("127.", "localhost:")):
-            os.environ.update(LOOPBACK)
         if self.address != "auto" and not _listens(self.address):
             raise InputError(f"No Ray head answers at RAY_ADDRESS={self.address}. {remedy}")
         import ray
@@ -72,32 +71,58 @@ class Cluster(ExitStack):
         self.callback(ray.shutdown)
 
     def _start(self) -> None:
-        usual = tempfile.gettempdir()
-        parent = usual if len(os.fsencode(usual)) <= _LONGEST_TEMPORARY else "/tmp"
-        scratch = Path(tempfile.mkdtemp(prefix="aac-", dir=parent))
+        scratch = private_scratch()
         self.callback(shutil.rmtree, scratch, ignore_errors=True)
         # A token of its own: other users of the machine stay out, and the user's is not touched.
         own = {"RAY_TMPDIR": str(scratch), "RAY_AUTH_TOKEN": secrets.token_hex(32)}
         self.enter_context(_environment(own))
         import ray
 
-        machine = this_machine()
         self.callback(ray.shutdown)
         with _environment(daemon_environment(scratch)):
-            ray.init(
-                "local",
-                num_cpus=machine.cpus,
-                num_gpus=machine.gpus,
-                include_dashboard=False,
-                object_store_memory=_OBJECT_STORE_BYTES,
-                **_QUIET,
-            )
+            for _ in range(START_ATTEMPTS):
+                if _started():
+                    return
+        raise InputError(
+            f"Ray timed out {START_ATTEMPTS} times while starting. This machine or the disk that "
+            f"holds {sys.prefix} may be overloaded: try again when it is less busy."
+        )
+
+
+def _started() -> bool:
+    import ray
+
+    share = own_share()
+    try:
+        ray.init(
+            "local",
+            num_cpus=share.cpus,
+            num_gpus=share.gpus,
+            _memory=share.memory,
+            include_dashboard=False,
+            object_store_memory=OBJECT_STORE_BYTES,
+            **_QUIET,
+        )
+    except Exception as error:  # Ray gives this one no class of its own
+        if "timed out during startup" not in str(error):
+            raise
+        return False
+    return True
 
 
 def wind_down_on_sigterm() -> None:
     """Make `ray job stop` and a scheduler's SIGTERM end a sweep as Ctrl-C does."""
+    last = -math.inf
+
+    def interrupt(number: int, frame: object) -> None:
+        # A scheduler signals every process, and a parent passes it on: one stop, heard twice.
+        nonlocal last
+        if time.monotonic() - last > _ECHO_SECONDS:
+            last = time.monotonic()
+            raise KeyboardInterrupt
+
     if threading.current_thread() is threading.main_thread():
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        signal.signal(signal.SIGTERM, interrupt)
 
 
 def _listens(address: str) -> bool:

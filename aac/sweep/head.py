@@ -14,6 +14,7 @@ from pathlib import Path
 
 from aac.config.errors import InputError, exit_with
 from aac.config.offline import NO_REPORTING
+from aac.sweep.allocation import own_share, under_slurm
 from aac.sweep.isolation import LOOPBACK, daemon_environment
 
 _RAY = [sys.executable, "-m", "ray.scripts.scripts"]
@@ -30,7 +31,8 @@ def run_head(flags: list[str]) -> int:
     environment["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
     _ensure_token(environment)
     command = [*_RAY, "start", "--head", "--block", "--disable-usage-stats"]
-    command += ["--node-ip-address=127.0.0.1", "--dashboard-host=127.0.0.1", *flags]
+    command += ["--node-ip-address=127.0.0.1", "--dashboard-host=127.0.0.1"]
+    command += [*(own_share().flags() if under_slurm() else []), *flags]
     with tempfile.TemporaryDirectory(prefix="aac-head-") as scratch:
         environment |= daemon_environment(Path(scratch))
         return _supervise(subprocess.Popen(command, env=environment, start_new_session=True))

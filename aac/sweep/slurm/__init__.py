@@ -1,0 +1,1 @@
+"""What `cluster/slurm.sbatch` runs."""
