@@ -1,0 +1,33 @@
+# The image of Ray's pods and of the MLflow server. From the project's folder:
+#   docker build --file cluster/kubernetes/Dockerfile --tag aac-sweep:local .
+# torch's wheel brings CUDA's libraries, and the node brings the driver.
+FROM python:3.11-slim-bookworm
+
+# Java is for METEOR and SPICE, and wget for KubeRay's probes.
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends default-jre-headless wget \
+    && rm -rf /var/lib/apt/lists/*
+
+# No virtual environment: KubeRay starts Ray in a login shell, which resets PATH.
+# The source comes last, so that an edit does not install torch again.
+WORKDIR /opt/aac-sweep
+COPY pyproject.toml constraints.txt README.md LICENSE MANIFEST.in ./
+COPY aac/__init__.py aac/
+RUN pip install --no-cache-dir --constraint constraints.txt --editable . "psycopg2-binary>=2.9,<3"
+COPY aac aac
+COPY sweeps sweeps
+
+# Ray's head probes cloud metadata addresses unless this file exists.
+RUN useradd --create-home --uid 1000 aac && echo '{}' > /home/aac/ray_bootstrap_config.yaml
+USER 1000
+
+# Those of aac/config/offline.py and aac/sweep/isolation.py. `ray start` needs --node-ip-address.
+ENV RAY_USAGE_STATS_ENABLED=0 \
+    RAY_USAGE_STATS_REPORT_URL=disabled \
+    RAY_GRAFANA_HOST=DISABLED \
+    MLFLOW_DISABLE_TELEMETRY=true \
+    MLFLOW_MODEL_CATALOG_URI="" \
+    HF_HUB_DISABLE_TELEMETRY=1 \
+    RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0 \
+    RAY_START_HOOK=aac.sweep.isolation.start_among_machines
+ENV HOME=/home/aac NVIDIA_DRIVER_CAPABILITIES=compute,utility

@@ -1,0 +1,121 @@
+"""The manifests against Kubernetes' own schemas, and against each other. None of them is run."""
+
+import copy
+import re
+import shlex
+from urllib.parse import urlsplit
+
+import kubernetes_validate
+import pytest
+import yaml
+
+from aac.config.offline import NO_REPORTING
+from aac.sweep.flags import make_parser
+from aac.sweep.isolation import LOOPBACK, SEVERAL_MACHINES
+from tests.support import PROJECT
+
+FOLDER = PROJECT / "cluster" / "kubernetes"
+OBJECTS = {
+    (each["kind"], each["metadata"]["name"]): each
+    for file in sorted(FOLDER.glob("*.yaml"))
+    for each in yaml.safe_load_all(file.read_text())
+}
+JOB = OBJECTS["RayJob", "aac-sweep"]["spec"]
+CLUSTER = JOB["rayClusterSpec"]
+GROUPS = [CLUSTER["headGroupSpec"], *CLUSTER["workerGroupSpecs"]]
+RAY_PODS = [group["template"] for group in GROUPS]
+MLFLOW = OBJECTS["Deployment", "aac-mlflow"]["spec"]["template"]
+POSTGRES = OBJECTS["StatefulSet", "aac-postgres"]["spec"]["template"]
+DOCKERFILE = (FOLDER / "Dockerfile").read_text().replace("\\\n", " ")
+
+# RayJob's schema is in no package. Its pods, which are most of it, are Kubernetes' own.
+CHECKED = [each for (kind, _), each in OBJECTS.items() if kind != "RayJob"]
+CHECKED += [{"apiVersion": "v1", "kind": "Pod", **pod} for pod in RAY_PODS]
+
+
+def validate(manifest):
+    return kubernetes_validate.validate(manifest, "1.33", strict=True)
+
+
+def container(pod):
+    (only,) = pod["spec"]["containers"]
+    return only
+
+
+def variables(pod):
+    return {
+        each["name"]: each.get("value", each.get("valueFrom")) for each in container(pod)["env"]
+    }
+
+
+def selects(selector, pod):
+    return selector.items() <= pod["metadata"]["labels"].items()
+
+
+def instructions(name):
+    return [shlex.split(words) for words in re.findall(rf"^{name} (.*)", DOCKERFILE, re.MULTILINE)]
+
+
+@pytest.mark.parametrize("manifest", CHECKED, ids=lambda each: each["kind"])
+def test_a_manifest_fits_its_schema(manifest):
+    assert validate(manifest) == "1.33"
+
+
+@pytest.mark.parametrize(
+    "fault", [{"volumeMount": []}, {"env": [{"name": "A", "value": 1}]}, {"ports": [{"name": "a"}]}]
+)
+def test_a_wrong_key_a_wrong_type_and_a_missing_key_are_found(fault):
+    pod = copy.deepcopy(CHECKED[-1])
+    container(pod).update(fault)
+    with pytest.raises(kubernetes_validate.ValidationError):
+        validate(pod)
+
+
+def test_the_job_is_a_sweep_on_gpus_behind_a_token():
+    python, sweep, *flags = shlex.split(JOB["entrypoint"])
+    assert python == "python" and (PROJECT / sweep).is_file()
+    assert make_parser().parse(flags).data.startswith("/shared/")
+    assert f"ray=={CLUSTER['rayVersion']}\n" in (PROJECT / "constraints.txt").read_text()
+    assert CLUSTER["authOptions"] == {"mode": "token"}
+    for group in GROUPS:
+        given = group["rayStartParams"]
+        assert all(isinstance(value, str) for value in given.values())
+        source = variables(group["template"])[given["node-ip-address"].removeprefix("$")]
+        assert source == {"fieldRef": {"fieldPath": "status.podIP"}}
+    assert int(container(RAY_PODS[1])["resources"]["limits"]["nvidia.com/gpu"]) > 0
+
+
+def test_every_ray_pod_has_the_root_and_the_caches_on_one_shared_volume():
+    for pod in RAY_PODS:
+        (volume,), (mount,) = pod["spec"]["volumes"], container(pod)["volumeMounts"]
+        claim = OBJECTS["PersistentVolumeClaim", volume["persistentVolumeClaim"]["claimName"]]
+        assert mount["name"] == volume["name"] and claim["spec"]["accessModes"] == ["ReadWriteMany"]
+        for name in ("AAC_ROOT", "AAC_CACHE", "HF_HOME"):
+            assert variables(pod)[name].startswith(mount["mountPath"] + "/")
+
+
+def test_ray_reaches_mlflow_and_mlflow_its_database():
+    flags = dict(word.split("=", 1) for word in container(MLFLOW)["command"][2:])
+    tracking = urlsplit(variables(RAY_PODS[0])["MLFLOW_TRACKING_URI"])
+    database = urlsplit(flags["--backend-store-uri"])
+    for client, uri, server in ((RAY_PODS[0], tracking, MLFLOW), (MLFLOW, database, POSTGRES)):
+        service = OBJECTS["Service", uri.hostname]["spec"]
+        (rule,) = OBJECTS["NetworkPolicy", uri.hostname]["spec"]["ingress"]
+        assert selects(service["selector"], server)
+        assert selects(rule["from"][0]["podSelector"]["matchLabels"], client)
+        ports = service["ports"][0]["port"], container(server)["ports"][0]["containerPort"]
+        assert {*ports, rule["ports"][0]["port"]} == {uri.port or 5432}
+    assert tracking.netloc in flags["--allowed-hosts"].split(",")
+    assert database.password is None and database.username == variables(POSTGRES)["POSTGRES_USER"]
+    assert variables(MLFLOW)["PGPASSWORD"] == variables(POSTGRES)["POSTGRES_PASSWORD"]
+    assert "secretKeyRef" in variables(MLFLOW)["PGPASSWORD"]
+
+
+def test_the_image_calls_nobody_and_is_sent_what_it_copies():
+    settings = dict(word.split("=", 1) for words in instructions("ENV") for word in words)
+    assert (NO_REPORTING | LOOPBACK | SEVERAL_MACHINES).items() <= settings.items()
+    assert f"> {settings['HOME']}/ray_bootstrap_config.yaml" in DOCKERFILE
+    sent = re.findall(r"^!(.*)", (PROJECT / ".dockerignore").read_text(), re.MULTILINE)
+    sources = [source for words in instructions("COPY") for source in words[:-1]]
+    assert {source.split("/")[0] for source in sources} == set(sent)
+    assert all((PROJECT / source).exists() for source in sources)
