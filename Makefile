@@ -1,11 +1,14 @@
 # VENV=DIR uses that environment, and makes it if it is not there.
 VENV ?= .venv
 PYTHON ?= python3
+# How many test files run at once. 0 runs them in pytest's own process.
+JOBS ?= 2
 
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.aac-sweep-installed
 # An environment is set up again when the dependencies change, or when it serves another checkout.
 WANTED := $(CURDIR) $(shell cat pyproject.toml constraints.txt | cksum)
+PYTEST := "$(BIN)/python" -m pytest --numprocesses=$(JOBS) --dist=loadfile --no-loadscope-reorder
 
 .PHONY: demo test test-slow lint format install
 
@@ -14,10 +17,10 @@ demo: install
 	AAC_TOML= "$(BIN)/python" sweeps/grid_m_lambda.py
 
 test: install
-	"$(BIN)/python" -m pytest -m "not slow"
+	$(PYTEST) -m "not slow"
 
 test-slow: install
-	"$(BIN)/python" -m pytest -m slow
+	$(PYTEST) -m slow
 
 lint: install
 	"$(BIN)/ruff" check .

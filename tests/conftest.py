@@ -34,11 +34,23 @@ for name in (
     os.environ.pop(name, None)
 os.environ.update(NO_REPORTING | LOOPBACK)
 os.environ["OMP_NUM_THREADS"] = "1"  # tensors this small only lose time on more
+# Another test file runs alongside. It must neither starve Ray's workers nor evict their METEOR.
+os.environ.update(RAY_worker_niceness="0", AAC_JAVA_SLOTS="4")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 
 DATA = Path(os.environ.get("AAC_TEST_DATA") or PROJECT.parent / "shared" / "data").resolve()
+
+
+def pytest_collection_modifyitems(items):
+    """The long files first, so that the short ones even out the workers' loads at the end."""
+    long = {
+        item.path
+        for item in items
+        if item.get_closest_marker("slow") or item.path.parent.name == "end_to_end"
+    }
+    items.sort(key=lambda item: item.path not in long)
 
 
 @pytest.fixture(scope="session", autouse=True)
