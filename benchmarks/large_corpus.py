@@ -8,6 +8,7 @@ import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import psutil
@@ -17,6 +18,7 @@ from aac import Sweep
 from aac.data.loading import read_corpus
 from aac.stages.jobs import Sources
 from aac.store.files import write_csv
+from aac.sweep.agenda import Agenda
 from aac.sweep.cluster import Cluster
 from aac.sweep.grid import expand
 from aac.sweep.plan import make_plan
@@ -45,9 +47,13 @@ def run_step(folder: Path, features: bool) -> None:
         )
         if features:
             cluster.connect()
-            from aac.sweep.scheduling import run_features
+            from aac.sweep.feature_tasks import FeatureTasks
 
-            run_features(plan, lambda done, total: None)
+            agenda = Agenda(Mock())
+            agenda.features += plan.features
+            tasks = FeatureTasks(agenda)
+            while tasks.busy:
+                tasks.advance(patience=0.2)
             for job in plan.features:
                 job.step.require()
 

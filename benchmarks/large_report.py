@@ -36,18 +36,26 @@ def write_run(root: Path, run: Run, gain: float, rng: np.random.Generator) -> No
         {"epoch": n, "caption_loss": 2 + 3 / n, "val_cider_d": 0.39 * gain - 0.3 / n, "seconds": 60}
         for n in range(1, 31)
     ]
-    write_json(train.work / HISTORY, history)
-    write_text(train.work / WEIGHTS, "")
-    train.publish([HISTORY, WEIGHTS], [], 0, details={"chosen_epoch": 30}, precision="fp32")
-    for split in SPLITS:
-        write_csv(decode.work / captions_file(split), CAPTION_COLUMNS, [])
-        write_csv(score.work / per_clip_file(split), ["file_name"], [])
+    with train.claim() as claim:
+        write_json(claim.draft / HISTORY, history)
+        write_text(claim.draft / WEIGHTS, "")
+        claim.publish([HISTORY, WEIGHTS], [], 0, details={"chosen_epoch": 30}, precision="fp32")
     trained = train.require()
-    decode.publish(list(map(captions_file, SPLITS)), [trained], trained.finished)
+    with decode.claim() as claim:
+        for split in SPLITS:
+            write_csv(claim.draft / captions_file(split), CAPTION_COLUMNS, [])
+        claim.publish(list(map(captions_file, SPLITS)), [trained], trained.finished)
     scores = {s: {m: v * rng.normal(gain, 0.015) for m, v in TYPICAL.items()} for s in SPLITS}
-    signatures = dict.fromkeys(SPLITS, "clips:1045")
-    write_json(score.work / SCORES, {"scores": scores, "unavailable": {}, "signatures": signatures})
-    score.publish([SCORES, *map(per_clip_file, SPLITS)], [decode.require()], 0)
+    summary = {
+        "scores": scores,
+        "unavailable": {},
+        "signatures": dict.fromkeys(SPLITS, "clips:1045"),
+    }
+    with score.claim() as claim:
+        for split in SPLITS:
+            write_csv(claim.draft / per_clip_file(split), ["file_name"], [])
+        write_json(claim.draft / SCORES, summary)
+        claim.publish([SCORES, *map(per_clip_file, SPLITS)], [decode.require()], 0)
 
 
 def main(root: Path, size: int) -> None:

@@ -93,7 +93,7 @@ def pretend_edit(monkeypatch, *stages):
         return "edited" if stage in stages else fingerprint(stage)
 
     monkeypatch.setattr("aac.store.steps.fingerprint", edited)
-    monkeypatch.setattr("aac.stages.train.fingerprint", edited)
+    monkeypatch.setattr("aac.stages.resuming.fingerprint", edited)
 
 
 def mlflow_runs(root, sweep):

@@ -8,7 +8,8 @@ from typing import Any
 from aac.config.errors import InputError, suggest
 from aac.config.text import read_text
 
-_KEYS = "data skip_bad size root name seeds set gpus_per_trial cpus_per_trial".split()
+_KEYS = """data skip_bad size root name seeds set gpus_per_trial cpus_per_trial max_concurrent
+    keep_checkpoint""".split()
 
 
 def read_defaults() -> dict[str, Any]:

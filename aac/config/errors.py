@@ -2,11 +2,17 @@
 
 import difflib
 import errno
+import os
+import re
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import NoReturn
 
 _BAD_PATH = (errno.ENAMETOOLONG, errno.EACCES, errno.ELOOP)
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
+
+DISK_FULL = "the disk is full or over its quota; free some space, as with `aac clean`"
+OUT_OF_MEMORY = "out of memory; run fewer trials at once, or lower train.batch_size"
 
 
 class InputError(ValueError):
@@ -32,6 +38,22 @@ def listed(items: Sequence[str], most: int = 5) -> str:
     return ", ".join(items[:most]) + rest
 
 
+def is_disk_full(error: BaseException) -> bool:
+    """By its words too, since safetensors and SQLite raise errors of their own."""
+    words = [*map(os.strerror, _NO_ROOM), "database or disk is full"]
+    return getattr(error, "errno", None) in _NO_ROOM or any(each in str(error) for each in words)
+
+
+def cause_of(error: BaseException) -> str:
+    """An error as a step's cause of failure, with the remedy where one is known."""
+    if is_disk_full(error):
+        return DISK_FULL
+    cause = f"{type(error).__name__}: {error}".removesuffix(": ")
+    if isinstance(error, MemoryError) or re.search("out of memory|can't allocate memory", cause):
+        return f"{OUT_OF_MEMORY} ({cause})"
+    return cause
+
+
 def exit_with(command: Callable[[], int]) -> NoReturn:
     """Exit with a command's status; bad input is one message and status 2."""
     for stream in (sys.stdout, sys.stderr):
@@ -44,6 +66,9 @@ def exit_with(command: Callable[[], int]) -> NoReturn:
         status = 2
     except (OSError, RuntimeError) as error:
         # Any path can fail so, wherever it is first looked at.
+        if is_disk_full(error):
+            print(f"error: {DISK_FULL}. Then run this again. ({error})", file=sys.stderr)
+            sys.exit(1)
         if getattr(error, "errno", None) in _BAD_PATH:
             print(f"error: {error}. Check that path.", file=sys.stderr)
         elif "home directory" in str(error):

@@ -15,6 +15,14 @@ def duration(seconds: float) -> str:
     return f"{minutes} min {rest:02} s" if minutes else f"{rest} s"
 
 
+def size(count: float) -> str:
+    """Bytes, in decimal units."""
+    units, count = ["kB", "MB", "GB", "TB"], count / 1000
+    while count >= 999.5 and units[1:]:
+        units, count = units[1:], count / 1000
+    return f"{count:.{1 if 0 < count < 9.95 else 0}f} {units[0]}"
+
+
 class Meter:
     """Silent for work that is soon over."""
 

@@ -7,10 +7,13 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class Runtime:
-    """What one trial is given."""
+    """What one trial is given, and how trials are run."""
 
     cpus: int = 1
     gpus: float = 0.0
+    most_at_once: int | None = None
+    #: Whether a finished run keeps its last epoch's checkpoint beside its chosen weights.
+    keep_checkpoint: bool = False
 
 
 def cache_folder() -> Path:

@@ -14,7 +14,7 @@ from aac.training.hardware import claim_hardware
 
 
 def run_decode(job: DecodeJob, runtime: Runtime, redo: Collection[str] = ()) -> None:
-    with job.step.claim():
+    with job.step.claim() as claim:
         if not job.step.is_due(redo):
             return
         started, hardware = time.time(), claim_hardware(runtime)
@@ -30,5 +30,5 @@ def run_decode(job: DecodeJob, runtime: Runtime, redo: Collection[str] = ()) -> 
             )
             names = [clip.name for clip in source.split.clips]
             files.append(captions_file(source.split.name))
-            write_csv(job.step.work / files[-1], CAPTION_COLUMNS, zip(names, captions, strict=True))
-        job.step.publish(files, upstream, started, **hardware.facts())
+            write_csv(claim.draft / files[-1], CAPTION_COLUMNS, zip(names, captions, strict=True))
+        claim.publish(files, upstream, started, **hardware.facts())

@@ -16,6 +16,7 @@ from aac.data.features import FILES, are_whole, join_features, write_features
 from aac.models.frontend import LogMel
 from aac.stages.jobs import FeaturesJob, FeaturesPart, Frontend
 from aac.store.files import file_digest
+from aac.store.lease import Lease
 from aac.training.hardware import claim_hardware
 
 if TYPE_CHECKING:
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 
 def run_features(job: FeaturesJob, redo: Collection[str] = ()) -> None:
     """Make the parts that no earlier attempt and no other worker has, and join them."""
-    with job.step.claim():
+    with job.step.claim() as claim:
         if not job.step.is_due(redo):
             return
         started, hardware, parts = time.time(), claim_hardware(Runtime()), job.parts()
@@ -36,15 +37,19 @@ def run_features(job: FeaturesJob, redo: Collection[str] = ()) -> None:
                 faults.append(str(error))
         if faults:
             raise InputError("\n".join(faults))
-        join_features(job.step.work, [part.folder for part in parts])
-        job.step.publish(FILES, [], started, **hardware.facts())
+        join_features(claim.draft, [part.folder for part in parts])
+        claim.publish(FILES, [], started, **hardware.facts())
 
 
-def run_part(part: FeaturesPart) -> None:
-    if not are_whole(part.folder):
-        # One CPU thread, so that the frames do not depend on which sweep asked for them first.
-        claim_hardware(Runtime())
-        write_features(part.folder, _spectrograms(part))
+def run_part(part: FeaturesPart, patience: float | None = None) -> None:
+    """Raises `Held` if another process is making the part, and for longer than `patience`."""
+    if are_whole(part.folder):
+        return
+    with Lease(part.folder, patience):
+        if not are_whole(part.folder):
+            # One CPU thread, so that the frames do not depend on which sweep asked for them first.
+            claim_hardware(Runtime())
+            write_features(part.folder, _spectrograms(part))
 
 
 def make_frontend(described: Frontend) -> "LogMel | HubFrontend":

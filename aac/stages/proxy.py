@@ -14,7 +14,7 @@ from aac.training.proxy_loop import train_proxies
 
 
 def run_proxy(job: ProxyJob, runtime: Runtime, redo: Collection[str] = ()) -> None:
-    with job.step.claim():
+    with job.step.claim() as claim:
         if not job.step.is_due(redo):
             return
         started, hardware = time.time(), claim_hardware(runtime)
@@ -25,11 +25,11 @@ def run_proxy(job: ProxyJob, runtime: Runtime, redo: Collection[str] = ()) -> No
         proxies = train_proxies(
             job.settings, train, val, len(vocabulary), job.seed, hardware.device
         )
-        save_tensors(job.step.work / PROXIES, {"proxies": proxies.vectors})
-        write_json(job.step.work / HISTORY, proxies.history)
+        save_tensors(claim.draft / PROXIES, {"proxies": proxies.vectors})
+        write_json(claim.draft / HISTORY, proxies.history)
         details = {
             "chosen_epoch": proxies.chosen_epoch,
             "val_eer": proxies.history[proxies.chosen_epoch].get("val_eer"),
             "clips_left_out": sum(len(clip) < job.settings.m for clip in train),
         }
-        job.step.publish([PROXIES, HISTORY], [], started, details=details, **hardware.facts())
+        claim.publish([PROXIES, HISTORY], [], started, details=details, **hardware.facts())

@@ -44,7 +44,7 @@ def run_score(
     job: ScoreJob, meteor: Outside, redo: Collection[str] = (), spice: Outside | None = None
 ) -> None:
     """A caller with many jobs passes one `meteor` and one `spice` to them all."""
-    with job.step.claim(), closing(Spice()) as own_spice:
+    with job.step.claim() as claim, closing(Spice()) as own_spice:
         if not score_is_due(job, redo):
             return
         started, decoded = time.time(), job.decoding.step.require()
@@ -69,10 +69,10 @@ def run_score(
             )
             exact &= scores.exact_tokens
             files.append(per_clip_file(split.name))
-            _write_per_clip(job.step.work / files[-1], [clip.name for clip in split.clips], scores)
-        write_json(job.step.work / SCORES, summary)
+            _write_per_clip(claim.draft / files[-1], [clip.name for clip in split.clips], scores)
+        write_json(claim.draft / SCORES, summary)
         lacked = [*summary["unavailable"], *["tokenizer"] * (not exact)]
-        job.step.publish(files, [decoded], started, details={"lacked": lacked})
+        claim.publish(files, [decoded], started, details={"lacked": lacked})
 
 
 def _write_per_clip(path: Path, names: Sequence[str], scores: Scores) -> None:

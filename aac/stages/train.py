@@ -3,9 +3,7 @@
 import time
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import asdict
-from pathlib import Path
-
-from torch import Tensor
+from functools import partial
 
 from aac.config.runtime import Runtime
 from aac.data.features import Features
@@ -15,16 +13,14 @@ from aac.metrics.ptb import split_in_process
 from aac.models.captioner import Captioner
 from aac.stages.assembly import make_trainer, new_vocabulary
 from aac.stages.jobs import TrainJob
+from aac.stages.resuming import Epoch, resume, save
 from aac.store.files import digest, write_json
-from aac.store.fingerprint import fingerprint
 from aac.store.layout import CONFIGS, HISTORY, VOCABULARY, WEIGHTS
-from aac.training.caption_loop import CaptionTrainer
+from aac.store.steps import Claim
 from aac.training.captioning import caption_clips
-from aac.training.checkpoint import prefixed, save_tensors, section
-from aac.training.epochs import last_whole_epoch, save_epoch
-from aac.training.hardware import Hardware, claim_hardware
-
-Epoch = dict[str, float]
+from aac.training.checkpoint import save_tensors
+from aac.training.epochs import LATEST, last_whole_epoch, save_epoch
+from aac.training.hardware import claim_hardware
 
 # Fixed, so that the `decode` settings never decide which epoch is kept.
 _VALIDATION_TOKENS, _VALIDATION_LETTERS = 30, 120
@@ -35,39 +31,56 @@ def run_train(
     runtime: Runtime,
     redo: Collection[str] = (),
     on_epoch: Callable[[Epoch], None] = lambda epoch: None,
+    until: int | None = None,
 ) -> None:
-    """Train, continuing from the last finished epoch if an earlier attempt was stopped."""
-    with job.step.claim():
+    """Train, continuing from the last finished epoch if an earlier attempt was stopped.
+
+    With an `until` before the last epoch, stop after that one and publish nothing.
+    """
+    with job.step.claim() as claim:
         if job.step.is_due(redo):
-            _train(job, claim_hardware(runtime, job.experiment.train.precision), on_epoch)
+            _train(job, claim, runtime, "train" in redo, on_epoch, until)
 
 
-def _train(job: TrainJob, hardware: Hardware, on_epoch: Callable[[Epoch], None]) -> None:
-    started, work = time.time(), job.step.work
+def _train(
+    job: TrainJob,
+    claim: Claim,
+    runtime: Runtime,
+    redo: bool,
+    on_epoch: Callable[[Epoch], None],
+    until: int | None,
+) -> None:
+    started, work, epochs = time.time(), job.step.work, job.experiment.train.epochs
+    hardware = claim_hardware(runtime, job.experiment.train.precision)
     upstream = [above.step.require() for above in job.upstream]
     vocabulary = new_vocabulary(job)
-    trainer = make_trainer(job, vocabulary, hardware)
+    basis = digest([hardware.precision, [above.content for above in upstream]])
+    start = resume(partial(make_trainer, job, vocabulary, hardware), work, basis, redo)
+    trainer, history, best, sources, restarted = start
     validate = _validator(job, trainer.model, vocabulary)
-
-    # A checkpoint from other code, data or number type would continue as a run that is neither.
-    made_from = [above.content for above in upstream]
-    basis = digest([fingerprint("train"), hardware.precision, made_from])
-    history, best, restarted = _resume(trainer, work, basis)
-    for epoch in range(len(history), job.experiment.train.epochs):
+    if restarted:
+        job.step.note(restarted)
+    for epoch in range(len(history), epochs if until is None else min(until, epochs)):
         begun = time.perf_counter()
         entry = {"epoch": epoch + 1, **trainer.run_epoch(epoch), **validate()}
         history.append(entry | {"seconds": time.perf_counter() - begun})
         if _chosen(history) is history[-1]:
             weights = trainer.model.state_dict()
             best = {name: tensor.to("cpu", copy=True) for name, tensor in weights.items()}
-        notes = {"basis": basis, "history": history}
-        save_epoch(work, trainer.state() | prefixed("best", best), notes)
+        claim.lease.confirm()
+        save(start._replace(best=best), work, basis)
         write_json(work / HISTORY, history)
         on_epoch(history[-1])
+    if len(history) < epochs:
+        write_json(work / HISTORY, history)  # a stop may have come between a checkpoint and this
+        return
 
-    save_tensors(work / WEIGHTS, best)
-    write_json(work / VOCABULARY, vocabulary.stored())
-    write_json(work / HISTORY, history)
+    save_tensors(claim.draft / WEIGHTS, best)
+    write_json(claim.draft / VOCABULARY, vocabulary.stored())
+    write_json(claim.draft / HISTORY, history)
+    (job.step.folder / LATEST).unlink(missing_ok=True)  # an older result's
+    if runtime.keep_checkpoint:
+        save_epoch(claim.draft, *last_whole_epoch(work)[:2])
     details = {
         "chosen_epoch": _chosen(history)["epoch"],
         "restarted": restarted,
@@ -75,9 +88,9 @@ def _train(job: TrainJob, hardware: Hardware, on_epoch: Callable[[Epoch], None])
     }
     files = [WEIGHTS, VOCABULARY, HISTORY]
     if job.sources.configs:
-        write_json(work / CONFIGS, job.sources.configs)
+        write_json(claim.draft / CONFIGS, job.sources.configs)
         files.append(CONFIGS)
-    job.step.publish(files, upstream, started, details=details, **hardware.facts())
+    claim.publish(files, upstream, started, sources, details=details, **hardware.facts())
 
 
 def _validator(job: TrainJob, model: Captioner, vocabulary: Vocabulary) -> Callable[[], Epoch]:
@@ -103,19 +116,3 @@ def _chosen(history: Sequence[Epoch]) -> Epoch:
     if "val_cider_d" not in history[-1]:
         return history[-1]
     return max(history, key=lambda entry: entry["val_cider_d"])
-
-
-def _resume(
-    trainer: CaptionTrainer, folder: Path, basis: str
-) -> tuple[list[Epoch], dict[str, Tensor], str | None]:
-    """The epochs so far, the best weights so far, and why the last checkpoint was not used."""
-    tensors, notes, damaged = last_whole_epoch(folder)
-    if not tensors:
-        return [], {}, "started afresh: its checkpoint was damaged" if damaged else None
-    if notes["basis"] != basis:
-        why = "its checkpoint came from other source, features or number type"
-        return [], {}, f"started afresh: {why}"
-    trainer.restore(tensors)
-    history = notes["history"]
-    remark = f"continued after epoch {len(history)}: the next one's checkpoint was damaged"
-    return history, section("best", tensors), remark if damaged else None

@@ -10,6 +10,7 @@ STAGES = ("features", "proxy", "train", "decode", "score")
 
 MARKER = "step.json"
 FAILURE = "failure.json"
+LOG = "log.txt"
 WEIGHTS = "weights.safetensors"
 VOCABULARY = "vocabulary.json"
 CONFIGS = "transformers.json"

@@ -30,7 +30,7 @@ from aac.store.layout import FORMAT
 SILENCE = 60.0
 _BEATS_PER_SILENCE = 12
 _POLL = 0.2
-_LEASE, _OWNER = "lease", "owner.json"
+LEASE, _OWNER = "lease", "owner.json"
 _GONE = (errno.ENOENT, errno.ENOTDIR, errno.ESTALE)
 
 
@@ -62,7 +62,7 @@ class Lease:
     ) -> None:
         self._folder, self._patience, self._notes = folder, patience, dict(notes or {})
         #: The owner's own folder. It goes when the lease ends or is taken over.
-        self.room = folder / _LEASE / uuid.uuid4().hex
+        self.room = folder / LEASE / uuid.uuid4().hex
         self._ending = threading.Event()
 
     def __enter__(self) -> Lease:
@@ -133,7 +133,7 @@ def owner_of(folder: Path) -> Owner | None:
 
 def _rooms(folder: Path) -> list[Path]:
     try:
-        return list((folder / _LEASE).iterdir())
+        return list((folder / LEASE).iterdir())
     except OSError as error:
         if error.errno in _GONE:
             return []

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from aac.config.errors import InputError, suggest
 from aac.config.fields import Value
 from aac.store.files import read_json, write_json
 from aac.store.layout import FORMAT, check_format, runs_folder
+from aac.store.root import check_root
 from aac.store.steps import Step
 
 
@@ -73,18 +75,25 @@ class Manifest:
     clips: str = ""
     #: The corpus's clips that no run used: each one's `split`, `file`, `kind` and `reason`.
     left_out: list[dict[str, str]] = field(default_factory=list)
+    #: By stage, the keys of the features and proxies that its runs read.
+    shared: dict[str, list[str]] = field(default_factory=dict)
     format: int = FORMAT
 
     def save(self, root: Path) -> None:
-        write_json(_folder(root) / f"{self.name}.json", asdict(self))
+        write_json(sweeps_folder(root) / f"{self.name}.json", asdict(self))
 
 
 def earlier_manifest(root: Path, name: str) -> Manifest | None:
     """What is stored under a sweep's name, if it can be read."""
     try:
-        return _load(_folder(root) / f"{name}.json")
+        return _load(sweeps_folder(root) / f"{name}.json")
     except (OSError, _Damaged):
         return None
+
+
+def readable_manifests(root: Path) -> list[Manifest]:
+    paths = sorted(sweeps_folder(root).glob("*.json"))
+    return [found for path in paths if (found := earlier_manifest(root, path.stem))]
 
 
 class _Damaged(InputError):
@@ -93,19 +102,26 @@ class _Damaged(InputError):
 
 def load_manifests(root: Path, names: list[str]) -> list[Manifest]:
     """The named sweeps under `root`, or all of them."""
-    stored = {path.stem: path for path in sorted(_folder(root).glob("*.json"))}
+    stored = stored_sweeps(root, names)
+    return [_load(stored[name]) for name in dict.fromkeys(names or stored)]
+
+
+def stored_sweeps(root: Path, needed: Sequence[str]) -> dict[str, Path]:
+    """Every sweep's file, by name. There must be one, and each that is `needed`."""
+    check_root(root)
+    stored = {path.stem: path for path in sorted(sweeps_folder(root).glob("*.json"))}
     if not stored:
         raise InputError(
             f"There is no sweep under {root}. Run one first, such as "
             "`python sweeps/grid_m_lambda.py`, or name its folder with --root."
         )
-    for name in names:
+    for name in needed:
         if name not in stored:
             raise InputError(f"There is no sweep '{name}' under {root}. {suggest(name, stored)}")
-    return [_load(stored[name]) for name in dict.fromkeys(names or stored)]
+    return stored
 
 
-def _folder(root: Path) -> Path:
+def sweeps_folder(root: Path) -> Path:
     return runs_folder(root) / "sweeps"
 
 

@@ -69,13 +69,17 @@ def read_result(root: Path, run: Run) -> Result:
         return Result(run.seed, "done", train.folder, records=records, **scored)
     for step in steps:
         if failure := step.failure():
-            return Result(run.seed, "failed", train.folder, failure=failure["message"])
+            return Result(run.seed, "failed", train.folder, failure=failure)
     return Result(run.seed, "pending", train.folder)
 
 
-def read_history(train: Step) -> list[Epoch]:
-    """An entry per finished epoch: of the result if there is one, else of the attempt under way."""
-    for folder in [train.folder] if train.record() else [train.work, train.folder]:
+def read_history(train: Step, work: bool = False) -> list[Epoch]:
+    """An entry per finished epoch: of the result if there is one, else of the attempt under way.
+
+    With `work`, of that attempt only.
+    """
+    done = not work and train.record()
+    for folder in [train.folder] if done else [train.work] if work else [train.work, train.folder]:
         try:
             return list(read_json(folder / HISTORY))
         except (FileNotFoundError, ValueError):

@@ -6,17 +6,21 @@ import shutil
 import time
 import traceback
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
-
+from aac.config.errors import InputError, cause_of
+from aac.store.digest_cache import cached_digests
 from aac.store.files import digest, file_digest, read_json, write_json
 from aac.store.fingerprint import fingerprint
-from aac.store.layout import FAILURE, FORMAT, MARKER, STAGES, check_format, runs_folder
+from aac.store.layout import FAILURE, FORMAT, LOG, MARKER, STAGES, check_format, runs_folder
+from aac.store.lease import Lease, Owner, owner_of
 from aac.store.provenance import provenance
+
+_READY = "ready"
+_WORTH_REMEMBERING = 2**20
 
 
 @dataclass(frozen=True)
@@ -76,7 +80,7 @@ class Step:
 
     @property
     def work(self) -> Path:
-        """Where files are written until all are whole. It outlives a stop, for checkpoints."""
+        """For what a later attempt can continue from. It goes when the step is done."""
         return self.folder / "work"
 
     def record(self) -> Record | None:
@@ -107,45 +111,95 @@ class Step:
         record = self.record()
         return record is None or any(stage in record.stale for stage in redo)
 
-    def failure(self) -> dict[str, str] | None:
-        """The `message` and `traceback` of the last attempt, if it failed."""
+    def owner(self) -> Owner | None:
+        """The process that is running the step now."""
+        return owner_of(self.folder)
+
+    @property
+    def log(self) -> Path:
+        """What the step's attempts printed, and the traceback of each that failed."""
+        return self.folder / LOG
+
+    def note(self, text: str) -> None:
+        with suppress(OSError), self.log.open("a", encoding="utf-8", errors="replace") as log:
+            print(f"[{time.strftime('%Y-%m-%d %H:%M:%S')}] {text}", file=log)
+
+    def failure(self) -> str | None:
+        """Why the last attempt failed, if it did."""
         try:
-            return dict(read_json(self.folder / FAILURE))
+            return str(read_json(self.folder / FAILURE)["message"])
         except FileNotFoundError:
             return None
+        except (ValueError, KeyError, TypeError):
+            return f"it failed, and {FAILURE} is damaged"
 
     def fail(self, message: str, trace: str = "") -> None:
-        write_json(self.folder / FAILURE, {"message": message, "traceback": trace})
-
-    def forget_failure(self) -> None:
-        (self.folder / FAILURE).unlink(missing_ok=True)
+        """On a full disk this leaves nothing, so a cause must also travel another way."""
+        with suppress(OSError):
+            write_json(self.folder / FAILURE, {"format": FORMAT, "message": message})
+        self.note(f"{message}\n{trace}".rstrip())
 
     @contextmanager
-    def claim(self) -> Iterator[None]:
-        """Keep other processes out of the step, and leave the cause behind if the block fails."""
-        self.folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(self.folder / ".lock"):
-            self.forget_failure()
-            self._promote()
+    def claim(self) -> Iterator[Claim]:
+        """Keep other processes out of the step, and leave the cause behind if the block fails.
+
+        Raises `Held` if another process is in it, and `Lost` if another took it over.
+        """
+        with Lease(self.folder, patience=0) as lease:
             try:
-                yield
+                (self.folder / FAILURE).unlink(missing_ok=True)
+                self._promote()
+                yield Claim(self, lease)
             except Exception as error:
-                self.fail(f"{type(error).__name__}: {error}", traceback.format_exc())
+                lease.confirm()  # or else the error comes of the takeover
+                self.fail(cause_of(error), traceback.format_exc())
                 raise
 
+    def _promote(self) -> None:
+        """Put a whole result in place. A stop half-way is finished by the next claim."""
+        ready = self.folder / _READY
+        if (ready / MARKER).exists():
+            (self.folder / MARKER).unlink(missing_ok=True)
+            for file in sorted(ready.iterdir(), key=lambda file: file.name == MARKER):
+                file.replace(self.folder / file.name)
+            shutil.rmtree(self.work, ignore_errors=True)
+        shutil.rmtree(ready, ignore_errors=True)
+
+
+@dataclass(frozen=True)
+class Claim:
+    """The right to make a step's result."""
+
+    step: Step
+    lease: Lease
+
+    @property
+    def draft(self) -> Path:
+        """Where the result's files are written. No other process writes here."""
+        return self.lease.room / "draft"
+
     def publish(
-        self, names: Sequence[str], upstream: Sequence[Record], started: float, **facts: Any
+        self,
+        names: Sequence[str],
+        upstream: Sequence[Record],
+        started: float,
+        begun_by: Iterable[str] = (),
+        **facts: Any,
     ) -> None:
-        """Make the named files in `work` the step's result. `upstream` is what was read."""
-        sources: dict[str, set[str]] = {self.stage: {fingerprint(self.stage)}}
+        """Make the named files in `draft` the step's result.
+
+        `upstream` is what was read, and `begun_by` the source fingerprints of earlier attempts.
+        """
+        step = self.step
+        sources: dict[str, set[str]] = {step.stage: {fingerprint(step.stage), *begun_by}}
         for above in upstream:
             for stage, seen in above.sources.items():
                 sources.setdefault(stage, set()).update(seen)
-        parent = self.parent.stage if self.parent else None
+        parent = step.parent.stage if step.parent else None
         record = Record(
-            stage=self.stage,
-            inputs=dict(self.inputs),
-            outputs={name: _describe(self.work / name) for name in names},
+            stage=step.stage,
+            inputs=dict(step.inputs),
+            outputs={name: _describe(self.draft / name) for name in names},
             made_from=next((above.content for above in upstream if above.stage == parent), None),
             sources={stage: sorted(sources[stage]) for stage in STAGES if stage in sources},
             started=started,
@@ -153,29 +207,22 @@ class Step:
             **provenance(),
             **facts,
         )
-        write_json(self.work / MARKER, asdict(record))
-        self._promote()
-
-    def _promote(self) -> None:
-        """Move a whole result out of `work`. A stop half-way is finished by the next claim."""
-        record = _read_marker(self.work / MARKER)
-        if record is None:
-            return
-        (self.folder / MARKER).unlink(missing_ok=True)
-        for name in record.outputs:
-            if (self.work / name).exists():
-                (self.work / name).replace(self.folder / name)
-        (self.work / MARKER).replace(self.folder / MARKER)
-        shutil.rmtree(self.work, ignore_errors=True)
+        write_json(self.draft / MARKER, asdict(record))
+        self.lease.confirm()
+        # A takeover removes the draft, so this cannot succeed after one either.
+        self.draft.rename(step.folder / _READY)
+        step._promote()
 
 
 def _read_marker(path: Path) -> Record | None:
     try:
         content = read_json(path)
-    except (FileNotFoundError, ValueError):
+        check_format(content["format"], path)
+        return Record(**content)
+    except InputError:
+        raise
+    except (FileNotFoundError, ValueError, KeyError, TypeError):
         return None
-    check_format(content["format"], path)
-    return Record(**content)
 
 
 def _describe(path: Path) -> dict[str, Any]:
@@ -191,6 +238,11 @@ def _intact(folder: Path, record: Record) -> bool:
         except FileNotFoundError:
             return False
         untouched = (status.st_size, status.st_mtime_ns) == (output["bytes"], output["modified_ns"])
-        if not untouched and file_digest(folder / name) != output["sha256"]:
+        if not untouched and _digest_of(folder / name, status.st_size) != output["sha256"]:
             return False
     return True
+
+
+def _digest_of(path: Path, size: int) -> str:
+    """Or every look at a copied root would read all its weights again."""
+    return cached_digests([path])[0] if size >= _WORTH_REMEMBERING else file_digest(path)

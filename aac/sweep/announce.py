@@ -12,6 +12,8 @@ from aac.store.manifest import earlier_manifest
 from aac.sweep.plan import Plan, Trial, stale_counts
 from aac.sweep.resources import Node, trials_at_once
 
+_MOST_FAILURES = 20
+
 
 def heading(
     plan: Plan, corpus: Corpus, data: Path | None, nodes: Sequence[Node], runtime: Runtime
@@ -108,6 +110,15 @@ def listing(plan: Plan) -> list[str]:
 def tally(plan: Plan) -> str:
     due = len(plan.due("score"))
     return f"{len(plan.trials)} trials: {len(plan.trials) - due} done, {due} to run"
+
+
+def failures(plan: Plan, failed: Sequence[str], stopped: str | None) -> list[str]:
+    """A sweep's last lines, if all did not go well."""
+    lines = [f"{len(failed)} of {len(plan.trials)} trials failed:"] * bool(failed)
+    lines += [f"  {failure}" for failure in failed[:_MOST_FAILURES]]
+    if len(failed) > _MOST_FAILURES:
+        lines.append(f"  and {len(failed) - _MOST_FAILURES} more, which `aac status` lists")
+    return lines + [f"{stopped} Mend the cause, and run the same command again."] * bool(stopped)
 
 
 def _count(number: int, noun: str) -> str:

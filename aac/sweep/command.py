@@ -7,7 +7,6 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
-from aac.config.errors import InputError
 from aac.config.meter import Meter
 from aac.data import synthetic
 from aac.data.clotho import SYNTHETIC_MARK
@@ -21,7 +20,8 @@ from aac.reports.sources.public_corpora import known_corpus
 from aac.reports.sources.published import for_corpus, quoted_rows
 from aac.store.drivers import driving
 from aac.store.layout import report_folder, runs_folder
-from aac.sweep import announce
+from aac.store.root import check_lasting, check_root, prepare_root
+from aac.sweep import announce, forecast
 from aac.sweep.best_run import caption_hint
 from aac.sweep.checks import check_corpus, check_weights_load
 from aac.sweep.cluster import Cluster
@@ -39,36 +39,49 @@ from aac.tracking.follower import attach_report
 def run_command(sweep: Sweep, argv: Sequence[str] | None) -> int:
     restore_home()
     flags = parse_flags(argv)
+    check_lasting(flags.root)
+    check_root(flags.root)
     with Cluster() as cluster:
         plan, corpus = _plan(sweep, flags, cluster)
         nodes = cluster.nodes()
         runtime = choose_runtime(nodes, flags.cpus_per_trial, flags.gpus_per_trial)
+        runtime = replace(
+            runtime, most_at_once=flags.max_concurrent, keep_checkpoint=flags.keep_checkpoint
+        )
+        at_once = trials_at_once(nodes, runtime)
         lines = announce.heading(plan, corpus, flags.data, nodes, runtime) + announce.warnings(plan)
         lines += announce.listing(plan) if flags.dry_run else []
+        lines += forecast.disk_lines(plan, runtime, at_once, always=flags.dry_run)
+        lines += forecast.time_lines(plan, runtime, at_once) if flags.dry_run else []
         print(*lines, announce.tally(plan), sep="\n")
         if flags.dry_run:
             return 0
         check_weights_load(plan.trainings)
-        _prepare_root(flags.root)
+        prepare_root(flags.root)
         if flags.data is None:
             synthetic.write_synthetic(_synthetic_folder(flags.root))
             plan, corpus = _plan(sweep, flags, cluster)
         keep_clips(flags.root, corpus.test)
         plan.manifest.save(flags.root)
-        execution = Execution(plan, runtime, trials_at_once(nodes, runtime))
-        with driving(flags.root, plan.manifest.name, trials_at_once(nodes, runtime)):
+        execution = Execution(plan, runtime, at_once)
+        with driving(flags.root, plan.manifest.name, at_once):
             execution.run(cluster)
 
+    try:
+        _report(plan)
+    finally:  # a disk that was too full for the trials may be so for the report
+        if lines := announce.failures(plan, execution.failures, execution.stopped):
+            print("", *lines, sep="\n", file=sys.stderr)
+    return 1 if lines else 0
+
+
+def _report(plan: Plan) -> None:
     print()
-    document = prepare_report(read_rows(flags.root, plan.manifest), Options())
-    publish_report(document, report_folder(flags.root, plan.manifest.name))
-    attach_report(flags.root, plan.manifest, warn=print)
+    document = prepare_report(read_rows(plan.root, plan.manifest), Options())
+    publish_report(document, report_folder(plan.root, plan.manifest.name))
+    attach_report(plan.root, plan.manifest, warn=print)
     for line in caption_hint(plan) + announce.stale_warning(plan):
         print(line)
-    if execution.failures:
-        print(f"\n{len(execution.failures)} of {len(plan.trials)} trials failed:", file=sys.stderr)
-        print(*(f"  {failure}" for failure in execution.failures), sep="\n", file=sys.stderr)
-    return 1 if execution.failures else 0
 
 
 def _plan(sweep: Sweep, flags: Flags, lifetime: ExitStack) -> tuple[Plan, Corpus]:
@@ -109,18 +122,3 @@ def _synthetic_to_plan_with(root: Path, lifetime: ExitStack) -> Path:
         folder = Path(lifetime.enter_context(tempfile.TemporaryDirectory())) / folder.name
         synthetic.write_synthetic(folder)
     return folder
-
-
-def _prepare_root(root: Path) -> None:
-    if "working_dir_files" in root.parts:
-        raise InputError(
-            f"The root {root} is in Ray's temporary copy of --working-dir, which Ray deletes "
-            "with all results. Name a lasting folder with --root."
-        )
-    try:
-        runs_folder(root).mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=runs_folder(root)).close()
-    except OSError as error:
-        raise InputError(
-            f"Cannot write under {root}: {error.strerror}. Name another folder with --root."
-        ) from error

@@ -1,23 +1,27 @@
 """Carry out a plan, scoring each trial as it ends and keeping progress and MLflow up to date."""
 
-from collections.abc import Sequence
+import threading
+from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
-from typing import Any
 
-from aac.config.meter import Meter
+from aac.config.errors import cause_of
 from aac.config.runtime import Runtime
 from aac.metrics.meteor import Meteor
 from aac.metrics.names import METRICS, headline
 from aac.metrics.spice import Spice
-from aac.stages.jobs import FeaturesJob, ProxyJob
+from aac.stages.jobs import ProxyJob, TrainJob
 from aac.stages.score import lacking_for, run_score
 from aac.store.files import read_json
-from aac.store.layout import FAILURE, SCORES
-from aac.store.steps import Step
+from aac.store.layout import SCORES
+from aac.store.lease import Held, Lost
+from aac.store.results import Epoch, read_history
+from aac.sweep.agenda import Agenda
+from aac.sweep.capacity import Capacity
 from aac.sweep.cluster import Cluster, wind_down_on_sigterm
+from aac.sweep.ordering import in_running_order
 from aac.sweep.plan import Plan, Trial
 from aac.sweep.progress import Progress
+from aac.sweep.work import Failure, Work
 from aac.tracking.follower import Follower
 
 
@@ -26,30 +30,37 @@ class Execution:
 
     def __init__(self, plan: Plan, runtime: Runtime, at_once: int) -> None:
         self._plan, self._runtime = plan, runtime
-        epochs = {job.step.key: job.experiment.train.epochs for job in plan.trainings}
+        epochs = {
+            job.step.key: job.experiment.train.epochs - len(read_history(job.step, work=True))
+            for job in plan.trainings
+        }
         self._progress = Progress(len(plan.due("score")), epochs, at_once)
-        self._mirror = Follower(plan.root, plan.manifest, warn=self._progress.say)
+        self._mirror = Follower(plan.root, plan.manifest, warn=self.say)
+        self._agenda = Agenda(self, plan.redo)
+        self._groups: dict[Work, list[Trial]] = {}
         self._meteor, self._spice = Meteor(), Spice()
-        self._scoring = ThreadPoolExecutor(1)
-        self._scored: list[Future[None]] = []
-        #: For each trial that failed: its name, the cause, and where the traceback is.
+        self._scoring, self._closing = ThreadPoolExecutor(1), threading.Event()
+        self._scored: deque[Future[None]] = deque()
+        self._proxies_ended = 0
+        #: For each trial that failed: its name, the cause, and its log.
         self.failures: list[str] = []
+        #: If the sweep stopped early: a line that says why, and how many trials never ran.
+        self.stopped: str | None = None
 
     def run(self, cluster: Cluster) -> None:
         wind_down_on_sigterm()
         try:
             for trial in self._plan.due("score"):
-                for step in _steps(trial):
-                    step.forget_failure()
                 if trial.due == ("score",):
-                    self._scored.append(self._scoring.submit(self._finish, trial))
+                    self._scored.append(self._scoring.submit(self._finish, trial, None))
             if self._plan.due("decode"):
-                self._progress.say("Joining the cluster" if cluster.address else "Starting Ray")
+                self.say("Joining the cluster" if cluster.address else "Starting Ray")
                 cluster.connect()
-                self._run_on_ray()
+                self._run_on_ray(cluster)
             for scored in self._scored:
                 scored.result()
         finally:
+            self._closing.set()
             self._scoring.shutdown(wait=False, cancel_futures=True)
             for metric in (self._meteor, self._spice):
                 metric.cancel()
@@ -59,70 +70,81 @@ class Execution:
             self._progress.close()
             self._mirror.close()
 
-    def _run_on_ray(self) -> None:
-        from aac.sweep import scheduling  # imports Ray, which a finished sweep never needs
+    def _run_on_ray(self, cluster: Cluster) -> None:
+        # These import Ray, which a finished sweep never needs.
+        from aac.sweep.node_check import NodeCheck
+        from aac.sweep.scheduling import carry_out
 
-        plan, say = self._plan, self._progress.say
-        if plan.features:
-            say(f"Computing features of {sum(len(job.split.clips) for job in plan.features)} clips")
-            scheduling.run_features(plan, Meter("  features"))
-        if total := len(plan.proxies):
-            say(f"Training {total} proxy space{'s' * (total > 1)} (stage 1)")
-            scheduling.run_proxies(plan, self._runtime, lambda n: self._proxy_ended(n, total))
+        plan, due = self._plan, self._plan.due("decode")
+        read = {job.step: job for t in due for job in (*t.training.train, *t.job.decoding.splits)}
+        splits, sources = [job.split for job in read.values()], [j.sources for j in plan.trainings]
+        check = NodeCheck(plan.root, splits, sources, self.say)
+        for group in in_running_order(plan):
+            work = Work(group[0].training, tuple(trial.job.decoding for trial in group))
+            self._groups[work] = group
+            self._agenda.add(work)
+        spaces = f"{len(plan.proxies)} proxy space{'s' * (len(plan.proxies) > 1)} (stage 1) and "
+        self.say(f"Running {spaces * bool(plan.proxies)}{len(due)} trial{'s' * (len(due) > 1)}")
+        carry_out(self._agenda, Capacity(cluster, self._runtime, check, self.say))
+        if left := sum(map(len, self._groups.values())):
+            self.stopped = f"Stopped early, with {left} not started: {self._agenda.stopped}."
 
-        groups: dict[str, list[Trial]] = {}
-        for trial in plan.due("decode"):
-            groups.setdefault(trial.training.step.key, []).append(trial)
-        ready = [group for group in groups.values() if not self._blocked(group)]
-        if ready:
-            say(f"Running {sum(map(len, ready))} trials")
-            scheduling.run_trials(plan, ready, self._runtime, self._epoch_ended, self._group_ended)
+    def say(self, line: str) -> None:
+        self._progress.say(line)
 
-    def _proxy_ended(self, count: int, total: int) -> None:
-        job = self._plan.proxies[count - 1]
-        record = None if job.step.failure() else job.step.record()
-        outcome = "last epoch kept" if record else "FAILED"
-        if record and job.val:
-            outcome = f"validation EER {record.details['val_eer']:.3f}"
-        self._progress.say(
-            f"  proxy {count}/{total}  m={job.settings.m} seed {job.seed}  {outcome}"
-        )
+    def more(self) -> None:
+        """A grid is on the agenda from the start."""
 
-    def _blocked(self, group: Sequence[Trial]) -> bool:
-        """Fail the trials that need a shared step which has just failed."""
-        training, decoding = group[0].training, group[0].job.decoding
-        needed: list[FeaturesJob | ProxyJob] = [*decoding.splits]
-        if "train" in group[0].due:
-            needed += training.upstream
-        attempted = {job.step for job in self._plan.features} | {j.step for j in self._plan.proxies}
-        for step in (job.step for job in needed if job.step in attempted):
-            if failure := step.failure():
-                cause = f"its {step.stage} step failed: {failure['message']}"
-                training.step.fail(cause, failure["traceback"])
-                self._group_ended(group)
-                return True
-        return False
+    def epoch_ended(self, work: Work, entry: Epoch) -> None:
+        assert isinstance(work.job, TrainJob)
+        left = work.job.experiment.train.epochs - entry["epoch"]
+        self._progress.epoch(work.job.step.key, left, entry["seconds"])
+        self._mirror.changed(trial.config for trial in self._groups[work])
 
-    def _epoch_ended(self, group: Sequence[Trial], entry: dict[str, Any]) -> None:
-        training = group[0].training
-        left = training.experiment.train.epochs - entry["epoch"]
-        self._progress.epoch(training.step.key, left, entry["seconds"])
-        self._mirror.changed(trial.config for trial in group)
+    def ended(self, work: Work, failure: Failure | None) -> None:
+        if isinstance(work.job, ProxyJob):
+            self._proxy_ended(work.job, failure)
+            return
+        self._progress.training_ended(work.job.step.key)
+        while self._scored and self._scored[0].done():
+            self._scored.popleft().result()
+        for trial in self._groups.pop(work):
+            self._scored.append(self._scoring.submit(self._finish, trial, failure))
 
-    def _group_ended(self, group: Sequence[Trial]) -> None:
-        self._progress.training_ended(group[0].training.step.key)
-        self._scored += [self._scoring.submit(self._finish, trial) for trial in group]
+    def _proxy_ended(self, job: ProxyJob, failure: Failure | None) -> None:
+        outcome = f"FAILED: {failure.cause.splitlines()[0]}" if failure else "last epoch kept"
+        if not failure and job.val:
+            outcome = f"validation EER {job.step.require().details['val_eer']:.3f}"
+        self._proxies_ended += 1
+        count = f"{self._proxies_ended}/{len(self._plan.proxies)}"
+        self.say(f"  proxy {count}  m={job.settings.m} seed {job.seed}  {outcome}")
 
-    def _finish(self, trial: Trial) -> None:
-        if not any(step.failure() for step in _steps(trial)):
-            with suppress(Exception):  # the stage leaves the cause in its folder
-                run_score(trial.job, self._meteor, self._plan.redo, self._spice)
-        cause = _failure(trial)
-        if cause:
-            self.failures.append(f"{trial.label}: {cause}")
-        outcome = f"FAILED: {cause.splitlines()[0]}" if cause else self._outcome(trial)
+    def _finish(self, trial: Trial, failure: Failure | None) -> None:
+        """`failure` is the first of all the trials that share this one's weights."""
+        decode = trial.job.decoding.step
+        if not failure or not decode.is_due(self._plan.redo):
+            failure = self._score(trial)
+        elif failure.stage == "decode" and (own := decode.failure()) not in (None, failure.cause):
+            failure = Failure.of(decode, own)
+        if self._closing.is_set():
+            return
+        if failure:
+            self.failures.append(f"{trial.label}: {failure}")
+        outcome = f"FAILED: {failure.cause.splitlines()[0]}" if failure else self._outcome(trial)
         self._progress.trial_ended(f"{trial.label}  {outcome}")
         self._mirror.changed([trial.config])
+
+    def _score(self, trial: Trial) -> Failure | None:
+        while not self._closing.is_set():
+            try:
+                run_score(trial.job, self._meteor, self._plan.redo, self._spice)
+                break
+            except (Held, Lost):
+                self._closing.wait(0.5)
+            except Exception as error:
+                self._agenda.brake.saw(cause := cause_of(error))
+                return Failure.of(trial.job.step, cause)
+        return None
 
     def _outcome(self, trial: Trial) -> str:
         # Validation only: watching test scores arrive invites choosing by them.
@@ -141,15 +163,3 @@ class Execution:
             why for why in stored["unavailable"].values() if why not in foreseen
         )
         return f"{outcome} ({'; '.join(remarks)})"
-
-
-def _steps(trial: Trial) -> tuple[Step, Step, Step]:
-    return trial.training.step, trial.job.decoding.step, trial.job.step
-
-
-def _failure(trial: Trial) -> str | None:
-    for step in _steps(trial):
-        if failure := step.failure():
-            return f"{failure['message']}\n    see {step.folder / FAILURE}"
-    # A stage that cannot write its result may not be able to write its failure either.
-    return None if trial.job.step.record() else "nothing was stored; is the disk full?"

@@ -33,6 +33,8 @@ class Flags:
     redo: frozenset[str]
     gpus_per_trial: float | None
     cpus_per_trial: int | None
+    max_concurrent: int | None
+    keep_checkpoint: bool
 
 
 def make_parser() -> Parser:
@@ -61,7 +63,7 @@ def make_parser() -> Parser:
         help="one value fixes a setting, several make it an axis; repeatable. KEY is a dotted "
         f"path, or one of: {', '.join(SHORT_KEYS)}",
     )
-    add("--dry-run", action="store_true", help="print the plan and start nothing")
+    add("--dry-run", action="store_true", help="print the plan, its disk and its time; run nothing")
     add(
         "--redo",
         action="append",
@@ -71,6 +73,15 @@ def make_parser() -> Parser:
     )
     add("--gpus-per-trial", metavar="F", help="default: 1 where the cluster has any")
     add("--cpus-per-trial", metavar="N", help="default: 1, or up to 4 beside a GPU")
+    add(
+        "--max-concurrent", metavar="N", help="run at most N trials at once (default: all that fit)"
+    )
+    add(
+        "--keep-checkpoint",
+        action="store_const",
+        const=True,
+        help="keep each run's last checkpoint beside its chosen weights",
+    )
     return parser
 
 
@@ -99,6 +110,8 @@ def parse_flags(argv: Sequence[str] | None) -> Flags:
         redo=frozenset(str(stage.check("--redo", name)) for name in typed["redo"]),
         gpus_per_trial=_checked_share(optional("gpus_per_trial", Spec(1.0, "", low=0))),
         cpus_per_trial=optional("cpus_per_trial", Spec(1, "", low=1)),
+        max_concurrent=optional("max_concurrent", Spec(1, "", low=1)),
+        keep_checkpoint=bool(optional("keep_checkpoint", Spec(False, ""))),
     )
 
 

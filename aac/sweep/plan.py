@@ -43,10 +43,10 @@ class Trial:
 class Plan:
     root: Path
     manifest: Manifest
-    #: In the grid's order, so that whole rows of the table arrive early.
+    #: In the grid's order.
     trials: list[Trial]
     redo: frozenset[str]
-    #: The shared steps that must run first.
+    #: The shared steps that must run.
     features: list[FeaturesJob]
     proxies: list[ProxyJob]
 
@@ -95,6 +95,7 @@ def make_plan(
         configurations=configurations,
         left_out=list(map(asdict, corpus.left_out)),
         extra_metrics=list(dict.fromkeys(own.column for own in metrics)),
+        shared=_shared(trials),
     )
     trainings = [trial.training for trial in trials if "train" in trial.due]
     decodings = [trial.job.decoding for trial in trials if "decode" in trial.due]
@@ -125,6 +126,14 @@ def _due(job: ScoreJob, redo: Collection[str]) -> tuple[str, ...]:
     if job.decoding.step.is_due(redo):
         return "decode", "score"
     return ("score",) if score_is_due(job, redo) else ()
+
+
+def _shared(trials: Sequence[Trial]) -> dict[str, list[str]]:
+    steps = {j.step for t in trials for j in (*t.training.upstream, *t.job.decoding.splits)}
+    return {
+        stage: sorted(step.key for step in steps if step.stage == stage)
+        for stage in ("features", "proxy")
+    }
 
 
 def _run(job: ScoreJob) -> Run:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 from typing import TextIO
 
 from aac.config.meter import duration
+from aac.store.pace import makespan
 
 _LOG_EVERY = 30.0
 
@@ -52,6 +53,7 @@ class Progress:
     def training_ended(self, training: str) -> None:
         with self._lock:
             self._left.pop(training, None)
+            self._pace.pop(training, None)
 
     def trial_ended(self, line: str) -> None:
         with self._lock:
@@ -71,13 +73,10 @@ class Progress:
         )
 
     def seconds_left(self) -> float:
-        """When the last training would end, if each waiting one takes the first free worker."""
         usual = self._seconds_run / max(1, self._epochs_run)
-        workers = [0.0] * max(1, self._at_once)
-        for training in sorted(self._left, key=lambda name: name not in self._pace):
-            first_free = workers.index(min(workers))
-            workers[first_free] += self._left[training] * self._pace.get(training, usual)
-        return max(workers)
+        begun_first = sorted(self._left, key=lambda name: name not in self._pace)
+        left = (self._left[name] * self._pace.get(name, usual) for name in begun_first)
+        return makespan(left, self._at_once)
 
     def _write(self, text: str, status: bool) -> None:
         erase = "\r\x1b[K" if self._live else ""

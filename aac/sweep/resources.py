@@ -69,4 +69,5 @@ def trials_at_once(nodes: Sequence[Node], runtime: Runtime) -> int:
         by_cpu = node.cpus // runtime.cpus
         return min(by_cpu, node.gpus * int(1 / runtime.gpus)) if runtime.gpus else by_cpu
 
-    return sum(map(on, nodes))
+    room = sum(map(on, nodes))
+    return min(room, runtime.most_at_once or room)

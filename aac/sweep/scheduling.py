@@ -1,147 +1,195 @@
-"""Put a plan's work on Ray: shared steps as tasks, then a Tune trial for each run."""
+"""Put an agenda's work on Ray: features as tasks, and each turn on a device as a Tune trial."""
 
 import logging
 import os
+import re
 import tempfile
+import uuid
 import warnings
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import ray
-from ray import tune
-from ray.exceptions import RayError, RayTaskError
+from ray import cloudpickle, tune
+from ray.exceptions import OutOfMemoryError, RayTaskError
+from ray.experimental import internal_kv
 from ray.tune.progress_reporter import TrialProgressCallback
+from ray.tune.search import Searcher
 
-from aac.config.errors import InputError
-from aac.config.runtime import Runtime
-from aac.data.features import are_whole
-from aac.store.layout import runs_folder
-from aac.store.steps import Step
+from aac.config.errors import cause_of
+from aac.stages.jobs import TrainJob
 from aac.sweep import worker
-from aac.sweep.plan import Plan, Trial
+from aac.sweep.agenda import Agenda
+from aac.sweep.capacity import Capacity
+from aac.sweep.feature_tasks import FeatureTasks
 from aac.sweep.shipping import ship_plugins
-
-#: How often a trial is started again after its worker died. It continues from its checkpoint.
-RESTARTS = 2
+from aac.sweep.work import Death, Ending, Failure, Work
 
 _TUNE_ENVIRONMENT = {
     # The run folders are the record: no TensorBoard files, and no state for `Tuner.restore`.
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
-    "TUNE_GLOBAL_CHECKPOINT_S": "86400",
+    "TUNE_GLOBAL_CHECKPOINT_S": "1e9",
     "TUNE_WARN_EXCESSIVE_EXPERIMENT_CHECKPOINT_SYNC_THRESHOLD_S": "0",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
     "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
+    "TUNE_MAX_PENDING_TRIALS_PG": "100000",  # the agenda hands out no more than can start
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
     "RAY_AIR_NEW_OUTPUT": "0",  # the newer output prints a banner even when told to be silent
 }
+_NODE_LOST = re.compile(r"node (has died|was terminated|is dead)|node.*marked dead", re.IGNORECASE)
 
 
-def run_features(plan: Plan, on_progress: Callable[[int, int], None]) -> None:
-    parts = [part for job in plan.features for part in job.parts() if not are_whole(part.folder)]
-    waiting = list(map(ray.remote(num_cpus=1)(worker.features_part_task).remote, parts))
-    done, total = 0, sum(len(part.clips) for part in parts)
-    while waiting:
-        (ended,), waiting = ray.wait(waiting)
-        with suppress(RayError):
-            done += ray.get(ended)
-        on_progress(done, total)
-
-    task = ray.remote(num_cpus=1)(worker.features_task)
-    outcomes = [task.remote(job, plan.redo) for job in plan.features]
-    faults = [_wait(ref, job.step) for ref, job in zip(outcomes, plan.features, strict=True)]
-    if any(faults):
-        raise InputError("\n".join(filter(None, faults)))
-
-
-def run_proxies(plan: Plan, runtime: Runtime, on_done: Callable[[int], None]) -> None:
-    """`on_done` is told how many have ended."""
-    task = ray.remote(num_cpus=runtime.cpus, num_gpus=runtime.gpus)(worker.proxy_task)
-    outcomes = [task.remote(job, runtime, plan.redo) for job in plan.proxies]
-    for count, (ref, job) in enumerate(zip(outcomes, plan.proxies, strict=True), start=1):
-        _wait(ref, job.step)
-        on_done(count)
-
-
-def _wait(outcome: Any, step: Step) -> Any:
-    """A task's result. If it failed, the step's folder says why."""
-    try:
-        return ray.get(outcome)
-    except RayError as error:
-        if step.failure() is None:
-            step.fail(_cause(error), str(error))
-        return None
-
-
-def _cause(error: BaseException | None) -> str:
-    if isinstance(error, RayTaskError):
-        return f"{type(error.cause).__name__}: {error.cause}"
-    return f"its worker died ({type(error).__name__}); it may have run out of memory"
-
-
-def run_trials(
-    plan: Plan,
-    groups: Sequence[Sequence[Trial]],
-    runtime: Runtime,
-    on_epoch: Callable[[Sequence[Trial], dict[str, Any]], None],
-    on_end: Callable[[Sequence[Trial]], None],
-) -> None:
-    """One Tune trial for each group of trials that share their weights."""
+def carry_out(agenda: Agenda, capacity: Capacity) -> None:
+    """Returns when nothing runs or waits and the client has no more, or the agenda has stopped."""
     os.environ.update(_TUNE_ENVIRONMENT)
-    # Tune logs each dead worker with a page of traceback; `_Relay` keeps it in the run's folder.
+    # Tune logs each dead worker with a page of traceback; the agenda keeps it in the run's log.
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
-    ship_plugins(trial.training.experiment for group in groups for trial in group)
-    decodings = [[trial.job.decoding for trial in group] for group in groups]
-    trainable = tune.with_parameters(
-        worker.trial, groups=decodings, runtime=runtime, redo=plan.redo
-    )
-    # Tune wants a folder that every node can write, and the root is one.
-    with (
-        tempfile.TemporaryDirectory(
-            prefix=".tune-", dir=runs_folder(plan.root), ignore_cleanup_errors=True
-        ) as storage,
-        warnings.catch_warnings(action="ignore"),
-    ):
-        tune.Tuner(
-            tune.with_resources(trainable, {"cpu": runtime.cpus, "gpu": runtime.gpus}),
-            param_space={"group": tune.grid_search(list(range(len(groups))))},
-            tune_config=tune.TuneConfig(reuse_actors=True),
-            run_config=tune.RunConfig(
-                name=Path(storage).name.lstrip("."),
-                storage_path=storage,
-                verbose=0,
-                callbacks=[_Relay(groups, on_epoch, on_end)],
-                failure_config=tune.FailureConfig(max_failures=RESTARTS),
-            ),
-        ).fit()
+    capacity.slots()  # checks the nodes, before any work
+    features = FeatureTasks(agenda)
+    while not agenda.stopped:
+        # Without GPUs, trials would only take the CPUs that the features are using.
+        if (capacity.runtime.gpus or not features.busy) and (first := agenda.take()):
+            _Desk(agenda, features, capacity, first).run()
+        elif agenda.waiting:
+            features.advance(patience=0.2)
+        else:
+            return
+
+
+class _Desk:
+    """One run of Tune. It ends when nothing can start, so that a waiting sweep holds no device."""
+
+    def __init__(
+        self, agenda: Agenda, features: FeatureTasks, capacity: Capacity, first: Work
+    ) -> None:
+        self._agenda, self._features, self._capacity = agenda, features, capacity
+        self._runtime = capacity.runtime
+        self._first: Work | None = first
+        #: By the key under which its trial finds it.
+        self._out: dict[str, Work] = {}
+        self._endings: dict[str, Ending] = {}
+        self._error: Exception | None = None
+
+    def run(self) -> None:
+        share = {"cpu": self._runtime.cpus, "gpu": self._runtime.gpus}
+        # Trials give Tune no checkpoints, so only the driver uses its folder.
+        with (
+            tempfile.TemporaryDirectory(prefix="aac-tune-", ignore_cleanup_errors=True) as storage,
+            warnings.catch_warnings(action="ignore"),
+        ):
+            tuner = tune.Tuner(
+                tune.with_resources(worker.trial, share),
+                tune_config=tune.TuneConfig(
+                    search_alg=_Source(self), num_samples=-1, reuse_actors=True
+                ),
+                run_config=tune.RunConfig(
+                    name=Path(storage).name,
+                    storage_path=storage,
+                    verbose=0,
+                    callbacks=[_Relay(self)],
+                ),
+            )
+            try:
+                tuner.fit()
+            finally:
+                for key in self._out:
+                    internal_kv._internal_kv_del(key, namespace=worker.NAMESPACE)
+
+    def next_config(self) -> dict[str, str] | str | None:
+        if self._error:
+            raise self._error
+        self._features.advance()
+        work, self._first = self._first or self._take(), None
+        if work is None:
+            return None if self._out else Searcher.FINISHED
+        if isinstance(work.job, TrainJob):
+            ship_plugins(j.experiment for j in (work.job, *(d.training for d in work.decodings)))
+        key, order = uuid.uuid4().hex, cloudpickle.dumps((work, self._runtime, self._agenda.redo))
+        internal_kv._internal_kv_put(key, order, namespace=worker.NAMESPACE)
+        self._out[key] = work
+        return {"work": key}
+
+    def _take(self) -> Work | None:
+        if len(self._out) >= self._capacity.limit():
+            return None
+        return self._agenda.take(ask=len(self._out) < self._capacity.slots())
+
+    def heard(self, key: str, result: dict[str, Any]) -> None:
+        with self._kept_for_later():
+            if "ending" in result:
+                self._endings[key] = cloudpickle.loads(result["ending"])
+            elif "entry" in result:
+                self._agenda.epoch_ended(self._out[key], dict(result["entry"]))
+
+    def ended(self, key: str, error: BaseException | None, trace: str) -> None:
+        with self._kept_for_later():
+            work = self._out.pop(key)
+            internal_kv._internal_kv_del(key, namespace=worker.NAMESPACE)
+            said = key in self._endings
+            self._agenda.ended(
+                work, self._endings.pop(key) if said else _unsaid(work, error, trace)
+            )
+
+    @contextmanager
+    def _kept_for_later(self) -> Iterator[None]:
+        """Tune would turn a callback's error into one of its own."""
+        try:
+            yield
+        except Exception as error:
+            self._error = self._error or error
+
+
+def _unsaid(work: Work, error: BaseException | None, trace: str) -> Ending:
+    """How a trial ended that could not tell."""
+    if isinstance(error, RayTaskError):
+        work.job.step.fail(cause := cause_of(error.cause), trace)
+        return Failure.of(work.job.step, cause)
+    memory = isinstance(error, OutOfMemoryError) or "running low on memory" in trace
+    return Death(trace, bool(_NODE_LOST.search(trace)), memory)
+
+
+class _Source(Searcher):
+    """Tune asks this for each trial. It is pickled for a restore that is never asked for."""
+
+    def __init__(self, desk: _Desk) -> None:
+        super().__init__(metric="unused", mode="max")
+        self._desk = desk
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {}
+
+    def save(self, checkpoint_path: str) -> None:
+        Path(checkpoint_path).touch()
+
+    def suggest(self, trial_id: str) -> Any:
+        return self._desk.next_config()
+
+    def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
+        """`_Relay` hears this too, and with the cause."""
 
 
 class _Relay(TrialProgressCallback):
-    """Passes Tune's events to the driver, in place of the callback that would print them."""
+    """Passes Tune's events on, in place of the callback that would print them."""
 
-    def __init__(
-        self,
-        groups: Sequence[Sequence[Trial]],
-        on_epoch: Callable[[Sequence[Trial], dict[str, Any]], None],
-        on_end: Callable[[Sequence[Trial]], None],
-    ) -> None:
+    def __init__(self, desk: _Desk) -> None:
         super().__init__()
-        self._groups, self._on_epoch, self._on_end = groups, on_epoch, on_end
+        self._desk = desk
 
     def __getstate__(self) -> dict[str, Any]:
-        return {}  # Tune pickles its callbacks, for a restore that is never asked for
+        return {}
 
     def on_trial_result(
         self, iteration: int, trials: Any, trial: Any, result: dict[str, Any], **info: Any
     ) -> None:
-        if "epoch" in result:
-            self._on_epoch(self._groups[trial.config["group"]], result)
+        self._desk.heard(trial.config["work"], result)
 
     def on_trial_complete(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
-        self._on_end(self._groups[trial.config["group"]])
+        self._desk.ended(trial.config["work"], None, "")
 
     def on_trial_error(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
-        group = self._groups[trial.config["group"]]
-        group[0].training.step.fail(_cause(trial.get_pickled_error()), str(trial.get_error()))
-        self._on_end(group)
+        # `get_error` would look in Tune's storage, where the driver's files arrive only later.
+        pickled = trial.pickled_error_file
+        error = cloudpickle.loads(Path(pickled).read_bytes()) if pickled else None
+        trace = Path(trial.error_file).read_text(errors="replace")
+        self._desk.ended(trial.config["work"], error, trace)

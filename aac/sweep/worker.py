@@ -1,20 +1,36 @@
-"""What runs in Ray's workers.
+"""What runs in Ray's workers. A stage that fails leaves its cause in its folder, and says it."""
 
-A stage that fails leaves its cause in its folder and returns, so the worker lives on for the next
-trial, and Ray retries only what it cannot know would fail again: a worker that died.
-"""
+import os
+import sys
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 
-from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
+from ray import cloudpickle, tune
+from ray.experimental import internal_kv
+from threadpoolctl import threadpool_limits
 
-from ray import tune
-
-from aac.config.errors import InputError
+from aac.config.errors import InputError, cause_of
 from aac.config.runtime import Runtime
-from aac.stages.jobs import DecodeJob, FeaturesJob, FeaturesPart, ProxyJob
+from aac.stages.jobs import FeaturesJob, FeaturesPart, ProxyJob
 from aac.store.fingerprint import fingerprint
 from aac.store.layout import STAGES
+from aac.store.lease import Held, Lost
+from aac.store.results import Epoch
+from aac.store.steps import Step
 from aac.sweep.isolation import restore_home
+from aac.sweep.work import Busy, Ending, Failure, Work
+
+#: Where a trial finds its work in Ray's key-value store. Tune would keep a config for ever.
+NAMESPACE = "aac"
+
+
+class Retired(Exception):
+    """Makes Tune drop a worker that a fault may have spoilt, as a CUDA error does for good."""
+
+
+class _Stopped(BaseException):
+    """Tune is ending the trial."""
 
 
 def _settle() -> None:
@@ -24,49 +40,106 @@ def _settle() -> None:
         fingerprint(stage)
 
 
-def features_part_task(part: FeaturesPart) -> int:
-    """Returns its number of clips. `features_task` meets any fault again, and reports it."""
+def features_part_task(step: Step, part: FeaturesPart, redo: Collection[str]) -> None:
+    """`features_task` meets any fault again and reports it, and waits for another sweep's part."""
     _settle()
     from aac.stages.features import run_part
 
     with suppress(Exception):
-        run_part(part)
-    return len(part.clips)
+        if step.is_due(redo):
+            run_part(part, patience=0)
 
 
-def features_task(job: FeaturesJob, redo: Collection[str]) -> str | None:
-    """Returns the message, where the corpus is at fault."""
+def features_task(job: FeaturesJob, redo: Collection[str]) -> Ending | InputError:
     _settle()
     from aac.stages.features import run_features
 
     try:
-        run_features(job, redo)
+        return _attempt(job.step, partial(run_features, job, redo), InputError)
     except InputError as error:
-        return str(error)
+        return error
+
+
+def trial(config: Mapping[str, str]) -> None:
+    _settle()
+    stored = internal_kv._internal_kv_get(config["work"], namespace=NAMESPACE)
+    work, runtime, redo = cloudpickle.loads(stored)
+    with suppress(_Stopped):
+        ending = _carry_out(work, runtime, redo)
+        _report({"ending": cloudpickle.dumps(ending)})
+        failed = isinstance(ending, Failure) and not ending.cause.startswith("FloatingPointError")
+        if failed and runtime.gpus:
+            raise Retired
+
+
+def _carry_out(work: Work, runtime: Runtime, redo: Collection[str]) -> Ending:
+    from aac.stages.decode import run_decode
+    from aac.stages.proxy import run_proxy
+    from aac.stages.train import run_train
+
+    _keep_to(runtime.cpus)
+    if isinstance(work.job, ProxyJob):
+        return _attempt(work.job.step, partial(run_proxy, work.job, runtime, redo))
+    train = partial(run_train, work.job, runtime, redo, _report_epoch, work.until)
+    if (ending := _attempt(work.job.step, train)) or work.job.step.is_due(redo):
+        return ending
+    endings = [
+        _attempt(job.step, partial(run_decode, job, runtime, redo)) for job in work.decodings
+    ]
+    busy = [ending for ending in endings if isinstance(ending, Busy)]
+    return next(filter(None, busy or endings), None)
+
+
+def _keep_to(cpus: int) -> None:
+    """torch sets its own threads. Ray would leave those of BLAS to a user's OMP_NUM_THREADS."""
+    os.environ["RAYON_NUM_THREADS"] = str(cpus)
+    threadpool_limits(cpus)
+
+
+def _attempt(step: Step, stage: Callable[[], None], *passed: type[Exception]) -> Ending:
+    try:
+        with _logged(step):
+            stage()
+    except (Held, Lost):
+        return Busy(step)
+    except passed:
+        raise
+    except SystemExit as error:
+        step.fail(cause := f"its code called sys.exit({error.code!r})")
+        return Failure.of(step, cause)
+    except Exception as error:
+        return Failure.of(step, cause_of(error))
     return None
 
 
-def proxy_task(job: ProxyJob, runtime: Runtime, redo: Collection[str]) -> None:
-    _settle()
-    from aac.stages.proxy import run_proxy
-
-    run_proxy(job, runtime, redo)
+def _report_epoch(entry: Epoch) -> None:
+    _report({"entry": tuple(entry.items())})
 
 
-def trial(
-    config: Mapping[str, int],
-    groups: Sequence[Sequence[DecodeJob]],
-    runtime: Runtime,
-    redo: Collection[str],
-) -> None:
-    """Train once, then decode for each configuration that differs only in how it decodes."""
-    _settle()
-    from aac.stages.decode import run_decode
-    from aac.stages.train import run_train
+def _report(news: dict[str, object]) -> None:
+    try:
+        tune.report(news)
+    except SystemExit:
+        raise _Stopped from None
 
-    decodings = groups[config["group"]]
-    with suppress(Exception):
-        run_train(decodings[0].training, runtime, redo, on_epoch=tune.report)
-        for decoding in decodings:
-            with suppress(Exception):
-                run_decode(decoding, runtime, redo)
+
+@contextmanager
+def _logged(step: Step) -> Iterator[None]:
+    """Send all that the process prints, a crash's last words too, to the step's log."""
+    with ExitStack() as undo:
+        with suppress(OSError):
+            step.folder.mkdir(parents=True, exist_ok=True)
+            log = undo.enter_context(step.log.open("ab"))
+            for number in (1, 2):
+                undo.callback(os.close, before := os.dup(number))
+                undo.callback(os.dup2, before, number)
+                os.dup2(log.fileno(), number)
+        try:
+            yield
+        finally:
+            for stream in (sys.stdout, sys.stderr):
+                with suppress(OSError):
+                    stream.flush()
+    with suppress(OSError):
+        if not step.log.stat().st_size and not step.owner():
+            step.log.unlink()

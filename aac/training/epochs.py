@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,8 +20,8 @@ class Found(NamedTuple):
     #: Empty where there is no whole checkpoint.
     tensors: dict[str, Tensor]
     notes: Any
-    #: Whether one was cut off or altered. It has been removed.
-    damaged: bool
+    #: The files that were cut off or altered. They have been removed.
+    damaged: list[str]
 
 
 def save_epoch(folder: Path, tensors: Mapping[str, Tensor], notes: Any) -> None:
@@ -31,7 +32,10 @@ def save_epoch(folder: Path, tensors: Mapping[str, Tensor], notes: Any) -> None:
 
 
 def last_whole_epoch(folder: Path) -> Found:
-    damaged = False
+    for half_written in folder.glob(".*"):
+        with suppress(OSError):
+            half_written.unlink()
+    damaged: list[str] = []
     for path in (folder / name for name in (LATEST, EARLIER) if (folder / name).exists()):
         try:
             tensors, stored = load_tensors(path)
@@ -40,7 +44,7 @@ def last_whole_epoch(folder: Path) -> Found:
         except (SafetensorError, ValueError, KeyError, TypeError):
             pass
         path.unlink()
-        damaged = True
+        damaged.append(path.name)
     return Found({}, None, damaged)
 
 

@@ -34,9 +34,12 @@ class Hardware:
 
 
 def claim_hardware(runtime: Runtime, precision: str = "fp32") -> Hardware:
-    """Keep torch to the trial's CPUs, and pick its device and number type."""
+    """Keep torch to the trial's CPUs and share of a GPU, and pick its device and number type."""
     torch.set_num_threads(runtime.cpus)
     device = torch.device("cuda" if runtime.gpus > 0 and torch.cuda.is_available() else "cpu")
+    if device.type == "cuda":
+        # A trial that outgrows its share runs out of memory itself, and not its neighbour.
+        torch.cuda.set_per_process_memory_fraction(float(runtime.gpus))
     return Hardware(device, native_precision(device) if precision == "auto" else precision)
 
 

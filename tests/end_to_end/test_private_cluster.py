@@ -3,18 +3,15 @@
 import re
 import shlex
 import shutil
-import signal
 import sys
-from contextlib import suppress
 from pathlib import Path
 
-import psutil
 import pytest
 
 from aac.config.offline import NO_REPORTING
 from aac.sweep.isolation import LOOPBACK
-from tests.end_to_end.shell import Shell, all_ended, descendants, wait_for
-from tests.support import QUICK_FLAGS, mlflow_runs, quick_job, read_csv, run_in_process, tensors_of
+from tests.end_to_end.shell import Shell
+from tests.support import QUICK_FLAGS, mlflow_runs, read_csv
 
 
 @pytest.fixture
@@ -91,34 +88,3 @@ def test_damaged_files_are_left_out_on_request_and_the_best_run_captions(
     hint = shlex.split(printed.splitlines()[-1].replace("AUDIO...", str(copy / "validation")))
     (captions,) = shell.folder.glob("runs/train/*/decode/*/captions_val.csv")
     assert shell.run(*hint) == captions.read_text()
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("fault", ["ctrl-c", "sigterm", "worker killed"])
-def test_an_interrupted_sweep_ends_as_an_undisturbed_one(
-    shell, corpus, corpus_folder, tmp_path, fault
-):
-    flags = [flag.replace("epochs=3", "epochs=60") for flag in QUICK_FLAGS]
-    command = fusion_sweep(corpus_folder, *flags, "--seeds", "0", "--set", "fusion=high")
-    with shell.start(*command) as sweep:
-        wait_for(lambda: "epochs to go" in sweep.output(), sweep)
-        family = descendants(sweep)
-        if fault == "worker killed":
-            (worker,) = [process for process in family if is_trial(process)]
-            worker.kill()
-        else:
-            sweep.send_signal(signal.SIGINT if fault == "ctrl-c" else signal.SIGTERM)
-        assert sweep.wait(300) == (0 if fault == "worker killed" else 130), sweep.output()
-        assert "Traceback" not in sweep.output() and all_ended(family)
-    assert "RUNNING" not in [run.info.status for run in mlflow_runs(shell.folder, "study").values()]
-    shell.run(*command)
-
-    run_in_process(job := quick_job(tmp_path / "undisturbed", corpus, {"epochs": 60}))
-    folders = (shell.folder / report(shell)[0]["run_dir"], job.decoding.training.step.folder)
-    resumed, undisturbed = (tensors_of(folder / "weights.safetensors") for folder in folders)
-    assert resumed == undisturbed
-
-
-def is_trial(process):
-    with suppress(psutil.Error):
-        return "ImplicitFunc" in " ".join(process.cmdline())

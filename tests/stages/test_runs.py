@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import pytest
 import torch
@@ -17,6 +18,7 @@ from aac.training.captioning import caption_clips
 from aac.training.objective import Draws
 from tests.metrics.reference import their_scores, their_tokens
 from tests.support import (
+    QUICK,
     prepare,
     pretend_edit,
     quick_job,
@@ -78,7 +80,7 @@ def test_a_run_repeats_bit_for_bit_resumed_or_not(tmp_path, corpus, settings):
     assert not resumed.step.work.exists()
 
 
-@pytest.mark.parametrize("fault", ["damaged", "other source"])
+@pytest.mark.parametrize("fault", ["damaged", "other source", "does not fit"])
 def test_a_checkpoint_that_cannot_be_trusted_is_not_continued(tmp_path, corpus, monkeypatch, fault):
     training = prepare(quick_job(tmp_path, corpus))
     with pytest.raises(KeyboardInterrupt):
@@ -88,10 +90,24 @@ def test_a_checkpoint_that_cannot_be_trusted_is_not_continued(tmp_path, corpus, 
             checkpoint.write_bytes(checkpoint.read_bytes()[:-9])
     else:
         pretend_edit(monkeypatch, "train")
-    epochs = []
-    run_train(training, Runtime(), on_epoch=lambda entry: epochs.append(entry["epoch"]))
+    if fault == "does not fit":
+        training = replace(training, experiment=resolve("tiny", QUICK, {"decoder.layers": 3}))
+    epochs, redo = [], ["train"] * (fault == "other source")
+    run_train(training, Runtime(), redo, lambda entry: epochs.append(entry["epoch"]))
     assert epochs == [1, 2, 3]
-    assert fault in training.step.require().details["restarted"]
+    record = training.step.require()
+    assert fault in record.details["restarted"] and not record.stale
+
+
+def test_a_run_that_older_source_began_is_continued_and_is_stale(tmp_path, corpus, monkeypatch):
+    training, epochs = prepare(quick_job(tmp_path, corpus)), []
+    run_train(training, Runtime(), until=1)
+    pretend_edit(monkeypatch, "train")
+    for until in (2, None):
+        run_train(training, Runtime(), (), lambda entry: epochs.append(entry["epoch"]), until)
+    record = training.step.require()
+    assert epochs == [2, 3] and record.stale == {"train"}
+    assert "other source" in record.details["restarted"]
 
 
 @pytest.mark.parametrize(
@@ -214,4 +230,4 @@ def test_a_loss_that_is_not_a_number_fails_the_run(tmp_path, corpus):
     training = prepare(quick_job(tmp_path, corpus, {"lr": 1e30}))
     with pytest.raises(FloatingPointError):
         run_train(training, Runtime())
-    assert training.step.is_due() and "try a lower lr" in training.step.failure()["message"]
+    assert training.step.is_due() and "try a lower lr" in training.step.failure()

@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -7,16 +8,17 @@ import pytest
 from aac.config.errors import InputError
 from aac.store.digest_cache import cached_digests
 from aac.store.files import digest, replacing, write_text
+from aac.store.lease import Held, Lost
 from aac.store.steps import Step
 
 ABC = "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad"  # FIPS 180-2's example
 
 
 def finish(step, **files):
-    with step.claim():
+    with step.claim() as claim:
         for name, text in files.items():
-            write_text(step.work / name, text)
-        step.publish(list(files), [step.parent.require()] if step.parent else [], started=0)
+            write_text(claim.draft / name, text)
+        claim.publish(list(files), [step.parent.require()] if step.parent else [], started=0)
 
 
 @pytest.fixture
@@ -46,12 +48,34 @@ def test_files_without_a_marker_are_not_done(train):
 
 def test_a_failed_second_attempt_keeps_the_first_result(train):
     finish(train, weights="first")
-    with pytest.raises(ValueError), train.claim():
-        write_text(train.work / "weights", "second")
+    with pytest.raises(ValueError), train.claim() as claim:
+        write_text(claim.draft / "weights", "second")
         raise ValueError("no luck")
     assert (train.folder / "weights").read_text() == "first"
     assert train.record() is not None
-    assert train.failure()["message"] == "ValueError: no luck"
+    assert train.failure() == "ValueError: no luck"
+    assert 'raise ValueError("no luck")' in train.log.read_text()
+
+
+def test_an_owner_that_was_taken_for_dead_publishes_nothing(train):
+    with pytest.raises(Lost), train.claim() as slow:
+        write_text(slow.draft / "weights", "the slow owner's")
+        with pytest.raises(Held):
+            finish(train, weights="too early")
+        os.utime(slow.lease.room / "owner.json", (0, 0))
+        finish(train, weights="the new owner's")
+        write_text(slow.draft / "weights", "the slow owner's")
+        slow.publish(["weights"], [], started=0)
+    assert (train.folder / "weights").read_text() == "the new owner's"
+    assert sorted(path.name for path in train.folder.iterdir()) == ["step.json", "weights"]
+    assert not train.is_due()
+
+
+@pytest.mark.parametrize("content", ["", '{"format": 1', "{}", "[]", '{"format": 1}'])
+def test_a_damaged_marker_is_not_done(train, content):
+    finish(train, weights="abc")
+    (train.folder / "step.json").write_text(content)
+    assert train.is_due() and train.damaged()
 
 
 @pytest.mark.parametrize("stop_at", ["a", "b", "step.json"])

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from aac.data.corpus import Clip, Split
 from aac.store.files import digest, read_json, replacing, write_json
-from aac.store.layout import runs_folder
+from aac.store.layout import FORMAT, runs_folder
 
 _INDEX = "references.json"
 _SAMPLES = 6
@@ -36,7 +36,8 @@ def keep_clips(root: Path, test: Split) -> None:
     for index, clip in enumerate(chosen):
         _encode(clip, _sound(folder, index))
     references = {clip.name: clip.captions for clip in test.clips}
-    write_json(folder / _INDEX, {"references": references, "samples": [c.name for c in chosen]})
+    samples = [clip.name for clip in chosen]
+    write_json(folder / _INDEX, {"format": FORMAT, "references": references, "samples": samples})
 
 
 def read_clips(folder: Path | None) -> Clips | None:

@@ -1,0 +1,67 @@
+"""What a training keeps after each epoch, and when a later attempt may continue from it."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from torch import Tensor
+
+from aac.store.fingerprint import fingerprint
+from aac.store.layout import FORMAT, check_format
+from aac.training.caption_loop import CaptionTrainer
+from aac.training.checkpoint import prefixed, section
+from aac.training.epochs import last_whole_epoch, save_epoch
+
+Epoch = dict[str, float]
+
+
+class State(NamedTuple):
+    trainer: CaptionTrainer
+    history: list[Epoch]
+    #: The weights of the best epoch so far.
+    best: dict[str, Tensor]
+    #: The fingerprints of the source behind its epochs. Any but today's makes the result stale.
+    sources: list[str]
+    #: What the trial's line must say of how it was continued.
+    restarted: str | None
+
+
+def save(state: State, folder: Path, basis: str) -> None:
+    notes = {
+        "format": FORMAT,
+        "basis": basis,
+        "history": state.history,
+        "sources": state.sources,
+        "restarted": state.restarted,
+    }
+    save_epoch(folder, state.trainer.state() | prefixed("best", state.best), notes)
+
+
+def resume(new: Callable[[], CaptionTrainer], folder: Path, basis: str, redo: bool) -> State:
+    """`basis` stands for the data and the number type. With `redo`, nothing stale is continued."""
+    tensors, notes, damaged = last_whole_epoch(folder)
+    harm = f"{' and '.join(damaged)} in {folder} {'were' if damaged[1:] else 'was'} damaged"
+    own = fingerprint("train")
+
+    def afresh(why: str | None) -> State:
+        return State(new(), [], {}, [own], why and f"started afresh: {why}")
+
+    if not tensors:
+        return afresh(harm if damaged else None)
+    check_format(notes["format"], folder)
+    history, stale = notes["history"], notes["sources"] != [own]
+    if notes["basis"] != basis:
+        return afresh("its checkpoint came from other features, proxies or number type")
+    if stale and redo:
+        return afresh("its checkpoint came from other source")
+    trainer = new()
+    try:
+        trainer.restore(tensors)
+    except (RuntimeError, KeyError, ValueError):
+        if not stale:
+            raise
+        return afresh("its checkpoint came from other source, and does not fit the model")
+    remarks = [harm] * bool(damaged) + ["its checkpoint came from other source"] * stale
+    remark = f"continued after epoch {len(history)}: {'; '.join(remarks)}" if remarks else None
+    sources = sorted({*notes["sources"], own})
+    return State(trainer, history, section("best", tensors), sources, remark or notes["restarted"])

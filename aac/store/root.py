@@ -1,0 +1,42 @@
+"""A root as a whole: the version of its layout, and whether it can take results."""
+
+import tempfile
+from pathlib import Path
+
+from aac.config.errors import InputError
+from aac.store.files import read_json, write_json
+from aac.store.layout import FORMAT, check_format, runs_folder
+
+
+def _stamp(root: Path) -> Path:
+    return runs_folder(root) / "format.json"
+
+
+def check_root(root: Path) -> bool:
+    """Refuse a root of a newer format, which could look empty. Returns whether it names one."""
+    try:
+        found = int(read_json(_stamp(root))["format"])
+    except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
+        return False
+    check_format(found, root)
+    return True
+
+
+def prepare_root(root: Path) -> None:
+    try:
+        if not check_root(root):
+            write_json(_stamp(root), {"format": FORMAT})
+        tempfile.TemporaryFile(dir=runs_folder(root)).close()
+    except OSError as error:
+        raise InputError(
+            f"Cannot write under {root}: {error.strerror}. Mend that, or name another folder "
+            "with --root."
+        ) from error
+
+
+def check_lasting(root: Path) -> None:
+    if "working_dir_files" in root.parts:
+        raise InputError(
+            f"The root {root} is in Ray's temporary copy of --working-dir, which Ray deletes "
+            "with all results. Name a lasting folder with --root."
+        )

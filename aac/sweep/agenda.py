@@ -1,0 +1,192 @@
+"""Which work goes to the next free device, and what follows from how it ends. No Ray is here."""
+
+import heapq
+import itertools
+import time
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from aac.config.errors import OUT_OF_MEMORY
+from aac.stages.jobs import FeaturesJob, ProxyJob, TrainJob
+from aac.store.results import Epoch, read_history
+from aac.store.steps import Step
+from aac.sweep.brake import Brake
+from aac.sweep.work import Busy, Death, Ending, Failure, Work
+
+_LOOK_EVERY = 1.0
+_DIED_TWICE = "its worker died twice at the same point; it may have crashed or run out of memory"
+# Its multiples, less their whole part, spread evenly over 0 to 1 however many are taken.
+_GOLDEN = (5**0.5 - 1) / 2
+
+
+class Client(Protocol):
+    """Whoever fills an agenda. It also hears of the proxies that the agenda adds."""
+
+    def more(self) -> Work | None:
+        """Asked when a device is free and nothing on the agenda is ready."""
+
+    def epoch_ended(self, work: Work, entry: Epoch) -> None: ...
+
+    def ended(self, work: Work, failure: Failure | None) -> None: ...
+
+    def say(self, line: str) -> None: ...
+
+
+@dataclass(order=True)
+class _Entry:
+    place: int
+    work: Work = field(compare=False)
+    needs: list[Step] = field(compare=False)
+    #: The epochs that it has finished, as far as is known.
+    epochs: int = field(default=0, compare=False)
+    #: How many it had finished when its worker last died.
+    died_after: int | None = field(default=None, compare=False)
+    announced: bool = field(default=False, compare=False)
+
+
+class Agenda:
+    """Work starts in the order of `add`, but none waits behind work that cannot start."""
+
+    def __init__(self, client: Client, redo: Collection[str] = ()) -> None:
+        self.client, self.redo, self.brake = client, redo, Brake()
+        #: Features that some work waits for. Whoever computes them tells `shared_ended`.
+        self.features: list[FeaturesJob] = []
+        self._places, self._probes = itertools.count(), itertools.count()
+        self._queue: list[_Entry] = []
+        self._running: dict[Work, _Entry] = {}
+        #: By shared step that is still to be made: the work that has been found to wait for it.
+        self._awaited: dict[Step, list[_Entry]] = {}
+        self._settled: dict[Step, Failure | None] = {}
+        self._held: list[tuple[Step, _Entry]] = []
+        self._looked = 0.0
+
+    def add(self, work: Work) -> None:
+        """Add the work, behind the features and the proxy that it lacks."""
+        reads = work.reads(trains=work.job.step.is_due(self.redo))
+        for job in reads:
+            if job.step in self._awaited or job.step in self._settled:
+                continue
+            if not job.step.is_due(self.redo):
+                self._settled[job.step] = None
+                continue
+            self._awaited[job.step] = []
+            self.features.append(job) if isinstance(job, FeaturesJob) else self.add(Work(job))
+        heapq.heappush(self._queue, _Entry(next(self._places), work, [job.step for job in reads]))
+
+    @property
+    def running(self) -> int:
+        return len(self._running)
+
+    @property
+    def waiting(self) -> int:
+        return len(self._queue) + len(self._held) + sum(map(len, self._awaited.values()))
+
+    @property
+    def stopped(self) -> str | None:
+        """Why nothing more is started."""
+        return self.brake.reason(entry.epochs for entry in self._running.values())
+
+    def take(self, ask: bool = True) -> Work | None:
+        """The next work that can start, which then counts as running."""
+        self._look_at_held()
+        while not self.stopped:
+            if not self._queue and ask and (more := self.client.more()):
+                self.add(more)
+            if not self._queue:
+                break
+            entry = self._pop()
+            if self._can_start(entry):
+                self._running[entry.work] = entry
+                return entry.work
+        return None
+
+    def epoch_ended(self, work: Work, entry: Epoch) -> None:
+        self._running[work].epochs = entry["epoch"]
+        self.client.epoch_ended(work, entry)
+
+    def ended(self, work: Work, ending: Ending) -> None:
+        entry = self._running.pop(work)
+        if isinstance(ending, Busy):
+            self._hold(entry, ending.step)
+        elif isinstance(ending, Death):
+            self._died(entry, ending)
+        else:
+            self._close(entry, ending)
+
+    def shared_ended(self, step: Step, failure: Failure | None) -> None:
+        self._settled[step] = failure
+        for entry in self._awaited.pop(step, []):
+            heapq.heappush(self._queue, entry)
+
+    def _pop(self) -> _Entry:
+        if not self.brake.is_suspicious():
+            return heapq.heappop(self._queue)
+        # The fault may be that of one corner of the grid. A sorted list is a heap too.
+        self._queue.sort()
+        share = next(self._probes) * _GOLDEN % 1
+        return self._queue.pop(-1 - int(share * len(self._queue)))
+
+    def _can_start(self, entry: _Entry) -> bool:
+        """If it cannot, it is put where it waits, or fails."""
+        for need in entry.needs:
+            if failure := self._settled.get(need):
+                step = self._first_due(entry.work)
+                cause = f"its {need.stage} step failed: {failure.cause}"
+                step.fail(cause, f"See {failure.log}")
+                self.brake.saw(cause)
+                self.client.ended(entry.work, Failure(step.stage, cause, failure.log))
+                return False
+        for need in entry.needs:
+            if need in self._awaited:
+                self._awaited[need].append(entry)
+                return False
+        for step in entry.work.steps:
+            if step.owner():
+                self._hold(entry, step)
+                return False
+        return True
+
+    def _hold(self, entry: _Entry, step: Step) -> None:
+        self._held.append((step, entry))
+        if not entry.announced and (owner := step.owner()):
+            entry.announced = True
+            self.client.say(f"  {step.stage} step {step.key} is left to {owner} while that lives")
+
+    def _look_at_held(self) -> None:
+        if self._held and time.monotonic() >= self._looked + _LOOK_EVERY:
+            held, self._held, self._looked = self._held, [], time.monotonic()
+            for step, entry in held:
+                if step.owner():
+                    self._held.append((step, entry))
+                else:
+                    heapq.heappush(self._queue, entry)
+
+    def _died(self, entry: _Entry, death: Death) -> None:
+        """It starts again, unless it would only die again: in the same epoch, or for memory."""
+        step = self._first_due(entry.work)
+        epochs = len(read_history(step, work=True))
+        again = not death.node_lost and entry.died_after == epochs
+        if again or death.out_of_memory:
+            cause = OUT_OF_MEMORY if death.out_of_memory else _DIED_TWICE
+            step.fail(cause, death.trace)
+            self._close(entry, Failure.of(step, cause))
+            return
+        what = "its node was lost" if death.node_lost else "its worker died"
+        step.note(f"{what}; it starts again\n{death.trace}")
+        self.client.say(f"  {step.stage} step {step.key} starts again: {what}")
+        entry.died_after, entry.announced = entry.died_after if death.node_lost else epochs, True
+        heapq.heappush(self._queue, entry)
+
+    def _close(self, entry: _Entry, failure: Failure | None) -> None:
+        job = entry.work.job
+        if isinstance(job, ProxyJob):
+            self.shared_ended(job.step, failure)
+        if isinstance(job, TrainJob):
+            self.brake.failed(failure.cause, entry.epochs) if failure else self.brake.succeeded()
+        elif failure:
+            self.brake.saw(failure.cause)
+        self.client.ended(entry.work, failure)
+
+    def _first_due(self, work: Work) -> Step:
+        return next((step for step in work.steps if step.is_due(self.redo)), work.job.step)

@@ -1,0 +1,60 @@
+"""What passes between the driver and a worker."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from aac.stages.jobs import DecodeJob, FeaturesJob, ProxyJob, TrainJob
+from aac.store.steps import Step
+
+
+@dataclass(frozen=True, eq=False)
+class Work:
+    """One turn on a device: a proxy, or a training and each decoding of its weights."""
+
+    job: TrainJob | ProxyJob
+    decodings: tuple[DecodeJob, ...] = ()
+    #: Stop after this epoch and keep the checkpoint, from which later work can continue.
+    until: int | None = None
+
+    @property
+    def steps(self) -> list[Step]:
+        return [self.job.step, *(decoding.step for decoding in self.decodings)]
+
+    def reads(self, trains: bool) -> list[FeaturesJob | ProxyJob]:
+        """The shared steps that it needs. Decoding alone needs fewer."""
+        if isinstance(self.job, ProxyJob):
+            return []
+        splits = [split for decoding in self.decodings for split in decoding.splits]
+        return [*(self.job.upstream if trains else []), *splits]
+
+
+class Failure(NamedTuple):
+    stage: str
+    cause: str
+    log: Path
+
+    @classmethod
+    def of(cls, step: Step, cause: str) -> "Failure":
+        return cls(step.stage, cause, step.log)
+
+    def __str__(self) -> str:
+        return self.cause + (f"\n    log: {self.log}" if self.log.exists() else "")
+
+
+class Busy(NamedTuple):
+    """Another process has the step: another sweep's, or one that is not yet known to be dead."""
+
+    step: Step
+
+
+class Death(NamedTuple):
+    """The worker ended without a word."""
+
+    trace: str
+    node_lost: bool = False
+    out_of_memory: bool = False
+
+
+#: None where the work was done.
+Ending = Failure | Busy | Death | None

@@ -1,0 +1,156 @@
+"""The scheduler's decisions, without Ray: a test plays the workers."""
+
+import random
+from types import SimpleNamespace
+
+import pytest
+
+from aac.config.errors import DISK_FULL, OUT_OF_MEMORY
+from aac.stages.jobs import ProxyJob, TrainJob
+from aac.store.files import write_json
+from aac.sweep.agenda import Agenda
+from aac.sweep.ordering import in_running_order
+from aac.sweep.work import Busy, Death, Failure, Work
+from tests.support import quick_plan
+
+
+def agenda_of(plan, features_ended=True):
+    heard = {}
+    client = SimpleNamespace(
+        more=lambda: None, epoch_ended=lambda *_: None, ended=heard.__setitem__, say=print
+    )
+    agenda = Agenda(client)
+    works = [Work(trial.training, (trial.job.decoding,)) for trial in plan.trials]
+    for work in works:
+        agenda.add(work)
+    for job in agenda.features if features_ended else ():
+        agenda.shared_ended(job.step, None)
+    return agenda, works, heard
+
+
+@pytest.fixture
+def plain(tmp_path, corpus):
+    """So many trials, none of which needs a proxy."""
+    return lambda count: agenda_of(quick_plan(tmp_path, corpus, {"lambda": 0}, range(count)))
+
+
+def fail(agenda, work, cause):
+    agenda.ended(work, Failure.of(work.job.step, cause))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_nothing_starts_early_or_twice_and_no_device_idles(tmp_path, corpus, seed):
+    plan = quick_plan(tmp_path, corpus, {"m": [2, 3], "lambda": [0, 0.5, 1]})
+    agenda, works, heard = agenda_of(plan, features_ended=False)
+    rng, features = random.Random(seed), list(agenda.features)
+    made, started, running = set(), [], []
+    while features or running or agenda.waiting:
+        while len(running) < 3 and (work := agenda.take()):
+            assert {job.step for job in work.reads(trains=True)} <= made
+            started.append(work)
+            running.append(work)
+        ready = [w for w in works if {job.step for job in w.reads(trains=True)} <= made]
+        assert len(running) == 3 or set(ready) <= set(started)
+        if (ending := rng.choice(features + running)) in features:
+            features.remove(ending)
+            made.add(ending.step)
+            agenda.shared_ended(ending.step, None)
+        else:
+            running.remove(ending)
+            made.add(ending.job.step)
+            agenda.ended(ending, None)
+    # Five rows at two seeds; a proxy for each M and seed; three splits.
+    kinds = [type(work.job) for work in started]
+    assert (kinds.count(TrainJob), kinds.count(ProxyJob), len(made)) == (10, 4, 17)
+    assert heard == dict.fromkeys(started)
+
+
+def test_a_failed_proxy_fails_only_the_trials_that_read_it(tmp_path, corpus):
+    agenda, works, heard = agenda_of(quick_plan(tmp_path, corpus, {"lambda": [0, 1]}))
+    while work := agenda.take():
+        doomed = isinstance(work.job, ProxyJob) and work.job.seed == 1
+        fail(agenda, work, "no luck") if doomed else agenda.ended(work, None)
+    causes = [heard[work] and heard[work].cause for work in works]
+    assert causes == [None, None, None, "its proxy step failed: no luck"]
+    assert works[3].job.step.failure() == causes[3]
+
+
+@pytest.mark.parametrize(
+    ("deaths", "cause"),
+    [
+        ([(0, Death(""))] * 2, "died twice at the same point"),
+        ([(0, Death("")), (1, Death("")), (2, Death(""))], None),
+        ([(0, Death("", node_lost=True))] * 5, None),
+        ([(0, Death("")), (0, Death("", node_lost=True)), (0, Death(""))], "died twice"),
+        ([(1, Death("", out_of_memory=True))], OUT_OF_MEMORY),
+    ],
+)
+def test_a_dead_worker_is_replaced_unless_that_is_in_vain(plain, deaths, cause):
+    agenda, (work,), heard = plain(1)
+    for epochs, death in deaths:
+        assert agenda.take() is work
+        write_json(work.job.step.work / "history.json", [{"epoch": n + 1} for n in range(epochs)])
+        agenda.ended(work, death)
+    if cause:
+        assert cause in heard[work].cause and agenda.take() is None
+    else:
+        assert not heard and agenda.take() is work
+
+
+def test_work_that_another_process_has_waits_and_holds_nothing_up(plain, monkeypatch):
+    monkeypatch.setattr("aac.sweep.agenda._LOOK_EVERY", 0)
+    agenda, (first, second), _ = plain(2)
+    with first.job.step.claim():
+        assert agenda.take() is second
+        agenda.ended(second, Busy(first.job.step))
+        assert (agenda.take(), agenda.waiting) == (None, 2)
+    assert [agenda.take(), agenda.take()] == [first, second]
+
+
+def test_like_failures_from_all_over_the_grid_stop_it(plain):
+    (agenda, works, _), tried = plain(30), []
+    while work := agenda.take():
+        tried.append(works.index(work))
+        fail(agenda, work, f"RuntimeError: cannot allocate {len(tried)}.5 GiB at 0x{len(tried)}f")
+    assert len(tried) == 6 and {place // 10 for place in tried} == {0, 1, 2}
+    assert "the first 6 trials" in agenda.stopped
+
+
+def test_a_faulty_corner_of_the_grid_does_not_stop_the_rest(plain):
+    agenda, works, heard = plain(30)
+    while work := agenda.take():
+        fail(agenda, work, "alike") if work in works[:12] else agenda.ended(work, None)
+    assert len(heard) == 30 and not agenda.stopped
+
+
+def test_unlike_failures_do_not_stop_it(plain):
+    agenda, works, heard = plain(10)
+    while work := agenda.take():
+        fail(agenda, work, "KeyError" if work is works[1] else "ValueError")
+    assert len(heard) == 10
+
+
+def test_a_trial_that_has_come_further_keeps_the_sweep_going(plain):
+    agenda, _, heard = plain(10)
+    agenda.epoch_ended(agenda.take(), {"epoch": 1})
+    while work := agenda.take():
+        fail(agenda, work, "alike")
+    assert len(heard) == 9
+
+
+def test_a_full_disk_stops_it_at_once(plain):
+    agenda, _, _ = plain(3)
+    agenda.ended(agenda.take(), None)
+    fail(agenda, agenda.take(), DISK_FULL)
+    assert (agenda.take(), agenda.stopped) == (None, "the disk is full")
+
+
+def test_rows_run_whole_with_the_baseline_first_and_earlier_failures_last(tmp_path, corpus):
+    plan = quick_plan(tmp_path, corpus, {"lambda": [0, 1, 2], "beam": [1, 2]})
+    plan.trials[4].training.step.folder.mkdir(parents=True)
+    plan.trials[4].training.step.fail("no luck")
+    groups = in_running_order(plan)
+    order = [(0, 0), (0, 1), (1, 1), (2, 0), (2, 1), (1, 0)]
+    assert [[trial.label for trial in group] for group in groups] == [
+        [f"lambda={value} beam={beam} seed {seed}" for beam in (1, 2)] for value, seed in order
+    ]
