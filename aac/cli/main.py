@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 import aac
-from aac.cli import caption, data_check, fetch, score, sync
+from aac.cli import caption, clean, data_check, fetch, score, status, sync
 from aac.cli.doctor import doctor
 from aac.config.arguments import Parser, add_root_flag
 from aac.config.defaults import choose_root
@@ -48,6 +48,10 @@ def make_parser() -> Parser:
     add_root_flag(add("doctor", summary, "", lambda flags: doctor(choose_root(flags.root))))
     summary = "download PANNs weights, CoreNLP for SPICE, or Clotho"
     fetch.add_arguments(add("fetch", summary, "cnn10", fetch.run))
+    summary = "show what is done, running and failed, and the time left"
+    status.add_arguments(add("status", summary, "grid_m_lambda-clotho-paper", status.run))
+    summary = "list what no sweep refers to, ask, and remove it"
+    clean.add_arguments(add("clean", summary, "--forget first-try", clean.run))
     summary = "bring MLflow up to date with the run folders"
     add_root_flag(add("sync", summary, "--root /scratch/aac", sync.run))
     return parser

@@ -1,0 +1,69 @@
+"""Where each trial of a sweep stands at this moment, by its folders and their leases."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from aac.store.lease import Owner
+from aac.store.manifest import Configuration, Manifest, Run, readable_manifests
+from aac.store.pace import Paces, makespan
+from aac.store.results import read_history
+from aac.store.steps import Step
+
+
+class Standing(NamedTuple):
+    configuration: Configuration
+    run: Run
+    state: Literal["done", "running", "failed", "waiting"]
+    #: The step that runs or failed, or else the first that is not done.
+    step: Step | None = None
+    #: Those of its training that are still to run.
+    epochs_left: int = 0
+    owner: Owner | None = None
+    cause: str = ""
+
+    @property
+    def label(self) -> str:
+        return f"{self.configuration.name} seed {self.run.seed}"
+
+    @property
+    def epochs(self) -> int:
+        return int(self.configuration.settings["train.epochs"])
+
+
+def standings(root: Path, sweep: Manifest) -> Iterator[Standing]:
+    for configuration in sweep.configurations:
+        for run in configuration.runs:
+            yield _standing(Standing(configuration, run, "done"), run.steps(root))
+
+
+def seconds_left(
+    root: Path, sweep: Manifest, trials: Sequence[Standing], at_once: int
+) -> float | None:
+    """None where no stored run is like any that is left. Others count as the usual one."""
+    paces = Paces(root, [sweep, *readable_manifests(root)])
+    begun_first = sorted(trials, key=lambda trial: trial.state != "running")
+    left = {t.run.train: t for t in begun_first if t.state in ("running", "waiting")}.values()
+    known = [paces.of(sweep, trial.configuration) for trial in left]
+    measured = sorted(filter(None, known)) or sorted(
+        filter(None, (paces.of(sweep, each) for each in sweep.configurations))
+    )
+    if not measured:
+        return None
+    each = (pace or measured[len(measured) // 2] for pace in known)
+    durations = (t.epochs_left * p.epoch + p.decode for t, p in zip(left, each, strict=True))
+    return makespan(durations, at_once)
+
+
+def _standing(done: Standing, steps: Sequence[Step]) -> Standing:
+    # A finished step has an owner while it is redone.
+    owned = next(((step, owner) for step in steps if (owner := step.owner())), None)
+    step, owner = owned or (next((step for step in steps if not step.record()), None), None)
+    if step is None:
+        return done
+    left = done.epochs - len(read_history(step, work=True)) if step.stage == "train" else 0
+    if owner:
+        return done._replace(state="running", step=step, epochs_left=left, owner=owner)
+    cause = step.failure() or ""
+    state: Literal["failed", "waiting"] = "failed" if cause else "waiting"
+    return done._replace(state=state, step=step, epochs_left=left, cause=cause)
