@@ -21,6 +21,8 @@ from aac.metrics.meteor import Meteor
 from aac.metrics.score import Failed, Unavailable
 from aac.metrics.spice import Spice
 from aac.store.download import md5_fault
+from aac.tracking.backend import Backend
+from aac.tracking.health import store_fault
 
 #: The pair that the tests run on.
 _REINSTALL = "pip install --force-reinstall torch==2.14.1 torchaudio==2.11.1"
@@ -50,6 +52,7 @@ def _findings(root: Path) -> Iterator[Finding]:
     yield _attempt("METEOR", lambda: _try_out(Meteor()))
     yield _attempt("SPICE", lambda: f"{_try_out(Spice())}, with CoreNLP in {find_corenlp()}")
     yield from map(_weights, PANNS)
+    yield _mlflow(Backend(root))
     yield _disk("root", root, "name another with --root")
     yield _disk("cache", cache_folder(), "name another with AAC_CACHE")
 
@@ -122,6 +125,12 @@ def _weights(encoder: str) -> Finding:
         remedy = f"move it away and run `aac fetch {encoder}`"
         return Finding(encoder, "broken", f"{path} is not the published file; {remedy}")
     return Finding(encoder, "ok", str(path))
+
+
+def _mlflow(backend: Backend) -> Finding:
+    if fault := store_fault(backend):
+        return Finding("MLflow", "broken", fault)
+    return Finding("MLflow", "ok", backend.masked(backend.uri))
 
 
 def _disk(topic: str, folder: Path, remedy: str) -> Finding:

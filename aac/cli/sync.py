@@ -2,21 +2,53 @@
 
 import argparse
 import sys
+from contextlib import suppress
 
 from aac.config.defaults import choose_root
+from aac.config.errors import InputError
 from aac.store.manifest import load_manifests
-from aac.tracking.backend import Backend
-from aac.tracking.mirror import mirror
+from aac.tracking import sqlite_file
+from aac.tracking.backend import Backend, Unreachable
+from aac.tracking.health import address_fault
+from aac.tracking.mirror import Mirror, stop_abandoned, stored_sweeps
 
 
 def run(flags: argparse.Namespace) -> int:
     root = choose_root(flags.root)
-    for manifest in load_manifests(root, []):
+    backend, sweeps = Backend(root), stored_sweeps(root)
+    if not sweeps:
+        load_manifests(root, [])  # says that there is none, and what to do
+    if not backend.database and (fault := address_fault(backend)):
+        raise InputError(f"MLFLOW_TRACKING_URI: {fault}.")
+    failed = False
+    for sweep in sweeps:
         try:
-            mirror(root, manifest)
-        except Exception as error:
-            trouble = Backend(root).explain(error)
-            print(f"error: {trouble}. Check MLFLOW_TRACKING_URI and try again.", file=sys.stderr)
+            _sync(backend, sweep)
+            print(f"{sweep}: up to date")
+        except Unreachable as error:
+            print(f"error: {backend.explain(error)}. {_remedy(backend)}.", file=sys.stderr)
             return 1
-        print(f"{manifest.name}: up to date")
-    return 0
+        except Exception as error:
+            known = isinstance(error, InputError)
+            trouble = str(error) if known else f"{backend.explain(error)}. Try again."
+            print(f"error: {sweep}: {backend.masked(trouble)}", file=sys.stderr)
+            failed = True
+    return int(failed)
+
+
+def _sync(backend: Backend, sweep: str) -> None:
+    try:
+        (manifest,) = load_manifests(backend.root, [sweep])
+    except (InputError, OSError) as error:
+        with suppress(Exception):
+            stop_abandoned(backend, sweep)
+        raise InputError(str(error)) from error
+    Mirror(backend, manifest).update(None, running=False, thorough=True)
+
+
+def _remedy(backend: Backend) -> str:
+    if backend.database is None:
+        return "Check MLFLOW_TRACKING_URI and that the server is up, and try again"
+    if sqlite_file.is_absent(backend.database):
+        return f"Check that {backend.database.parent} can be written and has room"
+    return address_fault(backend) or "Try again when no other process is writing to it"

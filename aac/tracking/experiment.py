@@ -1,103 +1,176 @@
-"""One MLflow experiment, reduced to the few operations that the mirror needs."""
+"""One MLflow experiment, reduced to the few operations that the mirror needs.
+
+Any of them may be cut off, or be carried out without an answer, and can then be repeated.
+"""
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
+from aac.config.errors import InputError
+from aac.tracking import links
 from aac.tracking.backend import Backend
+from aac.tracking.entries import (
+    FORMAT,
+    FORMAT_TAG,
+    KEY,
+    RUNNING,
+    Entry,
+    by_key,
+    check_format,
+    search,
+)
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
+    from mlflow.store.artifact.artifact_repo import ArtifactRepository
 
-#: The tag by which a run is found again. Runs without it are the user's own, and are left alone.
-KEY = "aac.key"
-#: The tag that a parent run and its children share.
-FAMILY = "aac.family"
+_NAME = "mlflow.runName"
+_VERSION = {FORMAT_TAG: str(FORMAT)}
+# Opens MLflow's page on the table of runs, where it would otherwise show traces.
+_KIND = {"mlflow.experimentKind": "custom_model_development"}
+# What fits in one request. The client splits more, and would send tags ahead of points.
+_MOST_POINTS, _MOST_TEXTS = 800, 100
 
 
-@dataclass
-class Entry:
-    """A run as MLflow holds it."""
-
-    run_id: str
+class Point(NamedTuple):
     name: str
-    status: str
-    tags: dict[str, str]
-
-
-def search(client: "MlflowClient", experiment_id: str, condition: str = "") -> Iterator[Entry]:
-    """The mirror's runs, newest first."""
-    token = None
-    while True:
-        page = client.search_runs([experiment_id], condition, page_token=token)
-        for run in page:
-            if KEY in run.data.tags:
-                yield Entry(run.info.run_id, run.info.run_name, run.info.status, run.data.tags)
-        if not (token := page.token):
-            return
+    value: float
+    step: int = 0
+    #: Since the run's start. MLflow ignores a repeated point only if its time is the same too.
+    seconds: float = 0.0
 
 
 class MirroredExperiment:
+    """For the length of one turn."""
+
     def __init__(self, backend: Backend, name: str) -> None:
-        self._client = client = backend.client()
-        found = client.get_experiment_by_name(name)
+        self._backend, self._name, self._connected = backend, name, backend.client()
+        self._created: dict[str, str] = {}
+        if backend.is_database:
+            links.mend_links(backend, name)
+        found = self._client().get_experiment_by_name(name)
+        #: Whether MLflow held nothing of the sweep.
+        self.is_new = found is None
         if found is None:
-            self._id = client.create_experiment(name, backend.artifact_location(name))
-            # Opens MLflow's page on the table of runs, where it would otherwise show traces.
-            client.set_experiment_tag(self._id, "mlflow.experimentKind", "custom_model_development")
-        else:
-            self._id = found.experiment_id
-            if found.lifecycle_stage == "deleted":
-                client.restore_experiment(self._id)
+            self._id = self._create_experiment()
+            return
+        check_format(found.tags, f"The experiment '{name}'")
+        self._id = found.experiment_id
+        if found.lifecycle_stage == "deleted":
+            self._client().restore_experiment(self._id)
+        if FORMAT_TAG not in found.tags:
+            self._client().set_experiment_tag(self._id, FORMAT_TAG, str(FORMAT))
 
-    def entries(self, families: Sequence[str] | None) -> dict[str, Entry]:
-        """The runs of some families, or of all, by key."""
-        filters = [""] if families is None else [f"tags.`{FAMILY}` = '{f}'" for f in families]
-        entries: dict[str, Entry] = {}
-        for condition in filters:
-            for entry in search(self._client, self._id, condition):
-                # An older twin was left by a replacement or a restore.
-                if entries.setdefault(entry.tags[KEY], entry) is not entry:
-                    self.delete(entry)
-        return entries
+    def entries(self, condition: str = "") -> dict[str, Entry]:
+        """The runs of one family, or of all, by key. Twins are deleted."""
+        chosen, twins = by_key(search(self._client, self._id, condition))
+        for twin in twins:
+            self.delete(twin)
+        return chosen
 
-    def create(self, key: str, tags: Mapping[str, str], params: Mapping[str, str]) -> Entry:
-        from mlflow.entities import Param
+    def running(self) -> list[Entry]:
+        return list(search(self._client, self._id, RUNNING))
 
-        tags = {FAMILY: tags[FAMILY], KEY: key}
-        info = self._client.create_run(self._id, tags=tags).info
-        self._client.log_batch(info.run_id, params=[Param(*item) for item in params.items()])
-        return Entry(info.run_id, info.run_name, info.status, dict(tags))
+    def create(self, key: str, name: str, tags: Mapping[str, str], age: float = 0.0) -> Entry:
+        """An empty run that began `age` seconds ago."""
+        tags = {tag: value for tag, value in tags.items() if value and tag != _NAME}
+        started = int((time.time() - age) * 1000)
+        run = self._client().create_run(self._id, started, tags | _VERSION | {KEY: key}, name)
+        self._created[key] = run.info.run_id
+        return Entry.of(run)
 
-    def log(self, entry: Entry, points: Sequence[tuple[str, float, int]]) -> None:
-        """Log (name, value, step) points."""
-        from mlflow.entities import Metric
+    def replace(self, old: Entry, tags: Mapping[str, str], age: float = 0.0) -> Entry:
+        """MLflow cannot unlog a value. The new run inherits the user's notes and tags."""
+        kept = {tag: value for tag, value in old.tags.items() if not tag.startswith("aac.")}
+        new = self.create(old.tags[KEY], old.name, kept | dict(tags), age)
+        self.delete(old)
+        return new
 
-        if points:
-            now = int(time.time() * 1000)
-            metrics = [Metric(name, value, now, step) for name, value, step in points]
-            self._client.log_batch(entry.run_id, metrics=metrics)
+    def drop_echoes(self) -> None:
+        """Delete the empty runs that came of repeating a `create` whose answer was lost."""
+        for entry in self.running() if self._created else []:
+            if self._created.get(entry.tags[KEY], entry.run_id) != entry.run_id:
+                self.delete(entry)
 
-    def attach(self, entry: Entry, file: Path) -> None:
-        self._client.log_artifact(entry.run_id, str(file))
+    def write(
+        self,
+        entry: Entry,
+        name: str,
+        status: str,
+        tags: Mapping[str, str],
+        params: Mapping[str, str] | None = None,
+        points: Sequence[Point] = (),
+    ) -> None:
+        """Write what differs, the tags after the points. An empty value means no tag."""
+        from mlflow.entities import Metric, Param, RunTag
 
-    def update(self, entry: Entry, name: str, status: str, tags: Mapping[str, str]) -> None:
-        """Write only what differs. An empty value means no tag."""
-        from mlflow.entities import RunTag
-
-        changed = {key: value for key, value in tags.items() if entry.tags.get(key, "") != value}
-        if written := [RunTag(key, value) for key, value in changed.items() if value]:
-            self._client.log_batch(entry.run_id, tags=written)
-        for key in (key for key, value in changed.items() if not value):
-            self._client.delete_tag(entry.run_id, key)
+        changed = {tag: value for tag, value in tags.items() if entry.tags.get(tag, "") != value}
+        texts = [RunTag(tag, value) for tag, value in changed.items() if value]
+        absent = [Param(*item) for item in (params or {}).items() if item[0] not in entry.params]
+        metrics = [
+            Metric(point.name, point.value, entry.started + int(point.seconds * 1000), point.step)
+            for point in points
+        ]
+        if len(metrics) > _MOST_POINTS or max(len(absent), len(texts)) > _MOST_TEXTS:
+            self._client().log_batch(entry.run_id, metrics, absent)
+            self._client().log_batch(entry.run_id, tags=texts)
+        elif metrics or absent or texts:
+            self._client().log_batch(entry.run_id, metrics, absent, texts)
+        for tag in (tag for tag, value in changed.items() if not value):
+            self._client().delete_tag(entry.run_id, tag)
         if name != entry.name or (status != entry.status and status == "RUNNING"):
-            self._client.update_run(entry.run_id, status, name)
+            self._client().update_run(entry.run_id, status if status == "RUNNING" else None, name)
         if status not in (entry.status, "RUNNING"):
-            self._client.set_terminated(entry.run_id, status)
+            self._client().set_terminated(entry.run_id, status)
         entry.name, entry.status, entry.tags = name, status, entry.tags | changed
+
+    def is_astray(self, entry: Entry) -> bool:
+        """Whether the run keeps its files in another root, and a new one would not."""
+        return self._backend.is_database and bool(links.other_root(self._backend, entry.artifacts))
+
+    def lacking(self, entry: Entry, files: Sequence[Path]) -> list[Path]:
+        """Those of the files that the run does not have, or has only part of."""
+        held = {file.path: file.file_size for file in self._files_of(entry).list_artifacts(None)}
+        return [file for file in files if held.get(file.name) != file.stat().st_size]
+
+    def attach(self, entry: Entry, files: Sequence[Path]) -> None:
+        for file in files:
+            if other := links.other_root(self._backend, entry.artifacts, self._name):
+                raise InputError(
+                    f"The experiment '{self._name}' keeps its files in another root, {other}. If "
+                    "the server reads this root's mlflow.db, run `aac sync` once without "
+                    "MLFLOW_TRACKING_URI. Otherwise give the sweep another --name."
+                )
+            self._files_of(entry).log_artifact(str(file))
 
     def delete(self, entry: Entry) -> None:
         """MLflow keeps a deleted run, and its page can restore it."""
-        self._client.delete_run(entry.run_id)
+        if entry.status == "RUNNING":
+            self._client().set_terminated(entry.run_id, "KILLED")
+        self._client().delete_run(entry.run_id)
+
+    def _client(self) -> "MlflowClient":
+        self._backend.beat()
+        return self._connected
+
+    def _files_of(self, entry: Entry) -> "ArtifactRepository":
+        """The client would fetch the run again, and remember its link even after a move."""
+        from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+
+        self._backend.beat()
+        return get_artifact_repository(entry.artifacts, tracking_uri=self._backend.uri)
+
+    def _create_experiment(self) -> str:
+        from mlflow.exceptions import MlflowException
+
+        location = links.location(self._backend, self._name)
+        try:
+            return self._client().create_experiment(self._name, location, _KIND | _VERSION)
+        except MlflowException as error:
+            if error.error_code == "RESOURCE_ALREADY_EXISTS" and (
+                found := self._client().get_experiment_by_name(self._name)
+            ):
+                return found.experiment_id
+            raise

@@ -1,33 +1,53 @@
 """Mirror a running sweep from a thread of the driver. MLflow's trouble never reaches a trial."""
 
+import sys
 import threading
-from collections.abc import Callable, Collection, Iterable
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from aac.store.manifest import Manifest
 from aac.tracking.backend import Backend
-from aac.tracking.mirror import mirror
+from aac.tracking.mirror import Incomplete, Mirror, stop_abandoned, stored_sweeps
+from aac.tracking.patience import Limits, Recalled
+from aac.tracking.presence import take_leave
 
-_INTERVAL = 3.0
-_INTERVAL_AFTER_FAILURE = 60.0
+_INTERVAL, _LONGEST_INTERVAL = 3.0, 15.0
+# A pass is followed by a rest so many times its CPU time, which leaves the driver its core.
+_REST = 4
+_AT_THE_END = Limits(silence=15, waiting=30)
+# A scheduler kills about 30 s after its SIGTERM, and the trials need most of that.
+_IN_A_HURRY = Limits(silence=5, waiting=10, wall=10)
 
 
 def attach_report(root: Path, manifest: Manifest, warn: Callable[[str], None]) -> None:
     """Attach the report that a sweep has just written."""
+    backend = Backend(root)
     try:
-        mirror(root, manifest, only=())
+        if backend.is_stuck():
+            raise TimeoutError("still no answer")
+        backend.patience.run(Mirror(backend, manifest).attach_report, _AT_THE_END)
     except Exception as error:
-        trouble = Backend(root).explain(error, "did not take the report")
+        trouble = backend.explain(error, "did not take the report")
         warn(f"warning: {trouble}. `aac sync` attaches it.")
 
 
 class Follower:
     def __init__(self, root: Path, manifest: Manifest, warn: Callable[[str], None]) -> None:
-        self._root, self._manifest, self._warn = root, manifest, warn
+        self._root, self._name, self._warn = root, manifest.name, warn
+        self._backend = Backend(root)
+        self._mirror = Mirror(self._backend, manifest)
         self._changed: set[str] = set()
+        #: Whether MLflow may lack more than what has `changed`.
+        self._behind = True
+        self._hurry = False
+        self._last_error: Exception | None = None
         self._lock = threading.Lock()
         self._closing = threading.Event()
-        self._thread = threading.Thread(target=self._follow, daemon=True)
+        with suppress(Exception):  # the first pass meets it again, and warns
+            self._backend.load()
+        self._thread = threading.Thread(target=self._follow, name="mlflow", daemon=True)
         self._thread.start()
 
     def changed(self, configurations: Iterable[str]) -> None:
@@ -35,29 +55,84 @@ class Follower:
         with self._lock:
             self._changed.update(configurations)
 
-    def close(self) -> None:
-        """Bring the whole sweep up to date, and leave no run marked as running."""
+    def close(self, hurry: bool = False) -> None:
+        """Bring the sweep up to date and leave no run marked as running, or warn and give up.
+
+        While an exception such as Ctrl-C's is on its way up, there is always a `hurry`.
+        """
+        self._hurry = hurry or sys.exception() is not None
+        with suppress(OSError):
+            take_leave(self._root, self._name)
+        self._backend.patience.recall()
         self._closing.set()
-        self._thread.join()
-        if trouble := self._try(None, running=False):
+        try:
+            self._backend.patience.wait(self._thread, _IN_A_HURRY if self._hurry else _AT_THE_END)
+            error = self._last_error
+        except TimeoutError as late:
+            error = late
+        if error:
+            trouble = self._backend.explain(error)
             self._warn(f"warning: {trouble}. The results are safe; `aac sync` catches it up.")
 
     def _follow(self) -> None:
-        trouble = None
-        while not self._closing.wait(_INTERVAL_AFTER_FAILURE if trouble else _INTERVAL):
-            with self._lock:
-                changed, self._changed = self._changed, set()
-            if not changed:
-                continue
-            before, trouble = trouble, self._try(changed, running=True)
-            if trouble:
-                self.changed(changed)
-            if trouble and not before:
-                self._warn(f"warning: {trouble}. Training goes on.")
-
-    def _try(self, only: Collection[str] | None, running: bool) -> str | None:
+        pause, failures, warned = 0.0, 0, False
+        while not self._closing.wait(pause):
+            begun = time.thread_time()
+            try:
+                self._keep_up()
+                failures = 0
+            except Recalled:
+                pass
+            except Exception as error:
+                lasting = isinstance(error, Incomplete)
+                if not (warned if lasting else failures) and not self._closing.is_set():
+                    self._warn(f"warning: {self._backend.explain(error)}. Training goes on.")
+                failures, warned = 0 if lasting else failures + 1, warned or lasting
+            rest = _REST * (time.thread_time() - begun)
+            pause = min(_LONGEST_INTERVAL, max(_INTERVAL * 2 ** min(failures, 8), rest))
+        self._backend.patience.resume()
         try:
-            mirror(self._root, self._manifest, only, running)
+            self._finish()
         except Exception as error:
-            return Backend(self._root).explain(error)
-        return None
+            self._last_error = error
+
+    def _keep_up(self) -> None:
+        with self._lock:
+            changed, self._changed = self._changed, set()
+        try:
+            if self._behind:
+                self._catch_up(running=True)
+            elif changed:
+                self._mirror.update(changed, running=True)
+        except Incomplete:
+            raise
+        except Exception:
+            self.changed(changed)
+            raise
+
+    def _finish(self) -> None:
+        """What shows as running comes first, in case there is no time for the rest."""
+        with suppress(Incomplete):
+            self._mirror.update((), running=False)
+        if self._behind or not self._hurry:
+            self._catch_up(running=False)
+            return
+        with self._lock:
+            changed = set(self._changed)
+        self._mirror.update(changed, running=False)
+
+    def _catch_up(self, running: bool) -> None:
+        """The whole sweep, then the runs that other sweeps' killed drivers have left running."""
+        incomplete = None
+        try:
+            self._mirror.update(None, running)
+        except Incomplete as error:
+            incomplete = error
+        self._behind = False
+        for sweep in stored_sweeps(self._root):
+            self._backend.beat()
+            if sweep != self._name:
+                with suppress(Exception):  # another sweep's trouble is for `aac sync` to name
+                    stop_abandoned(self._backend, sweep)
+        if incomplete:
+            raise incomplete

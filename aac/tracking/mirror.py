@@ -1,189 +1,176 @@
 """Make an MLflow experiment say what a sweep's run folders say.
 
-Each call compares the two and writes the difference, so it can be repeated at any time, by any
-process, without duplicates.
+Each call compares the two and writes the difference, so it can be cut off anywhere and repeated by
+any process, without duplicates.
 """
 
-import statistics
-from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import asdict
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from aac.config.experiment import key_of
-from aac.config.fields import show
-from aac.store.files import digest
-from aac.store.layout import captions_file, per_clip_file
-from aac.store.manifest import Configuration, Manifest, Run
-from aac.store.results import Epoch, Result, outcome_of, read_history, read_result
-from aac.tracking.backend import Backend
-from aac.tracking.experiment import FAMILY, Entry, MirroredExperiment
-from aac.tracking.packing import OUTCOME, packed
+from aac.config.errors import InputError, listed
+from aac.store.layout import runs_folder
+from aac.store.manifest import Configuration, Manifest, earlier_manifest
+from aac.tracking.backend import Backend, Unreachable
+from aac.tracking.entries import FAMILY, PARENT, RUNNING, Entry, of_family, search
+from aac.tracking.experiment import MirroredExperiment
+from aac.tracking.family import Family, identity
+from aac.tracking.patience import Recalled
+from aac.tracking.presence import at_work
 from aac.tracking.report_run import REPORT, mirror_report
 
-_PARENT = "mlflow.parentRunId"
 _EARLIER = " (earlier plan)"
-_SCORE_PREFIXES = {"test": "test", "val": "chosen_val"}
+
+
+class Incomplete(InputError):
+    """Some configurations could not be mirrored. The others were."""
 
 
 def mirror(
     root: Path, manifest: Manifest, only: Collection[str] | None = None, running: bool = False
 ) -> None:
-    """Mirror the configurations named in `only`, or all.
+    """Mirror the configurations named in `only`, or all, and restore any files that they lack.
 
-    Unless the sweep is `running`, what is unfinished is marked as stopped.
+    Unless the sweep is `running` or has a driver at work, what is unfinished is marked as stopped.
     """
-    backend = Backend(root)
-    chosen = [c for c in manifest.configurations if only is None or c.name in only]
-    with backend.turn():
-        experiment = MirroredExperiment(backend, manifest.name)
-        known = experiment.entries(
-            None if only is None else [REPORT, *(_identity(manifest, c) for c in chosen)]
-        )
-        mirror_report(experiment, known.pop(REPORT, None), root, manifest, attach=not running)
-        for configuration in chosen:
-            _Family(experiment, known, root, manifest, configuration, running).mirror()
-        if only is None:
-            _mark_earlier(experiment, known, manifest)
+    Mirror(Backend(root), manifest).update(only, running, thorough=True)
 
 
-def _identity(manifest: Manifest, configuration: Configuration) -> str:
-    return digest([manifest.corpus_digest, configuration.settings])
+def stored_sweeps(root: Path) -> list[str]:
+    return sorted(path.stem for path in (runs_folder(root) / "sweeps").glob("*.json"))
 
 
-def _mark_earlier(
-    experiment: MirroredExperiment, known: Mapping[str, Entry], manifest: Manifest
-) -> None:
-    """Runs that the sweep no longer holds stay, under a name that cannot pass for a current one."""
-    current = {_identity(manifest, c) for c in manifest.configurations}
-    current |= {run.score for c in manifest.configurations for run in c.runs}
-    for key, entry in known.items():
-        if key not in current:
-            status = "KILLED" if entry.status == "RUNNING" else entry.status
-            parent = known.get(entry.tags[FAMILY], entry)
-            tags = {} if parent is entry else {_PARENT: parent.run_id}
-            experiment.update(entry, entry.name.removesuffix(_EARLIER) + _EARLIER, status, tags)
+class Mirror:
+    def __init__(self, backend: Backend, manifest: Manifest) -> None:
+        self._backend, self._root, self._manifest = backend, backend.root, manifest
+        self._faults: list[str] = []
 
+    def update(self, only: Collection[str] | None, running: bool, thorough: bool = False) -> None:
+        """Unless `running`, whatever MLflow shows as running is updated too.
 
-class _Family:
-    """A configuration's parent run, and a child run for each seed that has begun."""
+        `thorough` also attaches the report, and looks for files that have gone from MLflow.
+        """
+        self._faults = []
+        with _opened(self._backend, self._manifest.name) as experiment:
+            # Another driver may have another plan, so runs outside this one are not ours to judge.
+            shared = at_work(self._root, self._manifest.name, others_only=running)
+            if only is None or experiment.is_new:
+                known = experiment.entries()
+                mirror_report(
+                    experiment, known.pop(REPORT, None), self._root, self._manifest, thorough
+                )
+                for each in self._manifest.configurations:
+                    self._family(experiment, known, each, running or shared, thorough)
+                if not shared:
+                    self._mark_earlier(experiment, known)
+            else:
+                for each in (c for c in self._manifest.configurations if c.name in only):
+                    known = experiment.entries(of_family(identity(self._manifest, each)))
+                    self._family(experiment, known, each, running or shared, thorough)
+                if not (running or shared):
+                    self._stop_the_rest(experiment)
+        if self._faults:
+            raise Incomplete(f"Left out: {listed(self._faults, 3)}")
 
-    def __init__(
+    def attach_report(self) -> None:
+        with _opened(self._backend, self._manifest.name) as experiment:
+            entry = experiment.entries(of_family(REPORT)).get(REPORT)
+            mirror_report(experiment, entry, self._root, self._manifest, attach=True)
+
+    def _family(
         self,
         experiment: MirroredExperiment,
         known: dict[str, Entry],
-        root: Path,
-        manifest: Manifest,
         configuration: Configuration,
         running: bool,
+        thorough: bool = False,
     ) -> None:
-        self._experiment, self._known, self._root = experiment, known, root
-        self._configuration, self._running = configuration, running
-        self._key = _identity(manifest, configuration)
-        self._params = {key_of(path): show(v) for path, v in configuration.settings.items()}
-        self._params |= {"corpus": manifest.corpus, "size": manifest.size}
-        self._tags = {FAMILY: self._key, "labels": ", ".join(configuration.labels)}
+        from mlflow.exceptions import MlflowException
 
-    def mirror(self) -> None:
-        runs = self._configuration.runs
-        results = [read_result(self._root, run) for run in runs]
-        histories = [read_history(run.steps(self._root)[0]) for run in runs]
-        begun = [bool(h) or r.state != "pending" for h, r in zip(histories, results, strict=True)]
-        if not any(begun) and self._key not in self._known:
+        self._backend.beat()
+        try:
+            family = Family(self._root, self._manifest, configuration, running)
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            fault = f"a run folder cannot be read: {type(error).__name__}: {error}"
+        else:
+            try:
+                family.mirror(experiment, known, thorough)
+                return
+            except MlflowException as error:
+                if error.error_code != "INVALID_PARAMETER_VALUE":
+                    raise
+                fault = f"MLflow refuses it: {error}"
+        self._faults.append(f"{configuration.name} ({' '.join(fault.split())})")
+        if not running:
+            key = identity(self._manifest, configuration)
+            _stop(experiment, [entry for entry in known.values() if entry.tags[FAMILY] == key])
+
+    def _stop_the_rest(self, experiment: MirroredExperiment) -> None:
+        families = {entry.tags[FAMILY] for entry in experiment.running()}
+        planned = self._manifest.configurations if families else []
+        current = {identity(self._manifest, each): each for each in planned}
+        for family in families:
+            known = experiment.entries(of_family(family))
+            if family == REPORT:
+                mirror_report(
+                    experiment, known.pop(REPORT, None), self._root, self._manifest, False
+                )
+            elif family in current:
+                self._family(experiment, known, current[family], running=False)
+            self._mark_earlier(experiment, known, current)
+
+    def _mark_earlier(
+        self,
+        experiment: MirroredExperiment,
+        known: Mapping[str, Entry],
+        families: Collection[str] | None = None,
+    ) -> None:
+        """Runs that the sweep no longer holds stay, under a name that cannot pass for current."""
+        planned = self._manifest.configurations
+        current = set(families or (identity(self._manifest, each) for each in planned))
+        current |= {run.score for each in planned for run in each.runs}
+        for key, entry in known.items():
+            if key not in current:
+                status = "KILLED" if entry.status == "RUNNING" else entry.status
+                parent = known.get(entry.tags[FAMILY], entry)
+                tags = {} if parent is entry else {PARENT: parent.run_id}
+                experiment.write(entry, entry.name.removesuffix(_EARLIER) + _EARLIER, status, tags)
+
+
+def stop_abandoned(backend: Backend, sweep: str) -> None:
+    """Mend the runs that a killed driver left running, even if the sweep's plan cannot be read."""
+    with backend.turn():
+        client = backend.client()
+        found = client.get_experiment_by_name(sweep)
+        if found is None or found.lifecycle_stage == "deleted" or at_work(backend.root, sweep):
             return
-        parent = self._mirror_parent(results)
-        for run, result, history, has_begun in zip(runs, results, histories, begun, strict=True):
-            if has_begun:
-                self._mirror_child(parent, run, result, history)
-            elif run.score in self._known:
-                self._experiment.delete(self._known.pop(run.score))
-
-    def _mirror_parent(self, results: Sequence[Result]) -> Entry:
-        states = {result.state for result in results}
-        waiting = self._running and "pending" in states
-        summary = {} if waiting else _summary(results)
-        stamp = digest(summary) if summary else ""
-        entry = self._entry(self._key, keep=lambda tags: tags.get("aac.result", "") in ("", stamp))
-        if entry.tags.get("aac.result", "") != stamp:
-            self._experiment.log(entry, [(name, value, 0) for name, value in summary.items()])
-        worst = "pending" if waiting or "failed" not in states else "failed"
-        status = self._status("done" if states == {"done"} else worst)
-        tags = {"aac.result": stamp, "config": self._configuration.name}
-        self._experiment.update(entry, self._configuration.name, status, self._tags | tags)
-        return entry
-
-    def _mirror_child(self, parent: Entry, run: Run, result: Result, history: list[Epoch]) -> None:
-        scored = result.records.get("score")
-        stamp = digest([scored.content, scored.made_from]) if scored else ""
-
-        def continues(tags: Mapping[str, str]) -> bool:
-            logged = history[: int(tags.get("aac.epochs", 0))]
-            same_curve = tags.get("aac.curve", digest([])) == digest(logged)
-            return same_curve and tags.get("aac.result", "") in ("", stamp)
-
-        entry = self._entry(run.score, continues, seed=str(run.seed))
-        points = [
-            (name, value, epoch["epoch"])
-            for epoch in history[int(entry.tags.get("aac.epochs", 0)) :]
-            for name, value in epoch.items()
-            if name != "epoch"
-        ]
-        tags = {
-            _PARENT: parent.run_id,
-            "aac.epochs": str(len(history)),
-            "aac.curve": digest(history),
-            "aac.result": stamp,
-            "config": self._configuration.name,
-            "run_dir": result.folder.relative_to(self._root).as_posix(),
-            "failure": (result.failure or "")[:1000],
-        }
-        tags |= packed(OUTCOME, asdict(outcome_of(self._root, result)), entry.tags)
-        if scored:
-            trained = result.records["train"]
-            tags |= {"device": trained.device, "precision": str(trained.precision)}
-            tags |= {
-                "signature": result.signatures["test"],
-                "stale": ", ".join(sorted(scored.stale)),
-            }
-            tags |= {f"unavailable.{name}": why for name, why in result.unavailable.items()}
-        if scored and entry.tags.get("aac.result") != stamp:
-            points += [(name, value, 0) for name, value in _scores(result).items()]
-            points.append(("chosen_epoch", trained.details["chosen_epoch"], 0))
-            _, decode, score = run.steps(self._root)
-            for split in result.scores:
-                self._experiment.attach(entry, decode.folder / captions_file(split))
-                self._experiment.attach(entry, score.folder / per_clip_file(split))
-        self._experiment.log(entry, points)
-        name = f"{self._configuration.name} seed {run.seed}"
-        self._experiment.update(entry, name, self._status(result.state), self._tags | tags)
-
-    def _entry(self, key: str, keep: Callable[[Mapping[str, str]], bool], **params: str) -> Entry:
-        """The run for `key`. MLflow cannot unlog a value, so one that is outdated is replaced."""
-        if key in self._known and not keep(self._known[key].tags):
-            self._experiment.delete(self._known.pop(key))
-        if key not in self._known:
-            self._known[key] = self._experiment.create(key, self._tags, self._params | params)
-        return self._known[key]
-
-    def _status(self, state: str) -> str:
-        unfinished = "RUNNING" if self._running else "KILLED"
-        return {"done": "FINISHED", "failed": "FAILED"}.get(state, unfinished)
+        if not any(search(lambda: client, found.experiment_id, RUNNING)):
+            return
+    manifest = None
+    with suppress(InputError):
+        manifest = earlier_manifest(backend.root, sweep)
+    if manifest:
+        Mirror(backend, manifest).update((), running=False)
+        return
+    with _opened(backend, sweep) as experiment:
+        _stop(experiment, [] if at_work(backend.root, sweep) else experiment.running())
 
 
-def _scores(result: Result) -> dict[str, float]:
-    return {
-        f"{_SCORE_PREFIXES[split]}_{metric}": value
-        for split, scores in result.scores.items()
-        for metric, value in scores.items()
-    }
+def _stop(experiment: MirroredExperiment, entries: Collection[Entry]) -> None:
+    for entry in entries:
+        if entry.status == "RUNNING":
+            experiment.write(entry, entry.name, "KILLED", {})
 
 
-def _summary(results: Sequence[Result]) -> dict[str, float]:
-    done = [_scores(result) for result in results if result.state == "done"]
-    summary: dict[str, float] = {"n": len(done)} if done else {}
-    # Only scores that every finished seed has, so that `n` is true of each.
-    for name in [name for name in (done or [{}])[0] if all(name in scores for scores in done)]:
-        values = [scores[name] for scores in done]
-        summary[f"{name}_mean"] = statistics.fmean(values)
-        if len(values) > 1:
-            summary[f"{name}_std"] = statistics.stdev(values)
-    return summary
+@contextmanager
+def _opened(backend: Backend, sweep: str) -> Iterator[MirroredExperiment]:
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(backend.turn())
+            experiment = MirroredExperiment(backend, sweep)
+        except (InputError, Recalled):
+            raise
+        except Exception as error:  # MLflow passes on its stores' errors, which share no type
+            raise Unreachable(error) from None
+        yield experiment
+        experiment.drop_echoes()

@@ -1,18 +1,21 @@
 """Read sweeps back from MLflow alone, with no run folder and no artifact. Nothing is written."""
 
-import sqlite3
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
-from urllib.parse import unquote
+from typing import TYPE_CHECKING
 
 from aac.config.errors import InputError, suggest
 from aac.store.manifest import Manifest, manifest_from
 from aac.store.results import Epoch, Outcome
 from aac.tracking.backend import Backend
-from aac.tracking.experiment import FAMILY, KEY, Entry, search
+from aac.tracking.entries import Entry, by_key, check_format, of_family, search
+from aac.tracking.health import address_fault
 from aac.tracking.packing import OUTCOME, PLAN, unpacked
 from aac.tracking.report_run import REPORT
+
+if TYPE_CHECKING:
+    from mlflow.entities import Experiment
 
 _SYNC = "`aac sync`, run where the run folders are, brings MLflow up to date"
 
@@ -20,8 +23,10 @@ _SYNC = "`aac sync`, run where the run folders are, brings MLflow up to date"
 class MirrorReader:
     def __init__(self, uri: str) -> None:
         self._backend = Backend(Path(), uri)
-        self._where = self._backend.masked(f"MLflow at {uri}")
-        _check_address(uri, self._backend.masked(uri))
+        self._where = self._backend.where
+        # MLflow would take a mistyped path for a new store, and create it.
+        if fault := address_fault(self._backend):
+            raise InputError(f"--tracking-uri: {fault}.")
         with self._explained():
             self._client = self._backend.client()
 
@@ -29,9 +34,9 @@ class MirrorReader:
         """The named sweeps, or all. Experiments that no sweep made are passed over."""
         with self._explained():
             found = {
-                name: experiment_id
-                for name, experiment_id in sorted(self._experiments())
-                if any(search(self._client, experiment_id, f"tags.`{FAMILY}` = '{REPORT}'"))
+                each.name: each
+                for each in sorted(self._experiments(), key=lambda each: each.name)
+                if self._client.search_runs([each.experiment_id], of_family(REPORT), max_results=1)
             }
             if not found:
                 raise InputError(f"{self._where} holds no sweep. {_SYNC}.")
@@ -48,18 +53,17 @@ class MirrorReader:
                     epochs.setdefault(point.step, {"epoch": point.step})[name] = point.value
         return [epochs[step] for step in sorted(epochs)]
 
-    def _experiments(self) -> Iterator[tuple[str, str]]:
+    def _experiments(self) -> Iterator["Experiment"]:
         token = None
         while True:
             page = self._client.search_experiments(page_token=token)
-            yield from ((each.name, each.experiment_id) for each in page)
+            yield from page
             if not (token := page.token):
                 return
 
-    def _sweep(self, name: str, experiment_id: str) -> "MirroredSweep":
-        entries: dict[str, Entry] = {}
-        for entry in search(self._client, experiment_id):
-            entries.setdefault(entry.tags[KEY], entry)
+    def _sweep(self, name: str, experiment: "Experiment") -> "MirroredSweep":
+        check_format(experiment.tags, f"The experiment '{name}'")
+        entries, _ = by_key(search(lambda: self._client, experiment.experiment_id))
         try:
             manifest = manifest_from(unpacked(PLAN, entries[REPORT].tags), Path(name))
             keys = [run.score for each in manifest.configurations for run in each.runs]
@@ -106,23 +110,3 @@ class MirroredSweep:
     def history(self, key: str, names: Sequence[str]) -> list[Epoch]:
         """The named per-epoch values of the run with this score key."""
         return self._reader.history(self._entries[key], names) if key in self._entries else []
-
-
-def _check_address(uri: str, shown: str) -> None:
-    """MLflow would take a mistyped path for a new store, and create it."""
-    example = "as in sqlite:///mlflow.db or http://127.0.0.1:5000"
-    if uri.startswith("file:") or ("://" not in uri and uri != "databricks"):
-        raise InputError(
-            f"--tracking-uri '{shown}' names no database or server. Write it {example}."
-        )
-    if not uri.startswith("sqlite:"):
-        return
-    path = Path(unquote(uri.removeprefix("sqlite:///").partition("?")[0])).resolve()
-    try:
-        with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)) as database:
-            database.execute("SELECT 1 FROM experiments")
-    except sqlite3.Error as error:
-        raise InputError(
-            f"--tracking-uri {shown}: {path} is not an MLflow database ({error}). Check the path; "
-            "an absolute one has four slashes, as in sqlite:////data/mlflow.db."
-        ) from error

@@ -6,11 +6,13 @@ from pathlib import Path
 from aac.store.files import digest, file_digest
 from aac.store.layout import report_folder
 from aac.store.manifest import Manifest
-from aac.tracking.experiment import FAMILY, Entry, MirroredExperiment
+from aac.tracking.entries import FAMILY, Entry
+from aac.tracking.experiment import MirroredExperiment
 from aac.tracking.packing import PLAN, packed
 
 #: The run's name, key and family.
 REPORT = "report"
+# Which report the run's files are of. It is written before them.
 _ATTACHED = "aac.attached"
 # A large grid's ttest.csv takes a gigabyte, and can be made again from runs.csv.
 _LARGEST_FILE = 50 * 2**20
@@ -27,19 +29,21 @@ def mirror_report(
     """With `attach`, the run's files become those of the sweep's report folder, if it has any."""
     files = _report_files(report_folder(root, manifest.name)) if attach else []
     stamp = digest({file.name: file_digest(file) for file in files})
-    if entry and files and entry.tags.get(_ATTACHED, stamp) != stamp:
+    tags = {FAMILY: REPORT}
+    if entry is None:
+        entry = experiment.create(REPORT, REPORT, tags)
+    elif files and (
         # Not every artifact store can delete, and an old figure must not pass for a current one.
-        experiment.delete(entry)
-        entry = None
-    entry = entry or experiment.create(REPORT, {FAMILY: REPORT}, {})
+        entry.tags.get(_ATTACHED, stamp) != stamp
+        or (experiment.is_astray(entry) and experiment.lacking(entry, files))
+    ):
+        entry = experiment.replace(entry, tags)
     # Each configuration's settings are its parent run's parameters already.
     lean = [replace(each, settings={}) for each in manifest.configurations]
-    tags = packed(PLAN, asdict(replace(manifest, configurations=lean)), entry.tags)
-    experiment.update(entry, REPORT, "FINISHED", tags)
-    if files and _ATTACHED not in entry.tags:
-        for file in files:
-            experiment.attach(entry, file)
-        experiment.update(entry, REPORT, "FINISHED", {_ATTACHED: stamp})
+    tags |= packed(PLAN, asdict(replace(manifest, configurations=lean)), entry.tags)
+    experiment.write(entry, REPORT, "FINISHED", tags | ({_ATTACHED: stamp} if files else {}))
+    if files:
+        experiment.attach(entry, experiment.lacking(entry, files))
 
 
 def _report_files(folder: Path) -> list[Path]:

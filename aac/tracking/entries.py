@@ -1,0 +1,95 @@
+"""The mirror's runs as MLflow holds them, and how they are found again."""
+
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from aac.config.errors import InputError
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+    from mlflow.entities import Run
+
+#: The tag by which a run is found again. Runs without it are the user's own, and are left alone.
+KEY = "aac.key"
+#: The tag that a parent run and its children share.
+FAMILY = "aac.family"
+#: On the experiment and each run: the version of what the tags hold. Without it, 1.
+FORMAT_TAG, FORMAT = "aac.format", 1
+PARENT = "mlflow.parentRunId"
+RUNNING = "attributes.status = 'RUNNING'"
+# MLflow builds an object for each parameter of each run on a page.
+_PAGE = 100
+
+
+@dataclass(slots=True)
+class Entry:
+    run_id: str
+    name: str
+    status: str
+    #: In milliseconds since 1970.
+    started: int
+    #: The link to its files.
+    artifacts: str
+    tags: dict[str, str]
+    #: The names of its parameters.
+    params: tuple[str, ...]
+    #: Each metric's value at its highest step.
+    latest: dict[str, float]
+
+    @classmethod
+    def of(cls, run: "Run") -> "Entry":
+        info, data = run.info, run.data
+        return cls(
+            info.run_id,
+            info.run_name,
+            info.status,
+            info.start_time,
+            info.artifact_uri,
+            {sys.intern(name): value for name, value in data.tags.items()},
+            tuple(map(sys.intern, data.params)),
+            {sys.intern(name): value for name, value in data.metrics.items()},
+        )
+
+
+def of_family(family: str) -> str:
+    return f"tags.`{FAMILY}` = '{family}'"
+
+
+def search(
+    client: Callable[[], "MlflowClient"], experiment_id: str, condition: str = ""
+) -> Iterator[Entry]:
+    """The mirror's runs. Pages shift if runs are created or deleted meanwhile."""
+    token = None
+    while True:
+        page = client().search_runs([experiment_id], condition, max_results=_PAGE, page_token=token)
+        for run in page:
+            if KEY in run.data.tags:
+                check_format(run.data.tags, f"The run '{run.info.run_name}'")
+                yield Entry.of(run)
+        if not (token := page.token):
+            return
+
+
+def by_key(entries: Iterable[Entry]) -> tuple[dict[str, Entry], list[Entry]]:
+    """One run for each key, chosen alike by every process, and the twins that are left over.
+
+    A twin comes of a request that was repeated, a replacement that was cut off, or a restore.
+    """
+
+    def rank(entry: Entry) -> tuple[bool, int, str]:
+        return bool(entry.params) or entry.status != "RUNNING", entry.started, entry.run_id
+
+    distinct = {entry.run_id: entry for entry in entries}.values()
+    chosen = {entry.tags[KEY]: entry for entry in sorted(distinct, key=rank)}
+    return chosen, [entry for entry in distinct if chosen[entry.tags[KEY]] is not entry]
+
+
+def check_format(tags: Mapping[str, str], what: str) -> None:
+    found = tags.get(FORMAT_TAG, "1")
+    if not found.isdecimal() or int(found) > FORMAT:
+        raise InputError(
+            f"{what} is mirrored in format {found}, and this aac-sweep knows up to format "
+            f"{FORMAT}. Upgrade aac-sweep, or use another MLflow store."
+        )

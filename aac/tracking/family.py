@@ -1,0 +1,211 @@
+"""A configuration's parent run, and a child run for each seed that has begun."""
+
+import statistics
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from itertools import accumulate
+from pathlib import Path
+
+from aac.config.experiment import key_of
+from aac.config.fields import show
+from aac.store.files import digest
+from aac.store.layout import captions_file, per_clip_file
+from aac.store.manifest import Configuration, Manifest, Run
+from aac.store.results import Epoch, Outcome, Result, outcome_of, read_history, read_result
+from aac.tracking.entries import FAMILY, PARENT, Entry
+from aac.tracking.experiment import MirroredExperiment, Point
+from aac.tracking.packing import OUTCOME, packed
+
+_SCORE_PREFIXES = {"test": "test", "val": "chosen_val"}
+# What a run's points amount to. They are written after the points, so they never claim too much.
+_EPOCHS, _CURVE, _RESULT = "aac.epochs", "aac.curve", "aac.result"
+# Every curve, set of scores and summary has one of these, so they betray one that should be gone.
+_WITNESSES = ("seconds", "chosen_epoch", "n")
+
+
+def identity(manifest: Manifest, configuration: Configuration) -> str:
+    return digest([manifest.corpus_digest, configuration.settings])
+
+
+@dataclass(frozen=True)
+class _Seed:
+    run: Run
+    result: Result
+    history: list[Epoch]
+    outcome: Outcome
+
+    @property
+    def has_begun(self) -> bool:
+        return bool(self.history) or self.result.state != "pending"
+
+
+class Family:
+    """Making one reads the run folders."""
+
+    def __init__(
+        self, root: Path, manifest: Manifest, configuration: Configuration, running: bool
+    ) -> None:
+        self._root, self._name, self._running = root, configuration.name, running
+        self._key = identity(manifest, configuration)
+        self._params = {key_of(path): show(v) for path, v in configuration.settings.items()}
+        self._params |= {"corpus": manifest.corpus, "size": manifest.size}
+        labels = ", ".join(configuration.labels)
+        self._tags = {FAMILY: self._key, "labels": labels, "config": self._name}
+        self._seeds = []
+        for run in configuration.runs:
+            result = read_result(root, run)
+            history = read_history(run.steps(root)[0])
+            self._seeds.append(_Seed(run, result, history, outcome_of(root, result)))
+
+    def mirror(
+        self, experiment: MirroredExperiment, known: dict[str, Entry], check_files: bool
+    ) -> None:
+        """`known` is kept true. Unless `check_files`, what was attached is taken to be there."""
+        if self._key not in known and not any(seed.has_begun for seed in self._seeds):
+            return
+        parent = self._mirror_parent(experiment, known)
+        for seed in self._seeds:
+            if seed.has_begun:
+                self._mirror_child(experiment, known, parent, seed, check_files)
+            elif seed.run.score in known:
+                experiment.delete(known.pop(seed.run.score))
+
+    def _mirror_parent(self, experiment: MirroredExperiment, known: dict[str, Entry]) -> Entry:
+        results = [seed.result for seed in self._seeds]
+        states = {result.state for result in results}
+        waiting = self._running and "pending" in states
+        summary = {} if waiting else _summary(results)
+        stamp = digest(summary) if summary else ""
+        points = [Point(name, value) for name, value in summary.items()]
+
+        def continues(entry: Entry) -> bool:
+            return entry.tags.get(_RESULT, "") in ("", stamp) and _agrees(entry, points)
+
+        entry = _entry(experiment, known, self._key, self._name, self._tags, continues)
+        worst = "pending" if waiting or "failed" not in states else "failed"
+        status = self._status("done" if states == {"done"} else worst)
+        news = points if entry.tags.get(_RESULT, "") != stamp else []
+        tags = self._tags | {_RESULT: stamp}
+        experiment.write(entry, self._name, status, tags, self._params, news)
+        return entry
+
+    def _mirror_child(
+        self,
+        experiment: MirroredExperiment,
+        known: dict[str, Entry],
+        parent: Entry,
+        seed: _Seed,
+        check_files: bool,
+    ) -> None:
+        run, result, history = seed.run, seed.result, seed.history
+        scored = result.records.get("score")
+        stamp = digest([scored.content, scored.made_from]) if scored else ""
+        age = sum(epoch.get("seconds", 0) for epoch in history)
+        curve = _curve(history)
+        scores = [Point(name, value, 0, age) for name, value in _final_values(result).items()]
+        _, decode, score = run.steps(self._root)
+        files = [decode.folder / captions_file(split) for split in result.scores]
+        files += [score.folder / per_clip_file(split) for split in result.scores]
+
+        def due(entry: Entry) -> list[Path]:
+            if entry.tags.get(_RESULT) != stamp:
+                return files
+            return experiment.lacking(entry, files) if check_files else []
+
+        def continues(entry: Entry) -> bool:
+            logged = int(entry.tags.get(_EPOCHS, 0))
+            return (
+                entry.tags.get(_CURVE, digest([])) == digest(history[:logged])
+                and entry.tags.get(_RESULT, "") in ("", stamp)
+                and _agrees(entry, curve + scores)
+                and not (experiment.is_astray(entry) and due(entry))
+            )
+
+        name = f"{self._name} seed {run.seed}"
+        tags = self._tags | {PARENT: parent.run_id} | self._facts(result)
+        present = known[run.score].tags if run.score in known else {}
+        tags = {tag: "" for tag in present if tag.startswith("unavailable.")} | tags
+        entry = _entry(experiment, known, run.score, name, tags, continues, age)
+        experiment.attach(entry, due(entry))
+        logged = {epoch["epoch"] for epoch in history[: int(entry.tags.get(_EPOCHS, 0))]}
+        points = [point for point in curve if point.step not in logged]
+        points += scores if entry.tags.get(_RESULT) != stamp else []
+        tags |= packed(OUTCOME, asdict(seed.outcome), entry.tags)
+        tags |= {_EPOCHS: str(len(history)), _CURVE: digest(history), _RESULT: stamp}
+        params = self._params | {"seed": str(run.seed)}
+        experiment.write(entry, name, self._status(result.state), tags, params, points)
+
+    def _facts(self, result: Result) -> dict[str, str]:
+        """The tags that are for people."""
+        trained, scored = result.records.get("train"), result.records.get("score")
+        return {
+            "run_dir": result.folder.relative_to(self._root).as_posix(),
+            "failure": (result.failure or "")[:1000],
+            "device": trained.device if trained else "",
+            "precision": str(trained.precision) if trained else "",
+            "signature": result.signatures.get("test", ""),
+            "stale": ", ".join(sorted(scored.stale)) if scored else "",
+        } | {f"unavailable.{name}": why[:1000] for name, why in result.unavailable.items()}
+
+    def _status(self, state: str) -> str:
+        unfinished = "RUNNING" if self._running else "KILLED"
+        return {"done": "FINISHED", "failed": "FAILED"}.get(state, unfinished)
+
+
+def _entry(
+    experiment: MirroredExperiment,
+    known: dict[str, Entry],
+    key: str,
+    name: str,
+    tags: Mapping[str, str],
+    continues: Callable[[Entry], bool],
+    age: float = 0.0,
+) -> Entry:
+    if key not in known:
+        known[key] = experiment.create(key, name, tags, age)
+    elif not continues(known[key]):
+        known[key] = experiment.replace(known[key], tags, age)
+    return known[key]
+
+
+def _agrees(entry: Entry, points: Sequence[Point]) -> bool:
+    """Whether the run's newest values are among `points`, recorded in its tags or not."""
+    names = {point.name for point in points}.union(_WITNESSES)
+    allowed = {(point.name, point.value) for point in points}
+    return all(item in allowed for item in entry.latest.items() if item[0] in names)
+
+
+def _curve(history: Sequence[Epoch]) -> list[Point]:
+    ends = accumulate(epoch.get("seconds", 0) for epoch in history)
+    return [
+        Point(name, value, epoch["epoch"], end)
+        for epoch, end in zip(history, ends, strict=True)
+        for name, value in epoch.items()
+        if name != "epoch"
+    ]
+
+
+def _final_values(result: Result) -> dict[str, float]:
+    if result.state != "done":
+        return {}
+    return {"chosen_epoch": result.records["train"].details["chosen_epoch"]} | _scores(result)
+
+
+def _scores(result: Result) -> dict[str, float]:
+    return {
+        f"{_SCORE_PREFIXES[split]}_{metric}": value
+        for split, scores in result.scores.items()
+        for metric, value in scores.items()
+    }
+
+
+def _summary(results: Sequence[Result]) -> dict[str, float]:
+    done = [_scores(result) for result in results if result.state == "done"]
+    summary: dict[str, float] = {"n": len(done)} if done else {}
+    # Only scores that every finished seed has, so that `n` is true of each.
+    for name in [name for name in (done or [{}])[0] if all(name in scores for scores in done)]:
+        values = [scores[name] for scores in done]
+        summary[f"{name}_mean"] = statistics.fmean(values)
+        if len(values) > 1:
+            summary[f"{name}_std"] = statistics.stdev(values)
+    return summary

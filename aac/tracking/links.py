@@ -1,0 +1,104 @@
+"""The links from MLflow's database to its files. They are absolute, so a move or copy breaks them.
+
+MLflow has no call that changes a link, which leaves SQL.
+"""
+
+import re
+from collections.abc import Collection
+from pathlib import Path
+from typing import TYPE_CHECKING
+from urllib.parse import unquote
+
+from aac.tracking.backend import Backend
+from aac.tracking.entries import KEY
+
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
+
+_OURS = "mlartifacts"
+# The second is where MLflow puts the files of experiments that the user makes in the root.
+_FOLDERS = (_OURS, "mlruns")
+_LINK = re.compile(rf"file://(.*)/{_OURS}/([^/]+?)(/[0-9a-f]{{32}}/artifacts)?")
+_TABLES = {
+    "experiments": ("experiment_id", "artifact_location"),
+    "runs": ("run_uuid", "artifact_uri"),
+    "logged_models": ("model_id", "artifact_location"),
+}
+
+
+def location(backend: Backend, sweep: str) -> str | None:
+    """A server keeps files where it likes. Beside a database they go under the root."""
+    return (backend.root / _OURS / sweep).as_uri() if backend.is_database else None
+
+
+def other_root(backend: Backend, link: str, sweep: str | None = None) -> Path | None:
+    """The root that a link leads into, unless it is this one or the link is not the mirror's."""
+    found = _LINK.fullmatch(link)
+    if not found or sweep not in (None, unquote(found[2])):
+        return None
+    root = Path(unquote(found[1]) or "/")
+    return None if root == backend.root else root
+
+
+def mend_links(backend: Backend, sweep: str) -> None:
+    """Point at this root: all of a database that lies in it, and one sweep of any other."""
+    from sqlalchemy import NullPool, create_engine, text
+
+    with create_engine(backend.uri, poolclass=NullPool).begin() as database:
+        query = text("SELECT experiment_id, name, artifact_location FROM experiments")
+        astray = {
+            experiment: (name, root)
+            for experiment, name, link in database.execute(query).all()
+            if (backend.in_root or name == sweep) and (root := other_root(backend, link or ""))
+        }
+        if not astray:
+            return
+        query = text(
+            "SELECT runs.run_uuid, experiment_id FROM runs "
+            "JOIN tags ON tags.run_uuid = runs.run_uuid WHERE tags.key = :key"
+        )
+        runs = {row[0]: row[1] for row in database.execute(query, {"key": KEY})}
+        mirrored = set(runs.values())
+        mine = {each for each, (name, _) in astray.items() if each in mirrored or name == sweep}
+        for old in {astray[each][1] for each in mine}:
+            _relink(database, backend, old, mine, runs)
+
+
+def _relink(
+    database: "Connection",
+    backend: Backend,
+    old: Path,
+    experiments: Collection[int],
+    runs: Collection[str],
+) -> None:
+    from sqlalchemy import text
+
+    for table, (key, column) in _TABLES.items():
+        rows = database.execute(text(f"SELECT {key}, experiment_id, {column} FROM {table}")).all()
+        for row, experiment, link in rows:
+            is_uri = (link or "").startswith("file://")
+            before = Path(unquote(link.removeprefix("file://")) if is_uri else link or "")
+            if not any(before.is_relative_to(old / folder) for folder in _FOLDERS):
+                continue
+            after = backend.root / before.relative_to(old)
+            # The mirror can write its own files again. The user's stay linked where they are.
+            if table == "experiments" and row in experiments:
+                follows = True
+            elif backend.in_root:
+                follows = row in runs or after.exists() or not _exists(before)
+            else:
+                ours = experiment in experiments and (row in runs or after.exists())
+                follows = ours and not _exists(before)
+            if follows:
+                change = text(f"UPDATE {table} SET {column} = :link WHERE {key} = :row")
+                database.execute(
+                    change, {"link": after.as_uri() if is_uri else str(after), "row": row}
+                )
+
+
+def _exists(path: Path) -> bool:
+    """The old root may be someone else's."""
+    try:
+        return path.exists()
+    except OSError:
+        return False

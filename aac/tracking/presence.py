@@ -1,0 +1,30 @@
+"""Which drivers of a sweep may still train. One that is winding down is alive, and will not.
+
+Without the difference, two drivers that stop together would each leave the runs to the other.
+"""
+
+from pathlib import Path
+
+from aac.store.drivers import drivers_folder
+from aac.store.lease import Owner, owner_of
+
+_LEAVING = "leaving"
+
+
+def at_work(root: Path, sweep: str, others_only: bool = False) -> bool:
+    return any(
+        not (folder / _LEAVING).exists() and not (others_only and driver.is_this_process)
+        for folder, driver in _drivers(root, sweep)
+    )
+
+
+def take_leave(root: Path, sweep: str) -> None:
+    """Say that this process trains no more. The mark goes with the driver's own folder."""
+    for folder, driver in _drivers(root, sweep):
+        if driver.is_this_process:
+            (folder / _LEAVING).touch()
+
+
+def _drivers(root: Path, sweep: str) -> list[tuple[Path, Owner]]:
+    found = [(folder, owner_of(folder)) for folder in drivers_folder(root).glob("*")]
+    return [(folder, each) for folder, each in found if each and each.notes["sweep"] == sweep]

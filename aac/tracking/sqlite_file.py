@@ -1,0 +1,60 @@
+"""MLflow's database as a file."""
+
+import glob
+import sqlite3
+import uuid
+from contextlib import closing
+from pathlib import Path
+from urllib.parse import quote, unquote
+
+_SCHEME = "sqlite:///"
+
+
+def uri_of(database: Path) -> str:
+    return f"{_SCHEME}{quote(bytes(database))}"
+
+
+def path_in(uri: str) -> Path | None:
+    if not uri.startswith(_SCHEME):
+        return None
+    return Path(unquote(uri.removeprefix(_SCHEME).partition("?")[0])).resolve()
+
+
+def is_absent(database: Path) -> bool:
+    """A connection to a deleted database leaves an empty file."""
+    return not database.exists() or database.stat().st_size == 0
+
+
+def create(database: Path) -> None:
+    """Whole or not at all: MLflow cannot open a database whose creation was cut off."""
+    from mlflow import MlflowClient
+
+    for leftover in database.parent.glob(f"{glob.escape(database.name)}.draft-*"):
+        leftover.unlink(missing_ok=True)
+    draft = database.with_name(f"{database.name}.draft-{uuid.uuid4().hex}")
+    try:
+        MlflowClient(uri_of(draft))
+        if is_absent(database):
+            # SQLite would replay a deleted database's journal into the new one.
+            for suffix in ("-journal", "-wal", "-shm"):
+                Path(f"{database}{suffix}").unlink(missing_ok=True)
+            draft.replace(database)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def fault_in(database: Path) -> str | None:
+    """Why MLflow could not read it, and the remedy."""
+    try:
+        # Not read-only, which could not undo the write that a killed process left unfinished.
+        with closing(sqlite3.connect(f"{database.as_uri()}?mode=rw", uri=True)) as connection:
+            connection.execute("SELECT 1 FROM experiments")
+    except sqlite3.Error as error:
+        if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
+            return f"{database} is locked by another process. Try again when that has ended"
+        return (
+            f"{database} is not an MLflow database ({error}). Check the path; an absolute one has "
+            "four slashes, as in sqlite:////data/mlflow.db. If the file is damaged, move it away "
+            "and run `aac sync`"
+        )
+    return None
