@@ -20,6 +20,8 @@ METRICS = {
 DIVERSITY = {"vocabulary_size": "vocabulary", "distinct_share": "distinct"}
 #: What is computed unless the user asks for more or less.
 USUAL = tuple(name for name in METRICS | DIVERSITY if name != "sbert_sim")
+#: What training computes on the validation split after each epoch. They need only Python.
+EACH_EPOCH = ("cider_d", "bleu_1", "bleu_2", "bleu_3", "bleu_4", "rouge_l")
 #: These know English words, and mean nothing for captions that are scored by characters.
 ENGLISH = ("meteor", "spice", "spider")
 

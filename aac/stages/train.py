@@ -8,8 +8,10 @@ from functools import partial
 from aac.config.runtime import Runtime
 from aac.data.features import Features
 from aac.data.vocabulary import Vocabulary, spelled_out
+from aac.metrics.bleu import Bleu
 from aac.metrics.cider import CiderD
 from aac.metrics.ptb import split_in_process
+from aac.metrics.rouge import RougeL
 from aac.models.captioner import Captioner
 from aac.stages.assembly import make_trainer, new_vocabulary
 from aac.stages.jobs import TrainJob
@@ -102,11 +104,14 @@ def _validator(job: TrainJob, model: Captioner, vocabulary: Vocabulary) -> Calla
     split, longest = (
         (spelled_out, _VALIDATION_LETTERS) if characters else (split_in_process, _VALIDATION_TOKENS)
     )
-    cider = CiderD([list(map(split, clip)) for clip in job.val.split.captions])
+    references = [list(map(split, clip)) for clip in job.val.split.captions]
+    cider, bleu, rouge = CiderD(references), Bleu(references), RougeL(references)
 
     def validate() -> Epoch:
-        captions = caption_clips(model, vocabulary, features, width, longest)
-        return {"val_cider_d": cider(list(map(split, captions))).corpus}
+        captions = list(map(split, caption_clips(model, vocabulary, features, width, longest)))
+        scores = {"cider_d": cider(captions), "rouge_l": rouge(captions)}
+        scores |= {f"bleu_{order}": score for order, score in enumerate(bleu(captions), start=1)}
+        return {f"val_{name}": score.corpus for name, score in scores.items()}
 
     return validate
 
