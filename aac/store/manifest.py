@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from aac.store.files import read_json, write_json
 from aac.store.layout import FORMAT, check_format, runs_folder
 from aac.store.root import check_root
 from aac.store.steps import Step
+from aac.store.study import DamagedStudy, Study, load_study, study_from
 
 
 @dataclass(frozen=True)
@@ -77,17 +78,21 @@ class Manifest:
     left_out: list[dict[str, str]] = field(default_factory=list)
     #: By stage, the keys of the features and proxies that its runs read.
     shared: dict[str, list[str]] = field(default_factory=dict)
+    #: Whether its configurations are the baseline and the finalists of a search.
+    searched: bool = False
+    #: That search, which has a file of its own.
+    study: Study | None = None
     format: int = FORMAT
 
     def save(self, root: Path) -> None:
-        write_json(sweeps_folder(root) / f"{self.name}.json", asdict(self))
+        write_json(sweeps_folder(root) / f"{self.name}.json", asdict(replace(self, study=None)))
 
 
 def earlier_manifest(root: Path, name: str) -> Manifest | None:
     """What is stored under a sweep's name, if it can be read."""
     try:
         return _load(sweeps_folder(root) / f"{name}.json")
-    except (OSError, _Damaged):
+    except (OSError, _Damaged, DamagedStudy):
         return None
 
 
@@ -134,12 +139,15 @@ def manifest_from(content: dict[str, Any], origin: Path) -> Manifest:
     ]
     published = [Quoted(**entry) for entry in content.get("published", [])]
     nested: dict[str, Any] = {"configurations": configurations, "published": published}
+    nested["study"] = content.get("study") and study_from(content["study"], origin)
     return Manifest(**content | nested)
 
 
 def _load(path: Path) -> Manifest:
     try:
-        return manifest_from(read_json(path), path)
+        manifest = manifest_from(read_json(path), path)
+        study = load_study(path.parents[2], path.stem) if manifest.searched else None
+        return replace(manifest, study=study)
     except InputError:
         raise
     except (ValueError, KeyError, TypeError) as error:

@@ -141,6 +141,12 @@ class Study:
         scored = [trial for trial in self.trials if trial.scores and not trial.failure]
         return sorted(scored, key=lambda trial: trial.standing, reverse=True)
 
+    @property
+    def faults(self) -> list[Trial]:
+        """The trials that failed. A loss that diverges is a result, unless nothing else is left."""
+        scored = bool(self.ranking)
+        return [trial for trial in self.trials if trial.failure and not (trial.diverged and scored)]
+
     def state(self, trial: Trial) -> TrialState:
         if trial.failure:
             return "diverged" if trial.diverged else "failed"
@@ -164,6 +170,10 @@ def studies_folder(root: Path) -> Path:
 
 def study_file(root: Path, name: str) -> Path:
     return studies_folder(root) / name / "study.json"
+
+
+def stored_studies(root: Path) -> list[str]:
+    return sorted(path.parent.name for path in studies_folder(root).glob("*/study.json"))
 
 
 def load_study(root: Path, name: str) -> Study | None:
