@@ -20,10 +20,12 @@ from aac.reports.sources.results_file import ABOUT
 from aac.reports.stats.t_tests import Floats
 from aac.store.files import replacing, write_csv
 from aac.store.results import COSTS
+from aac.store.study import Study, Trial
 
 Row = Sequence[object]
 
 FILES = ("runs.csv", "summary.csv", "ttest.csv", "baseline.csv")
+TRIALS = "search.csv"
 _COMPARISON = ("metric", "a", "b", "difference", "p", "p_adjusted")
 _POWER = ("ci_low", "ci_high", "detectable", "seeds_needed")
 # About a gigabyte.
@@ -43,6 +45,10 @@ def write_csv_files(analysis: Analysis, folder: Path, resampled: Bootstrap | Non
     _write_pairs(ttest, analysis)
     extra = ("bootstrap_low", "bootstrap_high") if resampled else ()
     _write(baseline, (*_COMPARISON, *_POWER, *extra), _against(analysis, resampled))
+    if sweep.study:
+        _write_trials(folder / TRIALS, sweep.study)
+    elif not sweep.searched:
+        (folder / TRIALS).unlink(missing_ok=True)
 
 
 def metrics_of_pairs(analysis: Analysis) -> list[str]:
@@ -55,6 +61,7 @@ def _runs(analysis: Analysis, metrics: Sequence[str]) -> Iterator[Row]:
     sweep, baseline = analysis.sweep, analysis.names[analysis.baseline]
     about = {key: getattr(sweep, key) for key in ABOUT}
     about["published"] = list(map(asdict, sweep.published))
+    about |= {"searched": True} if sweep.searched else {}
     for index, row in enumerate(sweep.rows):
         lacks = [f"{metric} n/a: {why}" for metric, why in row.unavailable.items()]
         facts = {
@@ -76,6 +83,27 @@ def _runs(analysis: Analysis, metrics: Sequence[str]) -> Iterator[Row]:
             *(_score(split.get(metric)) for split in (row.test, row.val) for metric in metrics),
             *(facts[column] for column in TRAILING),
         ]
+
+
+def _write_trials(path: Path, study: Study) -> None:
+    """A score is under the rung that it was reached at, so that no column mixes rungs."""
+    keys, metric = list(study.terms.space), study.terms.metric
+    rungs = range(max((len(trial.rungs) for trial in study.trials), default=0))
+    header = ["trial", "config", *keys, "seed", "state", "finalist", "epochs", "planned_epochs"]
+    header += [f"rung{rung + 1}_{part}" for rung in rungs for part in ("epoch", metric)]
+
+    def row(trial: Trial) -> Row:
+        reached = [(e, trial.scores[e - 1]) for e in trial.rungs[: trial.level]]
+        return [
+            *(trial.number, trial.name),
+            *(show(trial.settings[key]) if key in trial.settings else "" for key in keys),
+            *(study.terms.seed, study.state(trial), show(trial.number in study.finalists)),
+            *(len(trial.scores), trial.rungs[-1]),
+            *(cell for pair in reached + [("", "")] * (len(rungs) - trial.level) for cell in pair),
+            *(trial.step(Path()).folder.as_posix(), trial.failure.partition("\n")[0]),
+        ]
+
+    _write(path, [*header, "run_dir", "note"], map(row, study.trials))
 
 
 def _score(value: float | None) -> float | str:

@@ -17,7 +17,7 @@ from aac.reports.rows import SweepRows
 from aac.store.files import replacing, write_text
 
 #: The figures that a report may hold. One that it no longer has must not stay behind.
-_FIGURES = ("pivot-*", "p-values-*", "lambda", "learning-curves")
+_FIGURES = ("pivot-*", "p-values-*", "lambda", "learning-curves", "search-*")
 
 
 def prepare_report(sweep: SweepRows, options: Options) -> Document:

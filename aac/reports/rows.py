@@ -13,6 +13,7 @@ from aac.reports.sources.columns import FACTS
 from aac.store.layout import captions_file, per_clip_file
 from aac.store.manifest import Manifest, Quoted, Run
 from aac.store.results import Epoch, Outcome, outcome_of, read_history, read_result
+from aac.store.study import Study
 from aac.tracking.reader import MirroredSweep
 
 HEADINGS = METRICS | DIVERSITY
@@ -55,6 +56,9 @@ class SweepRows:
     extra_metrics: list[str] = field(default_factory=list)
     published: list[Quoted] = field(default_factory=list)
     known_corpus: str = ""
+    #: Whether the rows are a search's finalists. `runs.csv` keeps this, but not the study.
+    searched: bool = False
+    study: Study | None = None
 
     @property
     def metrics(self) -> list[str]:
@@ -123,6 +127,8 @@ def _sweep(manifest: Manifest, fields: Callable[[Run], Mapping[str, Any]]) -> Sw
         extra_metrics=list(own.values()),
         published=manifest.published,
         known_corpus=manifest.known_corpus,
+        searched=manifest.searched,
+        study=manifest.study,
     )
 
 

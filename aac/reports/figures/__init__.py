@@ -4,6 +4,7 @@ from aac.reports.figures.against_lambda import lambda_plot
 from aac.reports.figures.curves import learning_curves
 from aac.reports.figures.drawing import Drawing, styled
 from aac.reports.figures.heat_maps import heat_map
+from aac.reports.figures.search import search_figures
 from aac.reports.layout.document import Document
 
 
@@ -11,4 +12,6 @@ def draw(document: Document) -> list[Drawing]:
     maps = [table for table in (*document.grid, *document.lead_matrix) if table.legend]
     with styled():
         plots = [lambda_plot(document.analysis), learning_curves(document.analysis)]
+        if study := document.analysis.sweep.study:
+            plots += search_figures(document.analysis, study, document.importances)
         return [*map(heat_map, maps), *filter(None, plots)]

@@ -8,8 +8,10 @@ from aac.reports.bootstrap import Bootstrap
 from aac.reports.layout.comparisons import baseline_table, bootstrap_table, matrix_table
 from aac.reports.layout.pivots import effects_table, pivot_tables
 from aac.reports.layout.scores import diversity_table, main_table
+from aac.reports.layout.search import importance_table, trials_table
 from aac.reports.layout.table import Table
 from aac.reports.layout.verdict import verdict
+from aac.reports.stats.importance import Importance, importances
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,18 @@ class Document:
         return [t for t in (*pivot_tables(self.analysis), effects_table(self.analysis)) if t]
 
     @cached_property
+    def importances(self) -> list[Importance]:
+        study = self.analysis.sweep.study
+        return importances(study) if study else []
+
+    @cached_property
+    def search(self) -> list[Table]:
+        if not (study := self.analysis.sweep.study):
+            return []
+        weighed = importance_table(self.analysis, study, self.importances)
+        return [table for table in (trials_table(self.analysis, study), weighed) if table]
+
+    @cached_property
     def lead_matrix(self) -> list[Table]:
         analysis = self.analysis
         return [matrix_table(analysis, analysis.lead)] if len(analysis.names) > 1 else []
@@ -57,9 +71,10 @@ class Document:
 
     @property
     def printed(self) -> list[Table]:
-        """A large grid is read by its axes first."""
+        """A large grid is read by its axes first. A search comes before what confirms it."""
         rows = [*self.scores, *self.comparisons]
-        return (self.grid + rows if self.abridged else rows + self.grid) + self.lead_matrix
+        own = self.grid + rows if self.abridged else rows + self.grid
+        return self.search + own + self.lead_matrix
 
     @property
     def written(self) -> list[Table]:

@@ -21,6 +21,8 @@ _LEAST_SPAN = 4
 
 def grid_axes(analysis: Analysis) -> list[str]:
     """The axes that vary. Joined sweeps have no one grid, and unlike clips are not averaged."""
+    if analysis.sweep.searched:  # an average over winners says nothing of an axis
+        return []
     points, axes = _points(analysis), analysis.sweep.axes
     # In another code's file, two configurations may differ in something that has no column.
     told_apart = len({frozenset(point.items()) for point in points}) == len(points)

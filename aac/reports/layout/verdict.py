@@ -4,6 +4,7 @@ import numpy as np
 
 from aac.reports.analysis import Analysis
 from aac.reports.layout import wording
+from aac.reports.layout.search import summary
 from aac.reports.layout.wording import count
 from aac.reports.rows import heading
 from aac.reports.stats.t_tests import ALPHA
@@ -12,6 +13,11 @@ _NAMED = 3
 
 
 def verdict(analysis: Analysis) -> list[str]:
+    study = analysis.sweep.study
+    return ([summary(study)] if study else []) + _of_the_tables(analysis)
+
+
+def _of_the_tables(analysis: Analysis) -> list[str]:
     rows = analysis.sweep.rows
     done = sum(row.state == "done" for row in rows)
     size = count(len(analysis.names), "configuration")

@@ -78,6 +78,7 @@ def read_results(path: Path, asked: Sequence[str] = ()) -> SweepRows:
         extra_metrics=roles.extra_metrics,
         published=about.get("published", []),
         known_corpus=about.get("known_corpus", ""),
+        searched=about.get("searched", False),
     )
 
 
@@ -94,7 +95,8 @@ def _about(path: Path, table: Sequence[Row]) -> dict[str, Any]:
     if row is None:
         return {}
     try:
-        about = {key: json.loads(_text(row, "about"))[key] for key in ABOUT}
+        stored = json.loads(_text(row, "about"))
+        about = {key: stored[key] for key in ABOUT}
         texts = [text for key in ("axes", "extra_metrics", "notes") for text in about[key]]
         if any(not isinstance(about[key], kind) for key, kind in ABOUT.items()) or any(
             not isinstance(text, str) for text in texts
@@ -103,7 +105,7 @@ def _about(path: Path, table: Sequence[Row]) -> dict[str, Any]:
         published = [Quoted(**entry) for entry in about["published"]]
         if not all(math.isfinite(score) for each in published for score in each.scores.values()):
             raise ValueError("a published score is not a number")
-        return about | {"published": published}
+        return about | {"published": published, "searched": stored.get("searched") is True}
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise InputError(
             f"{path}, line {row.line}: the about cell is damaged ({error}). Empty it, or take "
