@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from aac.stages.caption_any import Caption, caption
     from aac.stages.score_any import Scores, score
     from aac.sweep.definition import Sweep
+    from aac.sweep.search.definition import Range, Search
     from aac.training.objective import Batch, Sizes
 
 __version__ = "0.1.0"
@@ -21,7 +22,9 @@ __all__ = [
     "Caption",
     "Experiment",
     "Frames",
+    "Range",
     "Scores",
+    "Search",
     "Sizes",
     "Sweep",
     "caption",
@@ -40,6 +43,8 @@ _HOMES = {
     "Scores": "aac.stages.score_any",
     "score": "aac.stages.score_any",
     "Sweep": "aac.sweep.definition",
+    "Search": "aac.sweep.search.definition",
+    "Range": "aac.sweep.search.definition",
 }
 
 

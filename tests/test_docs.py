@@ -21,10 +21,11 @@ def test_the_settings_page_is_current():
     assert text(DOCS / "settings.md") == generator["page"](), "run docs/generate_settings.py"
 
 
-@pytest.mark.parametrize(("module", "page"), [(flags, "sweeps.md"), (tables, "results.md")])
-def test_every_flag_is_documented(module, page):
+@pytest.mark.parametrize(("module", "pages"), [(flags, "sweeps search"), (tables, "results")])
+def test_every_flag_is_documented(module, pages):
     known = set(re.findall(r"--[a-z-]+", module.make_parser().format_usage()))
-    assert known and known <= set(re.findall(r"--[a-z-]+", text(DOCS / page)))
+    written = "".join(text(DOCS / f"{page}.md") for page in pages.split())
+    assert known and known <= set(re.findall(r"--[a-z-]+", written))
 
 
 @pytest.mark.parametrize(

@@ -122,14 +122,16 @@ def key_of(path: str) -> str:
     return _SHORT_BY_PATH.get(path, path)
 
 
+def spec_of(path: str) -> Spec:
+    if path == "preset":
+        return PRESET
+    return SPECS[path] if path in SPECS else REGISTERED[path.partition(".")[0]].specs[path]
+
+
 def check(path: str, value: object) -> Value:
     """`value` in the setting's own type and within its limits."""
-    if path == "preset":
-        return PRESET.check(path, value)
-    if path not in SPECS:
-        return REGISTERED[path.partition(".")[0]].specs[path].check(path, value)
     if path not in KINDS.values():
-        return SPECS[path].check(key_of(path), value)
+        return spec_of(path).check(key_of(path), value)
     text = str(name_of(value))
     if path == "encoder.name" and text.startswith(HUB_PREFIX) and text != HUB_PREFIX:
         return text

@@ -35,6 +35,8 @@ def heading(
         "grid": f"{_count(len(manifest.configurations), 'configuration')}, seeds {seeds}"
         + (f"; {fixed}" if fixed else ""),
     }
+    if manifest.searched:
+        del facts["grid"]
     return [f"{name:8}{fact}" for name, fact in facts.items()]
 
 
@@ -45,7 +47,7 @@ def warnings(plan: Plan) -> list[str]:
     steps |= {job.step for job in plan.features} | {job.step for job in plan.proxies}
     for folder in sorted(step.folder for step in steps if step.damaged()):
         lines.append(f"warning: a file in {folder} was changed or removed; that step runs again.")
-    if plan.redo and not any(trial.due for trial in plan.trials):
+    if plan.redo and not plan.manifest.searched and not any(trial.due for trial in plan.trials):
         lines.append(f"note: nothing here was made by an older source of {', '.join(plan.redo)}.")
     return lines + _displaced(plan) + stale_warning(plan, plan.redo)
 

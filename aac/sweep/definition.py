@@ -12,6 +12,9 @@ from aac.config.experiment import Experiment
 
 Product = Mapping[str, object]
 
+#: What a search maximises, and how many settings it confirms, unless it is told.
+OBJECTIVE, CONFIRMED = "val_cider_d", 3
+
 
 @dataclass(frozen=True, kw_only=True)
 class Sweep:

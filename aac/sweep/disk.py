@@ -61,6 +61,11 @@ def disk_need(plan: Plan, runtime: Runtime, at_once: int) -> Need:
     return Need(sum(features), kept, max(checkpoints, sum(features)), partial)
 
 
+def checkpoint_bytes(job: TrainJob, words: int) -> int:
+    """What a paused training holds."""
+    return 2 * _CHECKPOINT * weights_bytes(job, words)
+
+
 def free_bytes(root: Path) -> int:
     return shutil.disk_usage(next(path for path in (root, *root.parents) if path.exists())).free
 

@@ -3,7 +3,7 @@
 import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +12,12 @@ from aac.config.defaults import choose_root, read_defaults
 from aac.config.errors import InputError
 from aac.config.experiment import SHORT_KEYS, path_of
 from aac.config.fields import Spec
+from aac.config.runtime import Runtime
 from aac.config.sizes import SIZES
 from aac.store.layout import STAGES
+from aac.sweep.resources import Node, choose_runtime
 
+COUNT, HOURS = Spec(1, "", low=1), Spec(1.0, "", low=1e-6)
 _SEED = Spec(0, "", low=0, high=2**31 - 1)
 _LONGEST_NAME = 120
 
@@ -35,6 +38,16 @@ class Flags:
     cpus_per_trial: int | None
     max_concurrent: int | None
     keep_checkpoint: bool
+    screen: bool
+    trials: int | None
+    hours: float | None
+    confirm: int | None
+
+    def runtime(self, nodes: Sequence[Node]) -> Runtime:
+        share = choose_runtime(nodes, self.cpus_per_trial, self.gpus_per_trial)
+        return replace(
+            share, most_at_once=self.max_concurrent, keep_checkpoint=self.keep_checkpoint
+        )
 
 
 def make_parser() -> Parser:
@@ -82,11 +95,24 @@ def make_parser() -> Parser:
         const=True,
         help="keep each run's last checkpoint beside its chosen weights",
     )
+    add = parser.add_argument_group("searching").add_argument
+    add(
+        "--screen",
+        action="store_const",
+        const=True,
+        help="try a grid's cells on one seed, stop poor ones early, and confirm the best",
+    )
+    add("--trials", metavar="N", help="a search's budget in proposals; a larger one extends it")
+    add("--hours", metavar="H", help="a search's budget in hours, over all its starts")
+    add("--confirm", metavar="N", help="how many of the best settings to confirm (default: 3)")
     return parser
 
 
-def parse_flags(argv: Sequence[str] | None) -> Flags:
+def parse_flags(argv: Sequence[str] | None, searches: bool = False) -> Flags:
+    """`searches` says that the file is a search, and no grid."""
     typed, defaults = vars(make_parser().parse(argv)), read_defaults()
+    if typed["trials"] or typed["hours"]:  # a budget is replaced as a whole
+        defaults = {key: value for key, value in defaults.items() if key not in ("trials", "hours")}
     chosen = defaults | {key: value for key, value in typed.items() if value is not None}
 
     def optional(key: str, spec: Spec) -> Any:
@@ -97,6 +123,8 @@ def parse_flags(argv: Sequence[str] | None) -> Flags:
         raise InputError("--data is empty. Name the corpus's folder, or leave the flag out.")
     data = Path(chosen["data"]).expanduser().resolve() if "data" in chosen else None
     size = optional("size", Spec("", "", choices=tuple(SIZES))) or ("paper" if data else "tiny")
+    screen = bool(optional("screen", Spec(False, ""))) and not searches
+    _check_search_flags(typed, searches, screen)
     stage = Spec("", "", choices=STAGES)
     return Flags(
         data=data,
@@ -112,7 +140,25 @@ def parse_flags(argv: Sequence[str] | None) -> Flags:
         cpus_per_trial=optional("cpus_per_trial", Spec(1, "", low=1)),
         max_concurrent=optional("max_concurrent", Spec(1, "", low=1)),
         keep_checkpoint=bool(optional("keep_checkpoint", Spec(False, ""))),
+        screen=screen,
+        trials=optional("trials", COUNT),
+        hours=optional("hours", HOURS),
+        confirm=optional("confirm", COUNT),
     )
+
+
+def _check_search_flags(typed: Mapping[str, Any], searches: bool, screen: bool) -> None:
+    """Only typed ones: `aac.toml` serves grids and searches alike."""
+    if searches and typed["screen"]:
+        raise InputError("--screen is for a grid, and this file is a search. Leave it out.")
+    for flag in ("trials", "hours"):
+        if typed[flag] is not None and not searches:
+            raise InputError(
+                f"--{flag} is a search's budget, and this file is a grid, in which every cell is "
+                "tried. Leave it out; --screen alone makes a grid cheaper."
+            )
+    if typed["confirm"] is not None and not (searches or screen):
+        raise InputError("--confirm counts the finalists of a screening. Add --screen, or drop it.")
 
 
 def folder_name(text: str) -> str:

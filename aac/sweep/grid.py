@@ -78,10 +78,10 @@ def expand(sweep: Sweep, size: str, overrides: Mapping[str, Iterable[object]]) -
     varying = [path for path in used if len(axes[path]) > 1 or len(seen[path]) > 1]
     columns = [path for path in used if path in own or path in varying]
     labels = [_pick(p.settings, [a for a in varying or columns if a in p.axes]) for p in points]
-    if len(set(map(_name, labels))) < len(labels):
+    if len(set(map(name_of, labels))) < len(labels):
         labels = [_pick(cell, used) for cell in settings]
     cells = [
-        Cell(_name(label), _by_key(_pick(point.settings, columns)), point.experiment)
+        Cell(name_of(label), _by_key(_pick(point.settings, columns)), point.experiment)
         for label, point in zip(labels, points, strict=True)
     ]
 
@@ -149,5 +149,5 @@ def _by_key(settings: Mapping[str, Value]) -> dict[str, Value]:
     return {key_of(path): value for path, value in settings.items()}
 
 
-def _name(label: Mapping[str, Value]) -> str:
+def name_of(label: Mapping[str, Value]) -> str:
     return ",".join(f"{key}={show(value)}" for key, value in _by_key(label).items()) or "base"

@@ -76,7 +76,7 @@ def make_plan(
     for cell in grid.cells:
         jobs = [run_jobs(root, corpus, cell.experiment, seed, sources[cell.name]) for seed in seeds]
         trials += [Trial(cell.name, job, _due(job, redo)) for job in jobs]
-        _check_held_out(corpus, jobs[0].decoding.training)
+        check_held_out(corpus, jobs[0].decoding.training)
         labels = _labels(corpus, size, jobs[0].decoding.training)
         runs = list(map(_run, jobs))
         configurations.append(
@@ -141,7 +141,7 @@ def _run(job: ScoreJob) -> Run:
     return Run(training.seed, training.step.key, job.decoding.step.key, job.step.key)
 
 
-def _check_held_out(corpus: Corpus, job: TrainJob) -> None:
+def check_held_out(corpus: Corpus, job: TrainJob) -> None:
     """The run that a job starts from must not have learnt the clips that will judge it."""
     for split in [corpus.test] if job.val is None else [corpus.test, corpus.val]:
         if split.caption_digest in job.sources.inherited.splits:

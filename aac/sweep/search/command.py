@@ -1,0 +1,181 @@
+"""A search from its flags to its confirmed runs: check, search, confirm."""
+
+import socket
+from contextlib import closing
+from copy import deepcopy
+from dataclasses import replace
+
+from aac.config.errors import InputError
+from aac.config.experiment import Experiment
+from aac.reports.layout.search import summary
+from aac.stages.jobs import TrainJob
+from aac.store.drivers import driving
+from aac.store.lease import SILENCE, Held, Lease, owner_of
+from aac.store.study import Study, load_study, study_file
+from aac.sweep import announce as sweep_lines
+from aac.sweep.agenda import Agenda
+from aac.sweep.capacity import Capacity
+from aac.sweep.checks import check_corpus, check_weights_load
+from aac.sweep.cluster import Cluster, wind_down_on_sigterm
+from aac.sweep.definition import Sweep
+from aac.sweep.execution import Execution
+from aac.sweep.flags import Flags
+from aac.sweep.forecast import disk_lines
+from aac.sweep.plan import Plan, check_held_out
+from aac.sweep.planner import Planner
+from aac.sweep.resources import trials_at_once
+from aac.sweep.search import announce
+from aac.sweep.search.changes import check_unchanged
+from aac.sweep.search.definition import Search
+from aac.sweep.search.halving import rungs_for
+from aac.sweep.search.request import SEED, request_of
+from aac.sweep.search.searcher import Searcher
+
+
+def run_search(
+    definition: Sweep | Search, flags: Flags, cluster: Cluster
+) -> tuple[Plan, list[str]] | None:
+    """The confirmation's plan, and lines on what went wrong. None after a dry run."""
+    command = _Command(definition, flags, cluster)
+    command.announce()
+    return None if flags.dry_run else command.run()
+
+
+class _Command:
+    def __init__(self, definition: Sweep | Search, flags: Flags, cluster: Cluster) -> None:
+        self._flags, self._cluster = flags, cluster
+        self._request = request = request_of(definition, flags)
+        self._planner = planner = Planner(flags, definition.published, cluster)
+        self._folder = study_file(flags.root, planner.name).parent
+        self._notes = check_corpus(planner.corpus, request.field.probes)
+        self._probes = list(map(self._job, request.field.probes))
+        for job in self._probes:
+            check_held_out(planner.corpus, job)
+        self._nodes = cluster.nodes()
+        self._runtime = flags.runtime(self._nodes)
+        self._at_once = trials_at_once(self._nodes, self._runtime)
+
+    def announce(self) -> None:
+        flags, field, study = self._flags, self._request.field, self._study()
+        plan = self._plan(study)
+        rungs = {tuple(rungs_for(each.train.epochs, field.warmup)) for each in field.probes}
+        lines = sweep_lines.heading(
+            plan, self._planner.corpus, flags.data, self._nodes, self._runtime
+        )
+        lines += announce.heading(study, plan, rungs)
+        notes = dict.fromkeys([*field.notes, *self._notes, *plan.manifest.notes])
+        noted = replace(plan, manifest=replace(plan.manifest, notes=list(notes)))
+        rehearsal = self._searcher(deepcopy(study))
+        searching = rehearsal.has_work()
+        lines += sweep_lines.warnings(noted)
+        lines += announce.stale_warning(rehearsal.study)
+        if searching:
+            lines += [summary(study)] * bool(study.trials)
+            lines += announce.forecast(study, rungs, self._probes[0], always=flags.dry_run)
+        elif flags.dry_run:
+            lines += [summary(study), *sweep_lines.listing(plan)]
+        lines += disk_lines(plan, self._runtime, self._at_once, always=False)
+        print(*lines, announce.tally(rehearsal.study, plan, searching), sep="\n")
+
+    def run(self) -> tuple[Plan, list[str]]:
+        root, name = self._flags.root, self._planner.name
+        check_weights_load(self._probes)
+        self._planner.settle()
+        lease = self._lease()
+        self._cluster.enter_context(driving(root, name, self._at_once))
+        study = self._study()  # again: another process may have had it until now
+        earlier = list(study.finalists)
+        stopped = self._search(study, lease)
+        troubles = announce.failures(study, root, stopped)
+        plan = self._saved_plan(study)
+        print(summary(study), *announce.stale_warning(study), sep="\n")
+        print(f"To explore it: optuna-dashboard {self._folder / 'optuna.log'}")
+        if stopped or not study.finalists:
+            return plan, troubles
+        if gone := [str(number) for number in earlier if number not in study.finalists]:
+            print(f"note: no longer finalists, and so not in the tables: trial {', '.join(gone)}.")
+        finalists = ", ".join(map(str, study.finalists))
+        print(f"\nConfirming trial {finalists} and the baseline. {sweep_lines.tally(plan)}")
+        check_weights_load(plan.trainings)
+        execution = Execution(plan, self._runtime, self._at_once)
+        execution.run(self._cluster)
+        return plan, troubles + sweep_lines.failures(plan, execution.failures, execution.stopped)
+
+    def _search(self, study: Study, lease: Lease) -> str | None:
+        """Returns why it stopped before its budget was spent, if it did."""
+        from aac.sweep.search.record import Record  # loads Optuna, which grids never need
+
+        root, manifest = self._flags.root, self._saved_plan(study).manifest
+        wind_down_on_sigterm()
+        with closing(Record(study, root, manifest, lease, self._at_once)) as record:
+            searcher = self._searcher(study)
+            searcher.witness = record
+            agenda = Agenda(searcher, self._flags.redo)
+            if first := searcher.more():
+                agenda.add(first)
+                self._run_on_ray(searcher, agenda)
+            if not agenda.stopped:
+                searcher.finish()
+            if searcher.exhausted:
+                print(f"note: the space holds no more than these {len(study.trials)} settings.")
+        return agenda.stopped
+
+    def _run_on_ray(self, searcher: Searcher, agenda: Agenda) -> None:
+        cluster, runtime = self._cluster, self._runtime
+        print("Joining the cluster" if cluster.address else "Starting Ray")
+        cluster.connect()
+        # These import Ray, which must first have been told where it may connect.
+        from aac.sweep.node_check import NodeCheck
+        from aac.sweep.scheduling import carry_out
+
+        corpus, sources = self._planner.corpus, [job.sources for job in self._probes]
+        check = NodeCheck(self._flags.root, [corpus.train, corpus.val], sources, print)
+        capacity = Capacity(cluster, runtime, check, print)
+        searcher.at_once = capacity.limit
+        carry_out(agenda, capacity)
+
+    def _lease(self) -> Lease:
+        """Held until the command ends. An owner on another machine may have just been killed."""
+        owner, patience = owner_of(self._folder), 0.0
+        if owner and owner.host != socket.gethostname():
+            print(f"Waiting to see whether {owner} is still running this search")
+            patience = 1.25 * SILENCE
+        try:
+            return self._cluster.enter_context(Lease(self._folder, patience))
+        except Held:
+            raise InputError(
+                f"{self._planner.name} is being run by {owner or owner_of(self._folder)}. A study "
+                "has one driver, which uses the whole cluster: wait for it, or use another --name."
+            ) from None
+
+    def _study(self) -> Study:
+        request, field = self._request, self._request.field
+        terms = request.terms(self._flags.size, self._planner.corpus)
+        study = load_study(self._flags.root, self._planner.name)
+        if study is None or not study.trials:
+            study = Study(terms)
+        check_unchanged(
+            study, terms, lambda t: self._job(field.experiment(t)).step.key, self._folder
+        )
+        study.terms = replace(study.terms, fixed=terms.fixed)
+        request.grant(study)
+        return study
+
+    def _searcher(self, study: Study) -> Searcher:
+        return Searcher(study, self._request.field, self._job, self._flags.root, self._flags.redo)
+
+    def _job(self, experiment: Experiment) -> TrainJob:
+        return self._planner.training(experiment, SEED)
+
+    def _plan(self, study: Study) -> Plan:
+        finalists = [study.trials[number] for number in study.finalists]
+        plan = self._planner.plan(self._request.field.confirmation(finalists))
+        return replace(plan, manifest=replace(plan.manifest, searched=True, study=study))
+
+    def _saved_plan(self, study: Study) -> Plan:
+        plan = self._plan(study)
+        notes = [*announce.table_notes(study, plan), *plan.manifest.notes]
+        plan = replace(plan, manifest=replace(plan.manifest, notes=notes))
+        study.save(plan.root, plan.manifest.name)
+        plan.manifest.save(plan.root)
+        return plan

@@ -1,0 +1,65 @@
+"""The settings that a search may try, whether a sampler proposes them or a grid lists them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from aac.config.experiment import Experiment, effective, key_of, plugins_of
+from aac.config.fields import Value
+from aac.store.study import Dimension, Study, Trial
+from aac.sweep.grid import Grid
+
+
+@dataclass(frozen=True)
+class Candidate:
+    name: str
+    #: By short key, the searched settings that have an effect on it.
+    settings: dict[str, Value]
+    experiment: Experiment
+
+
+class Field(ABC):
+    #: By short key: the settings that trials differ in, and those that the user fixed.
+    space: dict[str, Dimension]
+    fixed: dict[str, Value]
+    #: See `Terms.cells`.
+    cells: str
+    #: Experiments that between them have every choice, and the ends of every range.
+    probes: list[Experiment]
+    notes: list[str]
+
+    @property
+    def warmup(self) -> int:
+        """One for all trials, or a longer one would buy a trial more epochs before it is judged."""
+        return max(each.train.warmup_epochs for each in self.probes)
+
+    def listed(self) -> list[Candidate]:
+        """The candidates that are known from the start."""
+        return []
+
+    def propose(self, study: Study, is_new: Callable[[Experiment], bool]) -> Candidate | None:
+        """One more candidate, or None if no new one is left."""
+        return None
+
+    @abstractmethod
+    def experiment(self, trial: Trial) -> Experiment: ...
+
+    @abstractmethod
+    def confirmation(self, finalists: Sequence[Trial]) -> Grid:
+        """The baseline and the finalists."""
+
+
+def after_training(path: str, experiment: Experiment) -> bool:
+    """Whether a setting only decodes or scores, so that no epoch's validation can see it."""
+    metrics = [own.name for own in plugins_of(experiment, "metric")]
+    return path.partition(".")[0] in ("decode", "score", *metrics)
+
+
+def trained_settings(experiment: Experiment) -> frozenset[tuple[str, Value]]:
+    """Equal for experiments that share their weights."""
+    settings = effective(experiment).items()
+    return frozenset(item for item in settings if not after_training(item[0], experiment))
+
+
+def by_key(settings: Mapping[str, Value]) -> dict[str, Value]:
+    return {key_of(path): value for path, value in settings.items()}

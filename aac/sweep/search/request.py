@@ -1,0 +1,87 @@
+"""What a search file, or a grid with `--screen`, asks for once its flags are laid over it."""
+
+from dataclasses import dataclass
+
+from aac.config.errors import InputError
+from aac.data.corpus import Corpus
+from aac.store.files import digest
+from aac.store.study import Study, Terms
+from aac.sweep.definition import CONFIRMED, OBJECTIVE, Sweep
+from aac.sweep.flags import COUNT, HOURS, Flags
+from aac.sweep.search.definition import Search
+from aac.sweep.search.field import Field
+from aac.sweep.search.objective import check_objective
+from aac.sweep.search.screen import Screen
+from aac.sweep.search.space import Space
+
+#: Every proposal trains on this seed. It is far from those that anyone gives to `--seeds`.
+SEED = 1_000_003
+
+
+@dataclass(frozen=True)
+class Request:
+    field: Field
+    metric: str
+    trials: int | None
+    hours: float | None
+    confirm: int
+
+    def terms(self, size: str, corpus: Corpus) -> Terms:
+        splits = [[s.audio_digest, s.caption_digest] for s in (corpus.train, corpus.val)]
+        field = self.field
+        return Terms(
+            isinstance(field, Screen),
+            field.space,
+            field.fixed,
+            field.cells,
+            size,
+            digest(splits),
+            self.metric,
+            SEED,
+        )
+
+    def grant(self, study: Study) -> None:
+        """Give a study this budget."""
+        study.most_trials = len(self.field.listed()) or self.trials
+        study.most_hours, study.keep = self.hours, self.confirm
+
+
+def request_of(definition: Sweep | Search, flags: Flags) -> Request:
+    """All that can be refused without the corpus is refused here."""
+    if SEED in flags.seeds:
+        raise InputError(
+            f"--seeds has {SEED}, on which the search chooses its finalists. Their luck there "
+            "would reach the tables, so confirm them on other seeds."
+        )
+    if isinstance(definition, Search):
+        request = _of_search(definition, flags)
+    else:
+        screen = Screen(definition, flags.size, flags.overrides)
+        request = Request(screen, OBJECTIVE, None, None, flags.confirm or CONFIRMED)
+    recipes = [experiment.train for experiment in request.field.probes]
+    if any(recipe.merge_validation for recipe in recipes):
+        raise InputError(
+            "train.merge_validation=true trains on the validation split, which leaves a search "
+            "nothing to judge by. Search with --set train.merge_validation=false, then run the "
+            "winner as a grid."
+        )
+    if len({recipe.tokens for recipe in recipes}) > 1:
+        raise InputError(
+            "Scores by words and by characters cannot be compared, so a search cannot choose "
+            "train.tokens. Fix it, as with --set train.tokens=words."
+        )
+    return request
+
+
+def _of_search(search: Search, flags: Flags) -> Request:
+    metric = check_objective(search.metric)
+    trials = None if search.trials is None else int(COUNT.check("trials", search.trials))
+    hours = None if search.hours is None else float(HOURS.check("hours", search.hours))
+    if flags.trials or flags.hours:
+        trials, hours = flags.trials, flags.hours
+    if not trials and not hours:
+        raise InputError(
+            "The search has no budget. Give it trials=30 or hours=2, or add --trials or --hours."
+        )
+    confirm = flags.confirm or int(COUNT.check("confirm", search.confirm))
+    return Request(Space(search, flags.size, flags.overrides), metric, trials, hours, confirm)

@@ -1,0 +1,221 @@
+"""A search's decisions: what trains next, how far, and which settings are the finalists.
+
+It is given trainings only, which hold nothing of the test split. Each decision is stored before it
+is acted on, and each result with its cost, so a kill neither loses a trial nor counts one twice.
+"""
+
+import time
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from pathlib import Path
+from typing import Protocol
+
+from aac.config.experiment import Experiment
+from aac.stages.jobs import ProxyJob, TrainJob
+from aac.store.fingerprint import fingerprint
+from aac.store.lease import Held, Lease
+from aac.store.results import Epoch, read_history
+from aac.store.study import Stint, Study, Trial
+from aac.sweep.search.field import Candidate, Field
+from aac.sweep.search.halving import next_to_promote, out_of_reach, rungs_for
+from aac.sweep.search.objective import kept_scores
+from aac.sweep.work import Failure, Work
+
+_DIVERGED = FloatingPointError.__name__
+#: At most so many seconds of the hours' budget are forgotten in a kill, beside an epoch's.
+_SAVE_EVERY = 30.0
+
+
+class Witness(Protocol):
+    def save(self) -> None:
+        """Store the study as it is now."""
+
+    def trial_moved(self, trial: Trial, reused: bool) -> None:
+        """It has reached a rung, or failed."""
+
+    def epoch_ended(self, trial: Trial) -> None: ...
+
+    def say(self, line: str) -> None: ...
+
+
+def keys_of(job: TrainJob) -> dict[str, list[str]]:
+    keys = {"train": [job.step.key]}
+    for above in job.upstream:
+        keys.setdefault(above.step.stage, []).append(above.step.key)
+    return keys
+
+
+class Searcher:
+    """An agenda's client. It needs a `witness` before it hands out work."""
+
+    witness: Witness
+
+    def __init__(
+        self,
+        study: Study,
+        field: Field,
+        job_of: Callable[[Experiment], TrainJob],
+        root: Path,
+        redo: Collection[str] = (),
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self.study, self._field, self._job_of = study, field, job_of
+        self._root, self._redo, self._clock = root, redo, clock
+        self.at_once: Callable[[], int] = lambda: 1
+        #: For work that is out: its trial, and the epochs that it has trained.
+        self._out: dict[Work, tuple[Trial, list[Epoch]]] = {}
+        self._freed: set[int] = set()
+        self._counted = self._saved = clock()
+        #: Whether the sampler has found nothing that has not been tried.
+        self.exhausted = False
+        self._begin()
+
+    def _begin(self) -> None:
+        """Add a grid's cells, try failed trials again, and forget what `redo` replaces."""
+        study = self.study
+        if not study.trials:
+            for candidate in self._field.listed():
+                self._add(candidate)
+        for trial in study.trials:
+            if trial.stale & set(self._redo):
+                trial.scores, trial.sources, trial.goal = [], {}, trial.rungs[0]
+                trial.diverged = False
+                study.stints = [stint for stint in study.stints if stint.trial != trial.number]
+            if not trial.diverged:
+                trial.failure = ""
+
+    def has_work(self) -> bool:
+        """This takes the next decision, and stores nothing."""
+        return self._next() is not None
+
+    def more(self) -> Work | None:
+        # Proposals that merely queued behind a proxy would be made in ignorance of each other.
+        while len(self._out) < self.at_once() and (trial := self._next()):
+            self.study.over = False
+            job = self._job_of(self._field.experiment(trial))
+            if job.step.is_due(self._redo):
+                self._save()
+                work = Work(job, until=trial.goal)
+                self._out[work] = trial, []
+                return work
+            self._reached(trial, job, [])
+        return None
+
+    def epoch_ended(self, work: Work, entry: Epoch) -> None:
+        if work in self._out:
+            trial, trained = self._out[work]
+            trained.append(entry)
+            if self._clock() - self._saved >= _SAVE_EVERY:
+                self._save()
+            self.witness.epoch_ended(trial)
+
+    def ended(self, work: Work, failure: Failure | None) -> None:
+        if isinstance(job := work.job, ProxyJob):
+            if not failure:
+                eer = job.step.require().details["val_eer"]
+                self.say(f"  proxy  m={job.settings.m}  validation EER {eer:.3f}")
+            return
+        trial, trained = self._out.pop(work)
+        if failure:
+            trial.diverged = failure.stage == "train" and failure.cause.startswith(_DIVERGED)
+            trial.sources = self._sources(job) if trial.diverged else trial.sources
+            self._failed(trial, failure.cause, trained)
+        else:
+            self._reached(trial, job, trained)
+
+    def say(self, line: str) -> None:
+        self.witness.say(line)
+
+    def finish(self) -> None:
+        """Name the finalists, once nothing is left to train."""
+        self._count_time()
+        study = self.study
+        study.finalists, study.over = [t.number for t in study.ranking[: study.keep]], True
+        self._save()
+
+    def _next(self) -> Trial | None:
+        study = self.study
+        out = {trial.number for trial, _ in self._out.values()}
+        if waiting := next((t for t in study.trials if t.busy and t.number not in out), None):
+            return waiting
+        self._count_time()
+        if study.trials and study.most_hours and study.seconds >= study.most_hours * 3600:
+            return None
+        full = study.most_trials is not None and len(study.trials) >= study.most_trials
+        growing = not (study.terms.screen or full or self.exhausted)
+        if best := next_to_promote(study.trials, self.study.keep, growing, not study.terms.screen):
+            best.goal = best.rungs[best.level]
+            return best
+        if not growing:
+            return None
+        tried = {trial.keys["train"][0] for trial in study.trials}
+        if new := self._field.propose(study, lambda e: self._job_of(e).step.key not in tried):
+            return self._add(new)
+        self.exhausted = True
+        return self._next()
+
+    def _add(self, candidate: Candidate) -> Trial:
+        trials, keys = self.study.trials, keys_of(self._job_of(candidate.experiment))
+        rungs = rungs_for(candidate.experiment.train.epochs, self._field.warmup)
+        trials.append(Trial(len(trials), candidate.name, candidate.settings, keys, rungs, rungs[0]))
+        return trials[-1]
+
+    def _reached(self, trial: Trial, job: TrainJob, trained: list[Epoch]) -> None:
+        """Epochs beyond the goal stay unseen, so no decision depends on what the store holds."""
+        metric, due = self.study.terms.metric, job.step.is_due(self._redo)
+        history = read_history(job.step, work=due)[: trial.goal]
+        if len(history) < trial.goal:
+            self._failed(trial, f"its epochs are gone from {job.step.folder}", trained)
+            return
+        if not all(metric in entry for entry in history):
+            cause = f"its stored run is older than the recording of {metric}; add --redo train"
+            self._failed(trial, cause, trained)
+            return
+        # A run that had lost its checkpoint has trained more than the way from its last rung.
+        cost = max(history[len(trial.scores) :], trained, key=len)
+        trial.scores, trial.sources = kept_scores(history, metric), self._sources(job)
+        self._record(trial, cost)
+        self.witness.trial_moved(trial, reused=not trained)
+        if self.study.terms.screen:
+            self._free_checkpoints()
+
+    def _failed(self, trial: Trial, cause: str, trained: list[Epoch]) -> None:
+        trial.failure = cause
+        self._record(trial, trained)
+        self.witness.trial_moved(trial, reused=False)
+
+    def _record(self, trial: Trial, cost: list[Epoch]) -> None:
+        if cost:
+            reached, seconds = 0 if trial.failure else trial.goal, sum(e["seconds"] for e in cost)
+            self.study.stints.append(Stint(trial.number, reached, len(cost), seconds))
+        self._save()
+
+    def _sources(self, job: TrainJob) -> dict[str, list[str]]:
+        if not job.step.is_due(self._redo):
+            return job.step.require().sources
+        sources = {"train": [fingerprint("train")]}
+        for record in filter(None, (above.step.record() for above in job.upstream)):
+            for stage, seen in record.sources.items():
+                sources[stage] = sorted({*sources.get(stage, ()), *seen})
+        return sources
+
+    def _free_checkpoints(self) -> None:
+        """Those of a whole grid could fill the disk, and no budget will extend a grid."""
+        for trial in out_of_reach(self.study.trials, self.study.keep):
+            if trial.number not in self._freed:
+                self._freed.add(trial.number)
+                step = trial.step(self._root)
+                with suppress(Held, OSError), Lease(step.folder, patience=0):
+                    for checkpoint in step.work.glob("*.safetensors"):
+                        checkpoint.unlink()
+
+    def _count_time(self) -> None:
+        now = self._clock()
+        if not self.study.over:
+            self.study.seconds += now - self._counted
+        self._counted = now
+
+    def _save(self) -> None:
+        self._count_time()
+        self._saved = self._counted
+        self.witness.save()
