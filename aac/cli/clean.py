@@ -12,10 +12,12 @@ from aac.store.drivers import drivers_of
 from aac.store.files import discard
 from aac.store.layout import MARKER
 from aac.store.manifest import load_manifests, stored_sweeps
+from aac.store.study import load_study, stored_studies, studies_folder
 from aac.store.unused import Unused, bytes_of, find_unused
 
 _WHAT = {
     "sweep": "a sweep's plan",
+    "study": "a search's trials",
     "train": "a trained run",
     "decode": "captions",
     "score": "scores",
@@ -67,7 +69,14 @@ def _removable(root: Path, forget: Sequence[str]) -> list[Unused]:
         )
     staying = [name for name in stored if name not in forget]
     sweeps = load_manifests(root, staying) if staying else []
-    return [*(Unused("sweep", stored[name]) for name in set(forget)), *find_unused(root, sweeps)]
+    # A study outlives its plan, which a grid of the same name replaces.
+    searches = stored_studies(root)
+    studies = filter(None, (load_study(root, name) for name in searches if name not in forget))
+    return [
+        *(Unused("sweep", stored[name]) for name in set(forget)),
+        *(Unused("study", studies_folder(root) / name) for name in searches if name in forget),
+        *find_unused(root, sweeps, studies),
+    ]
 
 
 def _describe(each: Unused) -> str:

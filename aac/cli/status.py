@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from textwrap import indent
 
+from aac.cli.search_status import search_lines
 from aac.config.arguments import add_root_flag
 from aac.config.defaults import choose_root
 from aac.config.meter import duration
 from aac.store.drivers import drivers_of
 from aac.store.layout import runs_folder
-from aac.store.lease import Owner
 from aac.store.manifest import Manifest, load_manifests
 from aac.store.standing import Standing, seconds_left, standings
 from aac.store.steps import Step
@@ -26,24 +26,33 @@ def run(flags: argparse.Namespace) -> int:
     root, blocks, failed = choose_root(flags.root), [], False
     for sweep in load_manifests(root, flags.names):
         trials = list(standings(root, sweep))
-        failed |= any(trial.state == "failed" for trial in trials)
-        blocks.append("\n".join(_lines(root, sweep, trials)))
+        failures = list(_failures(root, sweep, trials))
+        failed |= bool(failures)
+        blocks.append("\n".join([*_lines(root, sweep, trials, bool(failures)), *failures]))
     print(*blocks, sep="\n\n")
     return int(failed)
 
 
-def _lines(root: Path, sweep: Manifest, trials: Sequence[Standing]) -> Iterator[str]:
+def _lines(root: Path, sweep: Manifest, trials: Sequence[Standing], failed: bool) -> Iterator[str]:
     drivers, counts = drivers_of(root, sweep.name), Counter(trial.state for trial in trials)
     unfinished = counts["running"] + counts["waiting"]
+    at_once = sum(driver.notes["at_once"] for driver in drivers) or 1
+    searching = sweep.searched and not (sweep.study and sweep.study.over)
     if drivers:
         yield f"{sweep.name}: running, as {' and '.join(map(str, drivers))}"
-    elif unfinished:
+    elif unfinished or searching:
         yield f"{sweep.name}: not running; its command continues it"
     else:
-        yield f"{sweep.name}: {'ended with failures' if counts['failed'] else 'finished'}"
+        yield f"{sweep.name}: {'ended with failures' if failed else 'finished'}"
+    if sweep.study:
+        yield from search_lines(root, sweep.study, at_once)
     tally = ", ".join(f"{counts[state]} {state}" for state in ("done", "running", "failed"))
-    time = f"; {_time_left(root, sweep, trials, drivers)}" if unfinished else ""
-    yield f"  {len(trials)} trials: {tally}, {counts['waiting']} waiting{time}"
+    time = f"; {_time_left(root, sweep, trials, at_once)}" if unfinished else ""
+    if searching:
+        yield "  the confirmation waits for its finalists"
+    else:
+        what = "confirming runs" if sweep.searched else "trials"
+        yield f"  {len(trials)} {what}: {tally}, {counts['waiting']} waiting{time}"
     for stage, keys in sweep.shared.items():
         for key in keys:
             if owner := Step(stage, runs_folder(root) / stage / key).owner():
@@ -53,16 +62,18 @@ def _lines(root: Path, sweep: Manifest, trials: Sequence[Standing]) -> Iterator[
             epoch = f"epoch {min(trial.epochs, trial.epochs - trial.epochs_left + 1)}"
             doing = f"{epoch} of {trial.epochs}" if trial.step.stage == "train" else None
             yield f"  running  {trial.label}: {doing or trial.step.stage}, by {trial.owner}"
-    for trial in trials:
-        if trial.cause and trial.step:
-            log = f"\nlog: {trial.step.log}" * trial.step.log.exists()
-            yield f"  failed   {trial.label}: {indent(trial.cause + log, ' ' * 11).lstrip()}"
 
 
-def _time_left(
-    root: Path, sweep: Manifest, trials: Sequence[Standing], drivers: Sequence[Owner]
-) -> str:
-    at_once = sum(driver.notes["at_once"] for driver in drivers) or 1
+def _failures(root: Path, sweep: Manifest, trials: Sequence[Standing]) -> Iterator[str]:
+    faults = sweep.study.faults if sweep.study else []
+    found = [(f"{t.label} {t.name}", t.failure, t.step(root)) for t in faults]
+    found += [(t.label, t.cause, t.step) for t in trials if t.cause and t.step]
+    for label, cause, step in found:
+        log = f"\nlog: {step.log}" * step.log.exists()
+        yield f"  failed   {label}: {indent(cause + log, ' ' * 11).lstrip()}"
+
+
+def _time_left(root: Path, sweep: Manifest, trials: Sequence[Standing], at_once: int) -> str:
     seconds = seconds_left(root, sweep, trials, at_once)
     if seconds is None:
         return "time left not known before an epoch has ended"

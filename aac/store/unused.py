@@ -6,10 +6,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from aac.config.fields import Value
 from aac.store.drivers import drivers_folder
 from aac.store.layout import runs_folder
 from aac.store.lease import LEASE, owner_of
 from aac.store.manifest import Manifest
+from aac.store.study import Study, studies_folder
 
 #: Whatever has another name was put there by the user.
 _KEY, _TEMPORARY = re.compile(r"[0-9a-f]{20}"), re.compile(r"\.[0-9a-f]{32}\.tmp")
@@ -22,9 +24,11 @@ class Unused(NamedTuple):
     path: Path
 
 
-def find_unused(root: Path, sweeps: Iterable[Manifest]) -> list[Unused]:
+def find_unused(root: Path, sweeps: Iterable[Manifest], studies: Iterable[Study]) -> list[Unused]:
     runs, wanted = runs_folder(root), {key for sweep in sweeps for key in _keys_of(sweep)}
-    found = [*_litter(runs), *_litter(runs / "sweeps")]
+    wanted |= {key for study in studies for key in _keys_of_search(study)}
+    homes = [runs, runs / "sweeps", *sorted(studies_folder(root).glob("*/"))]
+    found = [each for home in homes for each in _litter(home)]
     found += [Unused("litter", path) for path in drivers_folder(root).glob("*") if _is_idle(path)]
     for kind in ("train", "proxy", "features", "clips"):
         found += _unused_in(runs, kind, wanted)
@@ -46,8 +50,22 @@ def _keys_of(sweep: Manifest) -> Iterator[str]:
     for configuration in sweep.configurations:
         for run in configuration.runs:
             yield from (run.train, run.decode, run.score)
-        if isinstance(start := configuration.settings.get("train.init"), str):
-            yield from (Path(start).name, Path(start).expanduser().resolve().name)
+        yield from _keys_of_start(configuration.settings.get("train.init"))
+
+
+def _keys_of_search(study: Study) -> Iterator[str]:
+    """A stopped trial's too: a larger budget may continue it."""
+    for trial in study.trials:
+        for keys in trial.keys.values():
+            yield from keys
+    searched = study.terms.space.get("train.init")
+    for start in (study.terms.fixed.get("train.init"), *(searched.choices if searched else ())):
+        yield from _keys_of_start(start)
+
+
+def _keys_of_start(start: Value | None) -> Iterator[str]:
+    if isinstance(start, str):
+        yield from (Path(start).name, Path(start).expanduser().resolve().name)
 
 
 def _unused_in(home: Path, kind: str, wanted: set[str]) -> Iterator[Unused]:
