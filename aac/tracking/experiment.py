@@ -4,7 +4,7 @@ Any of them may be cut off, or be carried out without an answer, and can then be
 """
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -87,6 +87,22 @@ class MirroredExperiment:
         new = self.create(old.tags[KEY], old.name, kept | dict(tags), age)
         self.delete(old)
         return new
+
+    def obtain(
+        self,
+        known: dict[str, Entry],
+        key: str,
+        name: str,
+        tags: Mapping[str, str],
+        continues: Callable[[Entry], bool],
+        age: float = 0.0,
+    ) -> Entry:
+        """The known run if it can be continued, or else an empty one. `known` is kept true."""
+        if key not in known:
+            known[key] = self.create(key, name, tags, age)
+        elif not continues(known[key]):
+            known[key] = self.replace(known[key], tags, age)
+        return known[key]
 
     def drop_echoes(self) -> None:
         """Delete the empty runs that came of repeating a `create` whose answer was lost."""

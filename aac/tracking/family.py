@@ -1,9 +1,8 @@
 """A configuration's parent run, and a child run for each seed that has begun."""
 
 import statistics
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from itertools import accumulate
 from pathlib import Path
 
 from aac.config.experiment import key_of
@@ -12,13 +11,14 @@ from aac.store.files import digest
 from aac.store.layout import captions_file, per_clip_file
 from aac.store.manifest import Configuration, Manifest, Run
 from aac.store.results import Epoch, Outcome, Result, outcome_of, read_history, read_result
+from aac.tracking.curve import Curve, agrees
 from aac.tracking.entries import FAMILY, PARENT, Entry
 from aac.tracking.experiment import MirroredExperiment, Point
 from aac.tracking.packing import OUTCOME, packed
 
 _SCORE_PREFIXES = {"test": "test", "val": "chosen_val"}
-# What a run's points amount to. They are written after the points, so they never claim too much.
-_EPOCHS, _CURVE, _RESULT = "aac.epochs", "aac.curve", "aac.result"
+# Which scores a run holds. It is written after them, so it never claims too much.
+_RESULT = "aac.result"
 # Every curve, set of scores and summary has one of these, so they betray one that should be gone.
 _WITNESSES = ("seconds", "chosen_epoch", "n")
 
@@ -79,9 +79,9 @@ class Family:
         points = [Point(name, value) for name, value in summary.items()]
 
         def continues(entry: Entry) -> bool:
-            return entry.tags.get(_RESULT, "") in ("", stamp) and _agrees(entry, points)
+            return entry.tags.get(_RESULT, "") in ("", stamp) and agrees(entry, points, _WITNESSES)
 
-        entry = _entry(experiment, known, self._key, self._name, self._tags, continues)
+        entry = experiment.obtain(known, self._key, self._name, self._tags, continues)
         worst = "pending" if waiting or "failed" not in states else "failed"
         status = self._status("done" if states == {"done"} else worst)
         news = points if entry.tags.get(_RESULT, "") != stamp else []
@@ -97,11 +97,10 @@ class Family:
         seed: _Seed,
         check_files: bool,
     ) -> None:
-        run, result, history = seed.run, seed.result, seed.history
+        run, result, curve = seed.run, seed.result, Curve(seed.history)
         scored = result.records.get("score")
         stamp = digest([scored.content, scored.made_from]) if scored else ""
-        age = sum(epoch.get("seconds", 0) for epoch in history)
-        curve = _curve(history)
+        age = curve.seconds
         scores = [Point(name, value, 0, age) for name, value in _final_values(result).items()]
         _, decode, score = run.steps(self._root)
         files = [decode.folder / captions_file(split) for split in result.scores]
@@ -113,11 +112,10 @@ class Family:
             return experiment.lacking(entry, files) if check_files else []
 
         def continues(entry: Entry) -> bool:
-            logged = int(entry.tags.get(_EPOCHS, 0))
             return (
-                entry.tags.get(_CURVE, digest([])) == digest(history[:logged])
+                curve.continues(entry)
                 and entry.tags.get(_RESULT, "") in ("", stamp)
-                and _agrees(entry, curve + scores)
+                and agrees(entry, curve.points + scores, _WITNESSES)
                 and not (experiment.is_astray(entry) and due(entry))
             )
 
@@ -125,13 +123,12 @@ class Family:
         tags = self._tags | {PARENT: parent.run_id} | self._facts(result)
         present = known[run.score].tags if run.score in known else {}
         tags = {tag: "" for tag in present if tag.startswith("unavailable.")} | tags
-        entry = _entry(experiment, known, run.score, name, tags, continues, age)
+        entry = experiment.obtain(known, run.score, name, tags, continues, age)
         experiment.attach(entry, due(entry))
-        logged = {epoch["epoch"] for epoch in history[: int(entry.tags.get(_EPOCHS, 0))]}
-        points = [point for point in curve if point.step not in logged]
+        points = curve.news(entry)
         points += scores if entry.tags.get(_RESULT) != stamp else []
         tags |= packed(OUTCOME, asdict(seed.outcome), entry.tags)
-        tags |= {_EPOCHS: str(len(history)), _CURVE: digest(history), _RESULT: stamp}
+        tags |= curve.tags | {_RESULT: stamp}
         params = self._params | {"seed": str(run.seed)}
         experiment.write(entry, name, self._status(result.state), tags, params, points)
 
@@ -150,39 +147,6 @@ class Family:
     def _status(self, state: str) -> str:
         unfinished = "RUNNING" if self._running else "KILLED"
         return {"done": "FINISHED", "failed": "FAILED"}.get(state, unfinished)
-
-
-def _entry(
-    experiment: MirroredExperiment,
-    known: dict[str, Entry],
-    key: str,
-    name: str,
-    tags: Mapping[str, str],
-    continues: Callable[[Entry], bool],
-    age: float = 0.0,
-) -> Entry:
-    if key not in known:
-        known[key] = experiment.create(key, name, tags, age)
-    elif not continues(known[key]):
-        known[key] = experiment.replace(known[key], tags, age)
-    return known[key]
-
-
-def _agrees(entry: Entry, points: Sequence[Point]) -> bool:
-    """Whether the run's newest values are among `points`, recorded in its tags or not."""
-    names = {point.name for point in points}.union(_WITNESSES)
-    allowed = {(point.name, point.value) for point in points}
-    return all(item in allowed for item in entry.latest.items() if item[0] in names)
-
-
-def _curve(history: Sequence[Epoch]) -> list[Point]:
-    ends = accumulate(epoch.get("seconds", 0) for epoch in history)
-    return [
-        Point(name, value, epoch["epoch"], end)
-        for epoch, end in zip(history, ends, strict=True)
-        for name, value in epoch.items()
-        if name != "epoch"
-    ]
 
 
 def _final_values(result: Result) -> dict[str, float]:

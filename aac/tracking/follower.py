@@ -11,7 +11,7 @@ from aac.store.manifest import Manifest
 from aac.tracking.backend import Backend
 from aac.tracking.mirror import Incomplete, Mirror, stop_abandoned, stored_sweeps
 from aac.tracking.patience import Limits, Recalled
-from aac.tracking.presence import take_leave
+from aac.tracking.presence import come_back, take_leave
 
 _INTERVAL, _LONGEST_INTERVAL = 3.0, 15.0
 # A pass is followed by a rest so many times its CPU time, which leaves the driver its core.
@@ -45,15 +45,17 @@ class Follower:
         self._last_error: Exception | None = None
         self._lock = threading.Lock()
         self._closing = threading.Event()
+        with suppress(OSError):
+            come_back(root, manifest.name)
         with suppress(Exception):  # the first pass meets it again, and warns
             self._backend.load()
         self._thread = threading.Thread(target=self._follow, name="mlflow", daemon=True)
         self._thread.start()
 
-    def changed(self, configurations: Iterable[str]) -> None:
-        """Say that these configurations' folders hold something new."""
+    def changed(self, names: Iterable[str]) -> None:
+        """Say that there is something new of these configurations, or of a search's trials."""
         with self._lock:
-            self._changed.update(configurations)
+            self._changed.update(names)
 
     def close(self, hurry: bool = False) -> None:
         """Bring the sweep up to date and leave no run marked as running, or warn and give up.

@@ -4,17 +4,19 @@ Each call compares the two and writes the difference, so it can be cut off anywh
 any process, without duplicates.
 """
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from aac.config.errors import InputError, listed
 from aac.store.layout import runs_folder
-from aac.store.manifest import Configuration, Manifest, earlier_manifest
+from aac.store.manifest import Manifest, earlier_manifest
+from aac.store.study import load_study
 from aac.tracking.backend import Backend, Unreachable
 from aac.tracking.entries import FAMILY, PARENT, RUNNING, Entry, of_family, search
 from aac.tracking.experiment import MirroredExperiment
-from aac.tracking.family import Family, identity
+from aac.tracking.parts import Part, configuration_part, search_parts
 from aac.tracking.patience import Recalled
 from aac.tracking.presence import at_work
 from aac.tracking.report_run import REPORT, mirror_report
@@ -23,13 +25,13 @@ _EARLIER = " (earlier plan)"
 
 
 class Incomplete(InputError):
-    """Some configurations could not be mirrored. The others were."""
+    """Some configurations or trials could not be mirrored. The others were."""
 
 
 def mirror(
     root: Path, manifest: Manifest, only: Collection[str] | None = None, running: bool = False
 ) -> None:
-    """Mirror the configurations named in `only`, or all, and restore any files that they lack.
+    """Mirror the configurations and trials named in `only`, or all, and restore missing files.
 
     Unless the sweep is `running` or has a driver at work, what is unfinished is marked as stopped.
     """
@@ -54,21 +56,20 @@ class Mirror:
         with _opened(self._backend, self._manifest.name) as experiment:
             # Another driver may have another plan, so runs outside this one are not ours to judge.
             shared = at_work(self._root, self._manifest.name, others_only=running)
+            manifest = self._as_stored()
             if only is None or experiment.is_new:
-                known = experiment.entries()
-                mirror_report(
-                    experiment, known.pop(REPORT, None), self._root, self._manifest, thorough
-                )
-                for each in self._manifest.configurations:
-                    self._family(experiment, known, each, running or shared, thorough)
+                known, parts = experiment.entries(), self._parts(manifest, None, thorough)
+                mirror_report(experiment, known.pop(REPORT, None), self._root, manifest, thorough)
+                for part in parts:
+                    self._write(experiment, known, part, running or shared)
                 if not shared:
-                    self._mark_earlier(experiment, known)
+                    _mark_earlier(experiment, known, _keys_of(parts))
             else:
-                for each in (c for c in self._manifest.configurations if c.name in only):
-                    known = experiment.entries(of_family(identity(self._manifest, each)))
-                    self._family(experiment, known, each, running or shared, thorough)
+                for part in self._parts(manifest, only, thorough):
+                    known = experiment.entries(of_family(part.family))
+                    self._write(experiment, known, part, running or shared)
                 if not (running or shared):
-                    self._stop_the_rest(experiment)
+                    self._stop_the_rest(experiment, manifest)
         if self._faults:
             raise Incomplete(f"Left out: {listed(self._faults, 3)}")
 
@@ -77,64 +78,73 @@ class Mirror:
             entry = experiment.entries(of_family(REPORT)).get(REPORT)
             mirror_report(experiment, entry, self._root, self._manifest, attach=True)
 
-    def _family(
-        self,
-        experiment: MirroredExperiment,
-        known: dict[str, Entry],
-        configuration: Configuration,
-        running: bool,
-        thorough: bool = False,
+    def _as_stored(self) -> Manifest:
+        """A driver changes its study from another thread, and only what it has stored counts."""
+        if not self._manifest.searched:
+            return self._manifest
+        return replace(self._manifest, study=load_study(self._root, self._manifest.name))
+
+    def _parts(
+        self, manifest: Manifest, only: Collection[str] | None, check_files: bool = False
+    ) -> list[Part]:
+        def wanted(name: str) -> bool:
+            return only is None or name in only
+
+        return [part for part in search_parts(self._root, manifest) if wanted(part.name)] + [
+            configuration_part(self._root, manifest, each, check_files)
+            for each in manifest.configurations
+            if wanted(each.name)
+        ]
+
+    def _write(
+        self, experiment: MirroredExperiment, known: dict[str, Entry], part: Part, running: bool
     ) -> None:
         from mlflow.exceptions import MlflowException
 
         self._backend.beat()
         try:
-            family = Family(self._root, self._manifest, configuration, running)
+            write = part.read(running)
         except (OSError, ValueError, KeyError, TypeError) as error:
             fault = f"a run folder cannot be read: {type(error).__name__}: {error}"
         else:
             try:
-                family.mirror(experiment, known, thorough)
+                write(experiment, known)
                 return
             except MlflowException as error:
                 if error.error_code != "INVALID_PARAMETER_VALUE":
                     raise
                 fault = f"MLflow refuses it: {error}"
-        self._faults.append(f"{configuration.name} ({' '.join(fault.split())})")
+        self._faults.append(f"{part.name} ({' '.join(fault.split())})")
         if not running:
-            key = identity(self._manifest, configuration)
-            _stop(experiment, [entry for entry in known.values() if entry.tags[FAMILY] == key])
+            _stop(experiment, [each for each in known.values() if each.tags[FAMILY] == part.family])
 
-    def _stop_the_rest(self, experiment: MirroredExperiment) -> None:
+    def _stop_the_rest(self, experiment: MirroredExperiment, manifest: Manifest) -> None:
         families = {entry.tags[FAMILY] for entry in experiment.running()}
-        planned = self._manifest.configurations if families else []
-        current = {identity(self._manifest, each): each for each in planned}
+        parts = self._parts(manifest, None) if families else []
+        by_family, current = {part.family: part for part in parts}, _keys_of(parts)
         for family in families:
             known = experiment.entries(of_family(family))
             if family == REPORT:
-                mirror_report(
-                    experiment, known.pop(REPORT, None), self._root, self._manifest, False
-                )
-            elif family in current:
-                self._family(experiment, known, current[family], running=False)
-            self._mark_earlier(experiment, known, current)
+                mirror_report(experiment, known.pop(REPORT, None), self._root, manifest, False)
+            elif family in by_family:
+                self._write(experiment, known, by_family[family], running=False)
+            _mark_earlier(experiment, known, current)
 
-    def _mark_earlier(
-        self,
-        experiment: MirroredExperiment,
-        known: Mapping[str, Entry],
-        families: Collection[str] | None = None,
-    ) -> None:
-        """Runs that the sweep no longer holds stay, under a name that cannot pass for current."""
-        planned = self._manifest.configurations
-        current = set(families or (identity(self._manifest, each) for each in planned))
-        current |= {run.score for each in planned for run in each.runs}
-        for key, entry in known.items():
-            if key not in current:
-                status = "KILLED" if entry.status == "RUNNING" else entry.status
-                parent = known.get(entry.tags[FAMILY], entry)
-                tags = {} if parent is entry else {PARENT: parent.run_id}
-                experiment.write(entry, entry.name.removesuffix(_EARLIER) + _EARLIER, status, tags)
+
+def _keys_of(parts: Sequence[Part]) -> set[str]:
+    return {key for part in parts for key in (part.family, *part.children)}
+
+
+def _mark_earlier(
+    experiment: MirroredExperiment, known: Mapping[str, Entry], current: Collection[str]
+) -> None:
+    """Runs that the sweep no longer holds stay, under a name that cannot pass for current."""
+    for key, entry in known.items():
+        if key not in current:
+            status = "KILLED" if entry.status == "RUNNING" else entry.status
+            parent = known.get(entry.tags[FAMILY], entry)
+            tags = {} if parent is entry else {PARENT: parent.run_id}
+            experiment.write(entry, entry.name.removesuffix(_EARLIER) + _EARLIER, status, tags)
 
 
 def stop_abandoned(backend: Backend, sweep: str) -> None:

@@ -20,9 +20,18 @@ def at_work(root: Path, sweep: str, others_only: bool = False) -> bool:
 
 def take_leave(root: Path, sweep: str) -> None:
     """Say that this process trains no more. The mark goes with the driver's own folder."""
-    for folder, driver in _drivers(root, sweep):
-        if driver.is_this_process:
-            (folder / _LEAVING).touch()
+    for mark in _own_marks(root, sweep):
+        mark.touch()
+
+
+def come_back(root: Path, sweep: str) -> None:
+    """Say that this process trains again, as it does to confirm what its search has found."""
+    for mark in _own_marks(root, sweep):
+        mark.unlink(missing_ok=True)
+
+
+def _own_marks(root: Path, sweep: str) -> list[Path]:
+    return [folder / _LEAVING for folder, each in _drivers(root, sweep) if each.is_this_process]
 
 
 def _drivers(root: Path, sweep: str) -> list[tuple[Path, Owner]]:

@@ -1,0 +1,104 @@
+"""A search's parent run, and a child run for each trial that has begun."""
+
+from pathlib import Path
+
+from aac.config.fields import show
+from aac.store.files import digest
+from aac.store.manifest import Manifest
+from aac.store.results import Epoch, read_history
+from aac.store.study import Study, Trial
+from aac.tracking.curve import Curve, agrees
+from aac.tracking.entries import FAMILY, PARENT, Entry, of_family
+from aac.tracking.experiment import MirroredExperiment
+
+#: The parent run's name.
+SEARCH = "search"
+# MLflow has no status for a trial that was cut short, so its name and a tag say why it is KILLED.
+_STATUSES = {"running": "RUNNING", "finished": "FINISHED", "diverged": "FAILED", "failed": "FAILED"}
+
+
+class SearchRun:
+    """For the length of one turn."""
+
+    def __init__(self, manifest: Manifest, study: Study) -> None:
+        self.study, terms = study, study.terms
+        #: The parameters that it shares with its trials.
+        self.params = {"corpus": manifest.corpus, "size": terms.size, "seed": str(terms.seed)}
+        self._space = {key: str(values) for key, values in terms.space.items()}
+        self.key = digest([SEARCH, self.params, self._space, terms.data, terms.cells, terms.metric])
+        self._entry: Entry | None = None
+
+    def key_of(self, trial: Trial) -> str:
+        """Each trial is a family of its own, so that one is found without reading a thousand."""
+        return digest([self.key, trial.number, trial.keys["train"], trial.settings])
+
+    def entry(self, experiment: MirroredExperiment, running: bool) -> Entry:
+        """The run, brought up to date the first time that it is asked for."""
+        if self._entry is None:
+            study, known = self.study, experiment.entries(of_family(self.key))
+            finalists = ", ".join(map(str, study.finalists)) if study.over else ""
+            tags = {FAMILY: self.key, "finalists": finalists}
+            entry = experiment.obtain(known, self.key, SEARCH, tags, lambda _: True)
+            status = "FINISHED" if study.over else "RUNNING" if running else "KILLED"
+            params = self._space | self.params | {"metric": study.terms.metric}
+            experiment.write(entry, SEARCH, status, tags, params)
+            self._entry = entry
+        return self._entry
+
+
+class TrialRun:
+    """Making one reads the run folder."""
+
+    def __init__(self, root: Path, search: SearchRun, trial: Trial, running: bool) -> None:
+        study = search.study
+        self._search, self._running, self._key = search, running, search.key_of(trial)
+        history = _seen_history(root, trial, study.terms.metric)
+        self._has_begun = bool(history or trial.scores or trial.failure)
+        self._kept = f"kept_{study.terms.metric}"
+        scores = [{"epoch": n, self._kept: score} for n, score in enumerate(trial.scores, 1)]
+        self._curves = Curve(history), Curve(scores, "aac.judged", "aac.scores")
+        state: str = study.state(trial)
+        if state == "pending":
+            state = "running" if running else "interrupted"
+        self._status = _STATUSES.get(state, "KILLED")
+        self._name = trial.label + f" ({state})" * (state not in ("running", "finished"))
+        self._params = {key: show(value) for key, value in trial.settings.items()} | search.params
+        self._tags = {
+            FAMILY: self._key,
+            "config": trial.name,
+            "state": state,
+            "finalist": "true" * (study.over and trial.number in study.finalists),
+            "run_dir": trial.step(root).folder.relative_to(root).as_posix(),
+            "failure": trial.failure[:1000],
+        }
+
+    def mirror(self, experiment: MirroredExperiment, known: dict[str, Entry]) -> None:
+        if not self._has_begun:
+            if self._key in known:
+                experiment.delete(known.pop(self._key))
+            return
+        curves = self._curves
+        points = [point for curve in curves for point in curve.points]
+
+        def continues(entry: Entry) -> bool:
+            recorded = all(curve.continues(entry) for curve in curves)
+            return recorded and agrees(entry, points, ("seconds", self._kept))
+
+        tags = self._tags | {PARENT: self._search.entry(experiment, self._running).run_id}
+        entry = experiment.obtain(known, self._key, self._name, tags, continues, curves[0].seconds)
+        news = [point for curve in curves for point in curve.news(entry)]
+        tags |= curves[0].tags | curves[1].tags
+        experiment.write(entry, self._name, self._status, tags, self._params, news)
+
+
+def _seen_history(root: Path, trial: Trial, metric: str) -> list[Epoch]:
+    """The epochs that are the trial's. Another sweep may have trained its run further, or anew."""
+    step = trial.step(root)
+    for work in (True, False):
+        history = read_history(step, work)[: trial.goal]
+        values = [epoch.get(metric) for epoch in history]
+        if len(history) >= max(1, len(trial.scores)) and all(
+            score in values[:epoch] for epoch, score in enumerate(trial.scores, 1)
+        ):
+            return history
+    return []
