@@ -35,6 +35,8 @@ def test_every_flag_is_documented(module, pages):
         ("fetch", "scores corpora"),
         ("caption", "captioning"),
         ("data check", "corpora"),
+        ("status", "faults"),
+        ("clean", "faults"),
     ],
 )
 def test_every_flag_of_a_command_is_documented(command, pages):
