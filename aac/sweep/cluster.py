@@ -34,7 +34,7 @@ class Cluster(ExitStack):
             self.address = ""
         # A driver that joins a cluster takes the address of the node that it runs on.
         os.environ.update(NO_REPORTING | LOOPBACK)
-        self._connected = False
+        self.connected = False
 
     def nodes(self) -> list[Node]:
         if not self.address:
@@ -47,9 +47,9 @@ class Cluster(ExitStack):
         return [Node(int(has.get("CPU", 0)), int(has.get("GPU", 0))) for has in alive]
 
     def connect(self) -> None:
-        if not self._connected:
+        if not self.connected:
             self._join() if self.address else self._start()
-            self._connected = True
+            self.connected = True
             wind_down_on_sigterm()  # again: Ray has set a handler that exits on the spot
 
     def _join(self) -> None:

@@ -164,6 +164,14 @@ def test_the_best_and_the_baseline_are_confirmed_on_fresh_seeds(confirmed):
     assert not searched & {run.train for each in manifest.configurations for run in each.runs}
 
 
+def test_a_winning_setting_that_no_row_is_named_by_is_in_the_notes(confirmed, bench):
+    bench.score = lambda experiment, epoch: experiment.proxy.weight * experiment.stage1.m
+    search = search_of({"lambda": [0, 1], "m": [2, 3]}, baseline={"lambda": 0}, confirm=1)
+    manifest = confirmed(search)
+    assert [each.name for each in manifest.configurations] == ["lambda=0", "lambda=1"]
+    assert any(note.endswith("have an effect: m=3.") for note in manifest.notes)
+
+
 def test_finalists_keep_their_settings_and_the_baseline_its_own(confirmed):
     space = {"lr": [1e-5, 1e-4, 1e-3], "lambda": 1, "beam": [1, 2]}
     search = search_of(space, baseline={"lambda": 0}, confirm=2)

@@ -98,6 +98,12 @@ def table_notes(study: Study, plan: Plan) -> list[str]:
         "were scored on the test split.",
         "The baseline was not tuned, so a gap to it is that of all the searched settings together.",
     ]
+    # A row's name has only the settings in which rows differ.
+    fixed = plan.manifest.fixed
+    if alike := [f"{key}={show(fixed[key])}" for key in study.terms.space if key in fixed]:
+        notes.append(
+            f"Searched, and alike in the rows where they have an effect: {and_list(alike)}."
+        )
     if stale := sum(bool(trial.stale) for trial in study.trials):
         notes.append(f"Stale: {count(stale, 'trial')} of the search came from an older aac source.")
     return notes

@@ -1,5 +1,6 @@
 """A search from its flags to its confirmed runs: check, search, confirm."""
 
+import shlex
 import socket
 from contextlib import closing
 from copy import deepcopy
@@ -8,6 +9,7 @@ from dataclasses import replace
 from aac.config.errors import InputError
 from aac.config.experiment import Experiment
 from aac.reports.layout.search import summary
+from aac.reports.layout.wording import and_list
 from aac.stages.jobs import TrainJob
 from aac.store.drivers import driving
 from aac.store.lease import SILENCE, Held, Lease, owner_of
@@ -89,13 +91,13 @@ class _Command:
         troubles = announce.failures(study, root, stopped)
         plan = self._saved_plan(study)
         print(summary(study), *announce.stale_warning(study), sep="\n")
-        print(f"To explore it: optuna-dashboard {self._folder / 'optuna.log'}")
+        print("To explore it:", shlex.join(["optuna-dashboard", str(self._folder / "optuna.log")]))
         if stopped or not study.finalists:
             return plan, troubles
         if gone := [str(number) for number in earlier if number not in study.finalists]:
             print(f"note: no longer finalists, and so not in the tables: trial {', '.join(gone)}.")
-        finalists = ", ".join(map(str, study.finalists))
-        print(f"\nConfirming trial {finalists} and the baseline. {sweep_lines.tally(plan)}")
+        rows = and_list([*(study.trials[n].label for n in study.finalists), "the baseline"])
+        print(f"\nConfirming {rows}. {sweep_lines.tally(plan)}")
         check_weights_load(plan.trainings)
         execution = Execution(plan, self._runtime, self._at_once)
         execution.run(self._cluster)
