@@ -67,3 +67,12 @@ def test_the_example_sweep_and_aac_toml_plan_together(tmp_path, corpus_folder):
     )
     # Two depths × (the baseline and two M) × five seeds.
     assert done.stdout.endswith("30 trials: 0 done, 30 to run\n"), done.stderr
+
+
+def test_the_example_search_plans(tmp_path, corpus_folder):
+    (code,) = re.findall(r"```python\n(.*?)```", text(DOCS / "search.md"), re.DOTALL)
+    (tmp_path / "study.py").write_text(code, encoding="utf-8")
+    command = [sys.executable, "study.py", "--dry-run", "--size", "tiny", "--data", corpus_folder]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    # Thirty proposals, and three seeds each of three finalists and the baseline.
+    assert done.stdout.endswith("42 trials: 0 done, 42 to run\n"), done.stderr

@@ -44,10 +44,13 @@ class Bench:
         #: Called at each point where a kill could come.
         self.moment = lambda: None
         self.on_save = lambda study: None
+        self._asked = None
 
     def run(self, definition, *argv, at_once=1):
         flags = parse_flags(list(map(str, argv)), searches=isinstance(definition, Search))
-        request = request_of(definition, flags)
+        if self._asked != (definition, argv):  # checking a space takes longer than a start here
+            self._asked, self._request = (definition, argv), request_of(definition, flags)
+        request = self._request
         self.study = load_study(self.root, NAME) or Study(request.terms(flags.size, self.corpus))
         request.grant(self.study)
         # An epoch takes a minute.

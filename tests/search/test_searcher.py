@@ -7,8 +7,12 @@ from collections import Counter
 import pytest
 
 from aac import Experiment, Range, Sweep
+from aac.sweep.grid import expand
+from aac.sweep.plan import make_plan
 from aac.sweep.search.halving import rungs_for
 from aac.sweep.search.objective import kept_scores
+from aac.sweep.search.request import SEED
+from aac.sweep.sources import SourceFinder
 from tests.search.pretend import NINE_EPOCHS, RATES, Bench, Killed, decisions, hill, search_of
 from tests.support import pretend_edit
 
@@ -127,6 +131,14 @@ def test_a_second_study_reuses_the_store_and_decides_alike(bench):
     (bench.root / "runs" / "searches" / "study" / "study.json").unlink()
     assert decisions(bench.run(search_of())) == decisions(first)
     assert bench.epochs == spent
+
+
+def test_a_grid_must_finish_a_stopped_trial_and_reuses_a_finished_one(bench, corpus):
+    bench.run(GRID, "--screen", "--confirm", 1)
+    grid = expand(GRID, "tiny", {})
+    sources = {cell.name: SourceFinder()(cell.experiment) for cell in grid.cells}
+    plan = make_plan("grid", bench.root, corpus, "tiny", grid, [SEED], sources, frozenset(), [])
+    assert [job.experiment.train.lr for job in plan.trainings] == NINE_RATES[:-1]
 
 
 def test_settings_without_effect_are_not_in_a_trial(bench):
