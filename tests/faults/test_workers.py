@@ -94,14 +94,8 @@ def test_two_sweeps_share_their_runs_and_a_silent_owner_loses_its_claim(lab, und
 
 
 def test_a_fault_fails_its_trial_alone_and_is_not_retried_in_vain(lab, undisturbed):
-    flags = [
-        "--seeds",
-        "0",
-        "--set",
-        "lambda=0",
-        "--set",
-        "Watched.fault=none,nan,memory,bug,crash",
-    ]
+    flags = ["--seeds", "0", "--gpus-per-trial", "1", "--set", "lambda=0"]
+    flags += ["--set", "Watched.fault=none,nan,memory,bug,crash"]
     printed = lab.run(*lab.sweep(*flags, at_once=1), status=1)
     status, shown, _ = run_aac("status", "--root", lab.root)
     assert "4 of 5 trials failed" in printed and "Traceback" not in printed
@@ -122,6 +116,10 @@ def test_a_fault_fails_its_trial_alone_and_is_not_retried_in_vain(lab, undisturb
     begun = Counter(f"runs/train/{event.run}" for event in lab.events("epoch"))
     attempts = {fault: begun[run["run_dir"]] for fault, run in runs.items()}
     assert attempts == {"none": EPOCHS, "nan": 1, "memory": 1, "bug": 1, "crash": 2}
+    # A GPU's worker is replaced after any error but a NaN, as CUDA may be unusable from then on.
+    pid = {event.run: event.pid for event in lab.events("epoch")}
+    pids = [pid[Path(run["run_dir"]).name] for run in runs.values()]
+    assert pids[0] == pids[1] == pids[2] and len(set(pids)) == 3
     assert [run["state"] for run in runs.values()] == ["done", *["failed"] * 4]
     assert not [run for run in runs.values() if run["state"] == "failed" and run["cider_d"]]
     assert runs["none"]["cider_d"] == undisturbed["lambda=0", "0"][0]["cider_d"]

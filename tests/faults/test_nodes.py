@@ -1,0 +1,90 @@
+"""A cluster of two nodes with pretend GPUs."""
+
+import json
+import shlex
+import shutil
+from collections import Counter
+
+import pytest
+
+from tests.end_to_end.shell import descendants
+from tests.faults.lab import TRIALS, with_own_mounts
+from tests.support import PROJECT
+
+pytestmark = pytest.mark.slow
+
+
+def most_at_once(lab):
+    """By node and GPU, from each run's first batch to the end of its decoding."""
+    changes = []
+    for event in (event for event in lab.events("epoch") if event.epoch == 1):
+        (marker,) = lab.run_folder(event).glob("decode/*/step.json")
+        ended = json.loads(marker.read_text())["finished"]
+        changes += [(event.time, 1, (event.node, event.gpu)), (ended, -1, (event.node, event.gpu))]
+    now, most = Counter(), Counter()
+    for _, change, device in sorted(changes):
+        now[device] += change
+        most[device] = max(most[device], now[device])
+    return most
+
+
+@pytest.mark.parametrize(("share", "gpus"), [(0.5, "98"), (1, "98,99")])
+def test_every_gpu_is_used_and_none_is_oversubscribed(lab, head, share, gpus):
+    room = {("a", "97"): 1 / share} | {("b", gpu): 1 / share for gpu in gpus.split(",")}
+    flags = ["--gpus-per-trial", share, "--seeds", *range(4)]
+    (lab.watch / "epoch 2").touch()
+    with (
+        lab.node("b", 4, gpus, join=head.address),
+        lab.start(*lab.sweep(*flags, at_once=None), OMP_NUM_THREADS="8") as sweep,
+    ):
+        lab.held("epoch 2", sum(room.values()), sweep)
+        (lab.watch / "epoch 2").unlink()
+        assert sweep.wait(600) == 0, sweep.output()
+    assert most_at_once(lab) == room
+    assert len(lab.events("epoch")) == 8 * 3 and {e.threads for e in lab.events("epoch")} == {1}
+
+
+def test_a_lost_node_costs_its_trials_an_epoch(lab, head, undisturbed):
+    (lab.watch / "epoch 2").touch()
+    with (
+        lab.node("b", 1, "98", join=head.address) as node,
+        lab.start(*lab.sweep("--gpus-per-trial", "1", at_once=None)) as sweep,
+    ):
+        (lost,) = [event for event in lab.held("epoch 2", 2, sweep) if event.node == "b"]
+        for process in descendants(node):
+            process.kill()
+        node.kill()
+        (lab.watch / "epoch 2").unlink()
+        assert sweep.wait(600) == 0, sweep.output()
+        assert f"{lost.run} starts again: its node was lost" in sweep.output()
+    assert lab.repeated() == {(lost.run, 2): 1}
+    assert len(lab.events("epoch")) == TRIALS * 3 + 1
+    assert lab.results() == undisturbed
+
+
+def test_a_node_with_another_root_corpus_and_code_is_named_before_any_work(lab, head, tmp_path):
+    lab.root.mkdir()
+    corpus = shutil.copytree(lab.corpus, tmp_path / "corpus")
+    gone, changed = sorted((corpus / "development").iterdir())[:2]
+    gone.unlink()
+    changed.write_bytes(changed.read_bytes()[:-2] + b"\x01\x02")
+    module, edited = PROJECT / "aac/training/epochs.py", tmp_path / "epochs.py"
+    edited.write_text(module.read_text() + "\nEDITED = True\n")
+    mounts = [
+        ["-t", "tmpfs", "none", lab.root],
+        ["--bind", corpus, lab.corpus],
+        ["--bind", edited, module],
+    ]
+    under = with_own_mounts(" && ".join(f"mount {shlex.join(map(str, m))}" for m in mounts))
+    with lab.node("b", 1, join=head.address, under=under):
+        printed = lab.run(*lab.sweep(), status=2)
+    faults = [line.partition("Node ")[2] for line in printed.splitlines() if "Node " in line]
+    assert len({fault.partition(") ")[0] for fault in faults}) == 1
+    expected = [
+        f"does not see the driver's root at {lab.root}",
+        f"cannot read {lab.corpus / 'development' / gone.name}",
+        f"has other content in {lab.corpus / 'development' / changed.name}",
+        "has other code in aac/training/epochs.py",
+    ]
+    assert all(words in fault for words, fault in zip(expected, faults, strict=True)), printed
+    assert not (lab.root / "runs/features").exists()
