@@ -110,6 +110,17 @@ def _started() -> bool:
     return True
 
 
+def is_lost(node_id: str) -> bool:
+    """The node itself is asked: its workers are missed some seconds before Ray gives it up."""
+    import ray
+
+    return not any(
+        node["Alive"] and _listens(f"{node['NodeManagerAddress']}:{node['NodeManagerPort']}")
+        for node in ray.nodes()
+        if node["NodeID"] == node_id
+    )
+
+
 def wind_down_on_sigterm() -> None:
     """Make `ray job stop` and a scheduler's SIGTERM end a sweep as Ctrl-C does."""
     last = -math.inf
@@ -126,7 +137,7 @@ def wind_down_on_sigterm() -> None:
 
 
 def _listens(address: str) -> bool:
-    """Asked first, because Ray retries a dead address for many minutes."""
+    """Ray would retry a dead address for many minutes."""
     host, _, port = address.rpartition(":")
     try:
         socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()

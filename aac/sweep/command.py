@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Sequence
 
+from aac.config.errors import InputError
 from aac.reports.analysis import Options
 from aac.reports.publish import prepare_report, publish_report
 from aac.reports.rows import read_rows
@@ -41,7 +42,11 @@ def run_command(definition: Sweep | Search, argv: Sequence[str] | None) -> int:
     plan, troubles = ending
     try:
         _report(plan)
-    finally:  # a disk that was too full for the trials may be so for the report
+    except InputError as error:
+        if not troubles:
+            raise
+        troubles.append(str(error))  # a disk too full for the trials may be so for the report
+    finally:
         if troubles:
             print("", *troubles, sep="\n", file=sys.stderr)
     return 1 if troubles else 0

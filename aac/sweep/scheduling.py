@@ -22,6 +22,7 @@ from aac.stages.jobs import TrainJob
 from aac.sweep import worker
 from aac.sweep.agenda import Agenda
 from aac.sweep.capacity import Capacity
+from aac.sweep.cluster import is_lost
 from aac.sweep.feature_tasks import FeatureTasks
 from aac.sweep.shipping import ship_plugins
 from aac.sweep.work import Death, Ending, Failure, Work
@@ -69,6 +70,7 @@ class _Desk:
         #: By the key under which its trial finds it.
         self._out: dict[str, Work] = {}
         self._endings: dict[str, Ending] = {}
+        self._nodes: dict[str, str] = {}
         self._error: Exception | None = None
 
     def run(self) -> None:
@@ -121,14 +123,16 @@ class _Desk:
                 self._endings[key] = cloudpickle.loads(result["ending"])
             elif "entry" in result:
                 self._agenda.epoch_ended(self._out[key], dict(result["entry"]))
+            elif "node" in result:
+                self._nodes[key] = result["node"]
 
     def ended(self, key: str, error: BaseException | None, trace: str) -> None:
         with self._kept_for_later():
-            work = self._out.pop(key)
+            work, node = self._out.pop(key), self._nodes.pop(key, None)
             internal_kv._internal_kv_del(key, namespace=worker.NAMESPACE)
             said = key in self._endings
             self._agenda.ended(
-                work, self._endings.pop(key) if said else _unsaid(work, error, trace)
+                work, self._endings.pop(key) if said else _unsaid(work, node, error, trace)
             )
 
     @contextmanager
@@ -140,13 +144,13 @@ class _Desk:
             self._error = self._error or error
 
 
-def _unsaid(work: Work, error: BaseException | None, trace: str) -> Ending:
+def _unsaid(work: Work, node: str | None, error: BaseException | None, trace: str) -> Ending:
     """How a trial ended that could not tell."""
     if isinstance(error, RayTaskError):
         work.job.step.fail(cause := cause_of(error.cause), trace)
         return Failure.of(work.job.step, cause)
     memory = isinstance(error, OutOfMemoryError) or "running low on memory" in trace
-    return Death(trace, bool(_NODE_LOST.search(trace)), memory)
+    return Death(trace, is_lost(node) if node else bool(_NODE_LOST.search(trace)), memory)
 
 
 class _Source(Searcher):

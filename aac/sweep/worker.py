@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 
-from ray import cloudpickle, tune
+from ray import cloudpickle, get_runtime_context, tune
 from ray.experimental import internal_kv
 from threadpoolctl import threadpool_limits
 
@@ -65,6 +65,7 @@ def trial(config: Mapping[str, str]) -> None:
     stored = internal_kv._internal_kv_get(config["work"], namespace=NAMESPACE)
     work, runtime, redo = cloudpickle.loads(stored)
     with suppress(_Stopped):
+        _report({"node": get_runtime_context().get_node_id()})
         ending = _carry_out(work, runtime, redo)
         _report({"ending": cloudpickle.dumps(ending)})
         failed = isinstance(ending, Failure) and not ending.cause.startswith("FloatingPointError")
