@@ -110,6 +110,8 @@ class Backend:
     def explain(self, error: Exception, trouble: str = "is not up to date") -> str:
         """A failure in one line, with no password or token in it."""
         error = error.reason if isinstance(error, Unreachable) else error
+        # MLflow wraps SQLAlchemy's error, which wraps the database's: only that one is plain.
+        error = getattr(error.__cause__ or error.__context__, "orig", None) or error
         cause = next(iter(self.masked(str(error)).splitlines()), "")
         if not isinstance(error, InputError):
             cause = f"{type(error).__name__}: {cause}"[:300]

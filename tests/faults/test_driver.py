@@ -6,6 +6,7 @@ import signal
 from contextlib import suppress
 from pathlib import Path
 
+import psutil
 import pytest
 
 from tests.end_to_end.shell import all_ended, descendants, wait_for
@@ -17,6 +18,12 @@ pytestmark = pytest.mark.slow
 
 def mirrored(lab):
     return {run.info.status for run in mlflow_runs(lab.root, "study").values()}
+
+
+def name_of(process):
+    with suppress(psutil.Error):
+        return process.name()
+    return ""
 
 
 def test_ctrl_c_sigterm_and_sigkill_each_lose_at_most_an_epoch(lone_lab, undisturbed):
@@ -31,6 +38,9 @@ def test_ctrl_c_sigterm_and_sigkill_each_lose_at_most_an_epoch(lone_lab, undistu
             # A terminal sends Ctrl-C to the whole process group.
             (os.killpg if stop == signal.SIGINT else os.kill)(sweep.pid, stop)
             assert sweep.wait(300) == (-stop if stop == signal.SIGKILL else 130), sweep.output()
+            if stop == signal.SIGKILL:  # Ray's agents take a minute or two to notice
+                for agent in (each for each in family if "Agent" in name_of(each)):
+                    agent.kill()
             assert "Traceback" not in sweep.output() and all_ended(family)
         stopped_in.append((held.run, epoch))
         printed = run_aac("status", "--root", lab.root)[1]
@@ -64,6 +74,7 @@ def test_a_full_disk_is_named_and_the_last_checkpoint_kept(lone_lab, undisturbed
             printed = sweep.output()
         assert "lambda=0 seed 0: the disk is full" in printed and "Traceback" not in printed
         assert "Stopped early, with 3 not started: the disk is full" in printed
+        assert "Cannot write the report" in printed and "autoflush" not in printed
         assert not list(lab.root.glob("runs/train/*/step.json"))
 
         (lab.root / "filler").unlink()

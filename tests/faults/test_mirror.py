@@ -6,9 +6,9 @@ import time
 from contextlib import ExitStack, suppress
 
 import pytest
-from tests.faults.lab import EPOCHS, TRIALS
 
 from tests.end_to_end.shell import PATIENCE, free_port, wait_for
+from tests.faults.lab import EPOCHS, TRIALS
 from tests.support import mlflow_runs, run_aac
 from tests.tracking.stores import contents, mlflow_server, snapshot
 
