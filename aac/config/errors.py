@@ -48,6 +48,8 @@ def cause_of(error: BaseException) -> str:
     """An error as a step's cause of failure, with the remedy where one is known."""
     if is_disk_full(error):
         return DISK_FULL
+    if isinstance(error, SystemExit):
+        return f"its code called sys.exit({error.code!r})"
     cause = f"{type(error).__name__}: {error}".removesuffix(": ")
     if isinstance(error, MemoryError) or re.search("out of memory|can't allocate memory", cause):
         return f"{OUT_OF_MEMORY} ({cause})"

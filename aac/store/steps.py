@@ -150,7 +150,7 @@ class Step:
                 (self.folder / FAILURE).unlink(missing_ok=True)
                 self._promote()
                 yield Claim(self, lease)
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 lease.confirm()  # or else the error comes of the takeover
                 self.fail(cause_of(error), traceback.format_exc())
                 raise

@@ -142,7 +142,7 @@ class Execution:
                 break
             except (Held, Lost):
                 self._closing.wait(0.5)
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 self._agenda.brake.saw(cause := cause_of(error))
                 return Failure.of(trial.job.step, cause)
         return None

@@ -105,10 +105,7 @@ def _attempt(step: Step, stage: Callable[[], None], *passed: type[Exception]) ->
         return Busy(step)
     except passed:
         raise
-    except SystemExit as error:
-        step.fail(cause := f"its code called sys.exit({error.code!r})")
-        return Failure.of(step, cause)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         return Failure.of(step, cause_of(error))
     return None
 
