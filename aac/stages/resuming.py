@@ -22,6 +22,8 @@ class State(NamedTuple):
     best: dict[str, Tensor]
     #: The fingerprints of the source behind its epochs. Any but today's makes the result stale.
     sources: list[str]
+    #: The number types of its epochs. `auto` may give another on each device.
+    precisions: list[str]
     #: What the trial's line must say of how it was continued.
     restarted: str | None
 
@@ -32,26 +34,32 @@ def save(state: State, folder: Path, basis: str) -> None:
         "basis": basis,
         "history": state.history,
         "sources": state.sources,
+        "precisions": state.precisions,
         "restarted": state.restarted,
     }
     save_epoch(folder, state.trainer.state() | prefixed("best", state.best), notes)
 
 
-def resume(new: Callable[[], CaptionTrainer], folder: Path, basis: str, redo: bool) -> State:
-    """`basis` stands for the data and the number type. With `redo`, nothing stale is continued."""
+def resume(
+    new: Callable[[], CaptionTrainer], folder: Path, basis: str, precision: str, redo: bool
+) -> State:
+    """`basis` stands for the data. With `redo`, nothing stale is continued.
+
+    Weights and moments are fp32 under any `precision`, so a change of it loses no epoch.
+    """
     tensors, notes, damaged = last_whole_epoch(folder)
     harm = f"{' and '.join(damaged)} in {folder} {'were' if damaged[1:] else 'was'} damaged"
     own = fingerprint("train")
 
     def afresh(why: str | None) -> State:
-        return State(new(), [], {}, [own], why and f"started afresh: {why}")
+        return State(new(), [], {}, [own], [precision], why and f"started afresh: {why}")
 
     if not tensors:
         return afresh(harm if damaged else None)
     check_format(notes["format"], folder)
     history, stale = notes["history"], notes["sources"] != [own]
     if notes["basis"] != basis:
-        return afresh("its checkpoint came from other features, proxies or number type")
+        return afresh("its checkpoint came from other features or proxies")
     if stale and redo:
         return afresh("its checkpoint came from other source")
     trainer = new()
@@ -62,6 +70,9 @@ def resume(new: Callable[[], CaptionTrainer], folder: Path, basis: str, redo: bo
             raise
         return afresh("its checkpoint came from other source, and does not fit the model")
     remarks = [harm] * bool(damaged) + ["its checkpoint came from other source"] * stale
+    if precision not in (earlier := notes["precisions"]):
+        remarks.append(f"now in {precision}, and before in {' and '.join(earlier)}")
     remark = f"continued after epoch {len(history)}: {'; '.join(remarks)}" if remarks else None
-    sources = sorted({*notes["sources"], own})
-    return State(trainer, history, section("best", tensors), sources, remark or notes["restarted"])
+    sources, precisions = sorted({*notes["sources"], own}), sorted({*earlier, precision})
+    best = section("best", tensors)
+    return State(trainer, history, best, sources, precisions, remark or notes["restarted"])

@@ -17,7 +17,7 @@ from aac.stages.assembly import make_trainer, new_vocabulary
 from aac.stages.jobs import TrainJob
 from aac.stages.resuming import Epoch, resume, save
 from aac.store.files import digest, write_json
-from aac.store.layout import CONFIGS, HISTORY, VOCABULARY, WEIGHTS
+from aac.store.layout import CONFIGS, FORMAT, HISTORY, PAUSE, VOCABULARY, WEIGHTS
 from aac.store.steps import Claim
 from aac.training.captioning import caption_clips
 from aac.training.checkpoint import save_tensors
@@ -56,9 +56,10 @@ def _train(
     hardware = claim_hardware(runtime, job.experiment.train.precision)
     upstream = [above.step.require() for above in job.upstream]
     vocabulary = new_vocabulary(job)
-    basis = digest([hardware.precision, [above.content for above in upstream]])
-    start = resume(partial(make_trainer, job, vocabulary, hardware), work, basis, redo)
-    trainer, history, best, sources, restarted = start
+    basis = digest([above.content for above in upstream])
+    new = partial(make_trainer, job, vocabulary, hardware)
+    start = resume(new, work, basis, hardware.precision, redo)
+    trainer, history, best, sources, precisions, restarted = start
     validate = _validator(job, trainer.model, vocabulary)
     if restarted:
         job.step.note(restarted)
@@ -75,6 +76,7 @@ def _train(
         on_epoch(history[-1])
     if len(history) < epochs:
         write_json(work / HISTORY, history)  # a stop may have come between a checkpoint and this
+        write_json(work / PAUSE, {"format": FORMAT, "sources": sources})
         return
 
     save_tensors(claim.draft / WEIGHTS, best)
@@ -92,7 +94,8 @@ def _train(
     if job.sources.configs:
         write_json(claim.draft / CONFIGS, job.sources.configs)
         files.append(CONFIGS)
-    claim.publish(files, upstream, started, sources, details=details, **hardware.facts())
+    facts = hardware.facts() | {"precision": "+".join(precisions)}
+    claim.publish(files, upstream, started, sources, details=details, **facts)
 
 
 def _validator(job: TrainJob, model: Captioner, vocabulary: Vocabulary) -> Callable[[], Epoch]:

@@ -15,6 +15,8 @@ WEIGHTS = "weights.safetensors"
 VOCABULARY = "vocabulary.json"
 CONFIGS = "transformers.json"
 HISTORY = "history.json"
+#: In the `work` of a training that was told to stop early: the source behind its epochs.
+PAUSE = "pause.json"
 PROXIES = "proxies.safetensors"
 SCORES = "scores.json"
 CAPTION_COLUMNS = ("file_name", "caption_predicted")

@@ -14,6 +14,7 @@ from aac.data.synthetic import write_synthetic
 from aac.models.panns import Cnn10
 from aac.stages.jobs import Sources, Weights, run_jobs
 from aac.stages.train import run_train
+from aac.store.fingerprint import fingerprint
 from aac.training.captioning import caption_clips
 from aac.training.objective import Draws
 from tests.metrics.reference import their_scores, their_tokens
@@ -103,11 +104,23 @@ def test_a_run_that_older_source_began_is_continued_and_is_stale(tmp_path, corpu
     training, epochs = prepare(quick_job(tmp_path, corpus)), []
     run_train(training, Runtime(), until=1)
     pretend_edit(monkeypatch, "train")
-    for until in (2, None):
-        run_train(training, Runtime(), (), lambda entry: epochs.append(entry["epoch"]), until)
+    run_train(training, Runtime(), (), lambda entry: epochs.append(entry["epoch"]), until=2)
+    paused = json.loads((training.step.work / "pause.json").read_text())
+    assert set(paused["sources"]) == {fingerprint("train"), "edited"}
+    run_train(training, Runtime(), (), lambda entry: epochs.append(entry["epoch"]))
     record = training.step.require()
     assert epochs == [2, 3] and record.stale == {"train"}
     assert "other source" in record.details["restarted"]
+
+
+def test_a_run_moved_to_another_number_type_keeps_its_epochs(tmp_path, corpus, monkeypatch):
+    training, epochs = prepare(quick_job(tmp_path, corpus, {"train.precision": "auto"})), []
+    for until, kind in enumerate(["fp32", "bf16", "fp32"], 1):
+        monkeypatch.setattr("aac.training.hardware.native_precision", lambda _, kind=kind: kind)
+        run_train(training, Runtime(), (), lambda entry: epochs.append(entry["epoch"]), until)
+    record = training.step.require()
+    assert epochs == [1, 2, 3] and record.precision == "bf16+fp32"
+    assert "now in bf16, and before in fp32" in record.details["restarted"]
 
 
 @pytest.mark.parametrize(
