@@ -3,6 +3,7 @@
 import heapq
 import itertools
 import time
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -11,13 +12,15 @@ from aac.config.errors import OUT_OF_MEMORY
 from aac.stages.jobs import FeaturesJob, ProxyJob, TrainJob
 from aac.store.results import Epoch, read_history
 from aac.store.steps import Step
-from aac.sweep.brake import Brake
+from aac.sweep.brake import CERTAIN, SUSPECT, Brake
 from aac.sweep.work import Busy, Death, Ending, Failure, Work
 
 _LOOK_EVERY = 1.0
 _DIED_TWICE = "its worker died twice at the same point; it may have crashed or run out of memory"
-# Its multiples, less their whole part, spread evenly over 0 to 1 however many are taken.
-_GOLDEN = (5**0.5 - 1) / 2
+_MOST_LOSSES = 6
+_TAKES_NODES_DOWN = (
+    f"its node was lost {_MOST_LOSSES} times in one epoch; it may use more memory than a node has"
+)
 
 
 class Client(Protocol):
@@ -40,8 +43,8 @@ class _Entry:
     needs: list[Step] = field(compare=False)
     #: The epochs that it has finished, as far as is known.
     epochs: int = field(default=0, compare=False)
-    #: How many it had finished when its worker last died.
-    died_after: int | None = field(default=None, compare=False)
+    #: How often its worker has died, by the epochs finished and whether the node went too.
+    deaths: Counter[tuple[int, bool]] = field(default_factory=Counter, compare=False)
     announced: bool = field(default=False, compare=False)
 
 
@@ -52,7 +55,9 @@ class Agenda:
         self.client, self.redo, self.brake = client, redo, Brake()
         #: Features that some work waits for. Whoever computes them tells `shared_ended`.
         self.features: list[FeaturesJob] = []
-        self._places, self._probes = itertools.count(), itertools.count()
+        self._places = itertools.count()
+        #: The trials that must fail too before like failures stop the sweep. None until then.
+        self._probes: set[Work] | None = None
         self._queue: list[_Entry] = []
         self._running: dict[Work, _Entry] = {}
         #: By shared step that is still to be made: the work that has been found to wait for it.
@@ -85,7 +90,8 @@ class Agenda:
     @property
     def stopped(self) -> str | None:
         """Why nothing more is started."""
-        return self.brake.reason(entry.epochs for entry in self._running.values())
+        epochs = (entry.epochs for entry in self._running.values())
+        return self.brake.reason(epochs, bool(self._probes))
 
     def take(self, ask: bool = True) -> Work | None:
         """The next work that can start, which then counts as running."""
@@ -95,7 +101,7 @@ class Agenda:
                 self.add(more)
             if not self._queue:
                 break
-            entry = self._pop()
+            entry = heapq.heappop(self._queue)
             if self._can_start(entry):
                 self._running[entry.work] = entry
                 return entry.work
@@ -119,13 +125,18 @@ class Agenda:
         for entry in self._awaited.pop(step, []):
             heapq.heappush(self._queue, entry)
 
-    def _pop(self) -> _Entry:
-        if not self.brake.is_suspicious():
-            return heapq.heappop(self._queue)
-        # The fault may be that of one corner of the grid. A sorted list is a heap too.
-        self._queue.sort()
-        share = next(self._probes) * _GOLDEN % 1
-        return self._queue.pop(-1 - int(share * len(self._queue)))
+    def _choose_probes(self) -> set[Work]:
+        """The fault may be one corner's. Put trials from elsewhere first, with their proxies."""
+        waiting = sorted(itertools.chain(self._queue, *self._awaited.values()))
+        trials = [entry for entry in waiting if isinstance(entry.work.job, TrainJob)]
+        count = min(CERTAIN - SUSPECT, len(trials))
+        probes = [trials[(part + 1) * len(trials) // count - 1] for part in range(count)]
+        wanted = {step for entry in probes for step in (entry.work.job.step, *entry.needs)}
+        for entry in waiting:
+            if entry.work.job.step in wanted:
+                entry.place = -entry.place
+        heapq.heapify(self._queue)
+        return {entry.work for entry in probes}
 
     def _can_start(self, entry: _Entry) -> bool:
         """If it cannot, it is put where it waits, or fails."""
@@ -135,7 +146,7 @@ class Agenda:
                 cause = f"its {need.stage} step failed: {failure.cause}"
                 step.fail(cause, f"See {failure.log}")
                 self.brake.saw(cause)
-                self.client.ended(entry.work, Failure(step.stage, cause, failure.log))
+                self._tell(entry.work, Failure(step.stage, cause, failure.log))
                 return False
         for need in entry.needs:
             if need in self._awaited:
@@ -166,16 +177,17 @@ class Agenda:
         """It starts again, unless it would only die again: in the same epoch, or for memory."""
         step = self._first_due(entry.work)
         epochs = len(read_history(step, work=True))
-        again = not death.node_lost and entry.died_after == epochs
-        if again or death.out_of_memory:
-            cause = OUT_OF_MEMORY if death.out_of_memory else _DIED_TWICE
+        entry.deaths[epochs, death.node_lost] += 1
+        most, cause = (_MOST_LOSSES, _TAKES_NODES_DOWN) if death.node_lost else (2, _DIED_TWICE)
+        if death.out_of_memory or entry.deaths[epochs, death.node_lost] >= most:
+            cause = OUT_OF_MEMORY if death.out_of_memory else cause
             step.fail(cause, death.trace)
             self._close(entry, Failure.of(step, cause))
             return
         what = "its node was lost" if death.node_lost else "its worker died"
         step.note(f"{what}; it starts again\n{death.trace}")
         self.client.say(f"  {step.stage} step {step.key} starts again: {what}")
-        entry.died_after, entry.announced = entry.died_after if death.node_lost else epochs, True
+        entry.announced = True
         heapq.heappush(self._queue, entry)
 
     def _close(self, entry: _Entry, failure: Failure | None) -> None:
@@ -186,7 +198,14 @@ class Agenda:
             self.brake.failed(failure.cause, entry.epochs) if failure else self.brake.succeeded()
         elif failure:
             self.brake.saw(failure.cause)
-        self.client.ended(entry.work, failure)
+        if self._probes is None and self.brake.is_suspicious():
+            self._probes = self._choose_probes()
+        self._tell(entry.work, failure)
+
+    def _tell(self, work: Work, failure: Failure | None) -> None:
+        if self._probes:
+            self._probes.discard(work)
+        self.client.ended(work, failure)
 
     def _first_due(self, work: Work) -> Step:
         return next((step for step in work.steps if step.is_due(self.redo)), work.job.step)

@@ -32,11 +32,14 @@ class Brake:
     def is_suspicious(self) -> bool:
         return not self._succeeded and len(self._kinds) == 1 and self._failures >= SUSPECT
 
-    def reason(self, running: Iterable[int]) -> str | None:
-        """Why to start nothing now. A running trial that has come further speaks against it."""
+    def reason(self, running: Iterable[int], probing: bool) -> str | None:
+        """Why to start nothing now. A running trial that has come further speaks against it.
+
+        So does `probing`: that a trial from elsewhere in the grid is still to end.
+        """
         if self._disk_full:
             return "the disk is full"
-        alike = self.is_suspicious() and self._failures >= CERTAIN
+        alike = self.is_suspicious() and self._failures >= CERTAIN and not probing
         if alike and all(epochs <= self._furthest for epochs in running):
             return f"the first {self._failures} trials, from all over the grid, failed alike"
         return None

@@ -81,6 +81,8 @@ def test_a_failed_proxy_fails_only_the_trials_that_read_it(tmp_path, corpus):
         ([(0, Death(""))] * 2, "died twice at the same point"),
         ([(0, Death("")), (1, Death("")), (2, Death(""))], None),
         ([(0, Death("", node_lost=True))] * 5, None),
+        ([(0, Death("", node_lost=True))] * 6, "its node was lost 6 times"),
+        ([(epoch // 5, Death("", node_lost=True)) for epoch in range(10)], None),
         ([(0, Death("")), (0, Death("", node_lost=True)), (0, Death(""))], "died twice"),
         ([(1, Death("", out_of_memory=True))], OUT_OF_MEMORY),
     ],
@@ -123,6 +125,21 @@ def test_a_faulty_corner_of_the_grid_does_not_stop_the_rest(plain):
     assert len(heard) == 30 and not agenda.stopped
 
 
+@pytest.mark.parametrize("at_once", [1, 2, 4])
+def test_nor_does_one_when_the_rest_waits_for_slow_proxies(tmp_path, corpus, at_once):
+    plan = quick_plan(tmp_path, corpus, {"m": [2, 3, 4], "lambda": [0.25, 0.5, 1, 2]}, range(3))
+    (agenda, works, heard), running, now = agenda_of(plan), {}, 0
+    doomed = works[:12]
+    while True:
+        while len(running) < at_once and (work := agenda.take()):
+            running[work] = now + (1 if work in doomed else 100 if work in works else 10)
+        if not running:
+            break
+        now = running.pop(work := min(running, key=running.get))
+        fail(agenda, work, "alike") if work in doomed else agenda.ended(work, None)
+    assert set(works) <= heard.keys() and not agenda.stopped
+
+
 def test_unlike_failures_do_not_stop_it(plain):
     agenda, works, heard = plain(10)
     while work := agenda.take():
@@ -152,5 +169,5 @@ def test_rows_run_whole_with_the_baseline_first_and_earlier_failures_last(tmp_pa
     groups = in_running_order(plan)
     order = [(0, 0), (0, 1), (1, 1), (2, 0), (2, 1), (1, 0)]
     assert [[trial.label for trial in group] for group in groups] == [
-        [f"lambda={value} beam={beam} seed {seed}" for beam in (1, 2)] for value, seed in order
+        [f"lambda={value},beam={beam} seed {seed}" for beam in (1, 2)] for value, seed in order
     ]
