@@ -30,6 +30,7 @@ class NodeCheck:
         parts = (part for each in sources for part in (each.encoder, each.decoder, each.init))
         self._weights = sorted({part.path for part in parts if part})
         self._checked: set[str] = set()
+        self._first: node_view.View | None = None
 
     def __call__(self) -> None:
         new = {
@@ -59,6 +60,7 @@ class NodeCheck:
             for key in nodes
         }
         ours, faults = node_view.look(question), []
+        first = self._first = self._first or ours
         ray.wait(list(answers.values()), num_returns=len(answers), timeout=_PATIENCE)
         for key, answer in answers.items():
             node = nodes[key]
@@ -69,8 +71,7 @@ class NodeCheck:
                 if any(each["NodeID"] == key and each["Alive"] for each in ray.nodes()):
                     faults.append(f"{name} {_trouble(error)}")
                 continue
-            # Source that is edited during a sweep is announced as stale, and stops nothing.
-            found = node_view.differences(question, ours, theirs, code=not self._checked)
+            found = node_view.differences(question, ours, theirs, first)
             faults += [f"{name} {difference}." for difference in found]
             if versions := node_view.other_versions(ours, theirs):
                 self._say(f"warning: {name} has {listed(versions)}.")

@@ -65,8 +65,12 @@ def look(question: Question) -> View:
     return View(_root_trouble(question.sign), files, code, provenance()["packages"])
 
 
-def differences(question: Question, ours: View, theirs: View, code: bool = True) -> list[str]:
-    """A sentence for each kind of difference, to follow the node's name."""
+def differences(question: Question, ours: View, theirs: View, first: View) -> list[str]:
+    """A sentence for each kind of difference, to follow the node's name.
+
+    `first` is the driver's view as the sweep began. A node may have the code of then, since source
+    that is edited during a sweep is announced as stale and stops nothing.
+    """
     found = []
     if theirs.root:
         found.append(f"{theirs.root}. Put the root on a disk that all nodes share, at one path")
@@ -82,7 +86,7 @@ def differences(question: Question, ours: View, theirs: View, code: bool = True)
     if changed := [path for path, seen in other.items() if seen is not None]:
         found.append(f"has other content in {listed(changed, 3)}. {remedy}")
     modules = sorted({name for name, _ in ours.code.items() ^ theirs.code.items()})
-    if code and modules:
+    if modules and theirs.code != first.code:
         found.append(f"has other code in {listed(modules, 3)}. Install the same aac-sweep there")
     return found
 
