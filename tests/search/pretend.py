@@ -5,8 +5,9 @@ from collections import Counter, deque
 
 from aac import Experiment, Range, Search
 from aac.stages.jobs import run_jobs
+from aac.store import steps
 from aac.store.files import write_json
-from aac.store.layout import HISTORY
+from aac.store.layout import HISTORY, PAUSE
 from aac.store.results import read_history
 from aac.store.study import Study, load_study
 from aac.sweep.flags import parse_flags
@@ -44,13 +45,13 @@ class Bench:
         #: Called at each point where a kill could come.
         self.moment = lambda: None
         self.on_save = lambda study: None
-        self._asked = None
+        self._asked, self._sources, self._redo = None, {}, ()
 
     def run(self, definition, *argv, at_once=1):
         flags = parse_flags(list(map(str, argv)), searches=isinstance(definition, Search))
         if self._asked != (definition, argv):  # checking a space takes longer than a start here
             self._asked, self._request = (definition, argv), request_of(definition, flags)
-        request = self._request
+        request, self._redo = self._request, flags.redo
         self.study = load_study(self.root, NAME) or Study(request.terms(flags.size, self.corpus))
         request.grant(self.study)
         # An epoch takes a minute.
@@ -64,7 +65,7 @@ class Bench:
             if not running:
                 break
             work = running.popleft()
-            searcher.ended(work, self._train(work, searcher))
+            searcher.ended(work, self.train(work, searcher))
         searcher.finish()
         return load_study(self.root, NAME)
 
@@ -76,10 +77,16 @@ class Bench:
         sources = SourceFinder()(experiment)
         return run_jobs(self.root, self.corpus, experiment, SEED, sources).decoding.training
 
-    def _train(self, work, searcher):
+    def train(self, work, searcher):
         step, experiment = work.job.step, work.job.experiment
         checkpoint = step.work / "checkpoint.safetensors"
         history = read_history(step, work=True) if checkpoint.exists() else []
+        sources = self._sources.setdefault(step.key, set())
+        if self._redo and sources != {steps.fingerprint("train")}:
+            history = []
+        if not history:
+            sources.clear()
+        sources.add(steps.fingerprint("train"))
         for epoch in range(len(history) + 1, work.until + 1):
             try:
                 score = self.score(experiment, epoch)
@@ -91,7 +98,9 @@ class Bench:
             self.trained[step.key, epoch] += 1
             self.moment()
             searcher.epoch_ended(work, history[-1])
-        if len(history) == experiment.train.epochs:
+        if len(history) < experiment.train.epochs:
+            write_json(step.work / PAUSE, {"sources": sorted(sources)})
+        else:
             with step.claim() as claim:
                 write_json(claim.draft / HISTORY, history)
                 claim.publish([HISTORY], [], 0.0)

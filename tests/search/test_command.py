@@ -11,7 +11,7 @@ from aac.store.lease import Lease
 from aac.store.manifest import load_manifests
 from aac.store.study import study_file
 from aac.sweep.resources import Node
-from tests.search.pretend import NAME, NINE_EPOCHS, RATES, search_of
+from tests.search.pretend import NAME, NINE_EPOCHS, RATES, hill, search_of
 
 GRID = Sweep(base=NINE_EPOCHS, grid={"lr": [1e-5, 1e-4, 1e-3]})
 
@@ -180,3 +180,39 @@ def test_finalists_keep_their_settings_and_the_baseline_its_own(confirmed):
     baseline, *finalists = [tuple(map(c.settings.get, paths)) for c in manifest.configurations]
     assert baseline == (0.5, 0, 4) and manifest.baseline == manifest.configurations[0].name
     assert finalists == [(1e-3, 1, 1), (1e-3, 1, 2), (1e-4, 1, 1), (1e-4, 1, 2)]
+
+
+def test_an_excluded_way_to_decode_is_left_out_of_the_confirmation(confirmed):
+    space = {"lr": [1e-4, 1e-3], "beam": [1, 2, 3]}
+    manifest = confirmed(search_of(space, exclude=[{"beam": 3}], confirm=1))
+    assert len(manifest.study.trials) == 2
+    assert [each.settings["decode.beam"] for each in manifest.configurations[1:]] == [1, 2]
+
+
+@pytest.mark.parametrize("screen", [False, True])
+def test_a_faulty_corner_never_stops_a_search(run, bench, monkeypatch, screen):
+    def score(experiment, epoch):
+        if experiment.train.batch_size == 512:
+            raise OSError("out of memory")
+        return hill(experiment, epoch)
+
+    def run_on_bench(command, searcher, agenda):
+        while True:
+            work = agenda.take()
+            for job in agenda.features:
+                agenda.shared_ended(job.step, None)
+            if not (work := work or agenda.take()):
+                return
+            agenda.ended(work, bench.train(work, searcher))
+
+    bench.score = score
+    monkeypatch.setattr("aac.sweep.search.command._Command._run_on_ray", run_on_bench)
+    monkeypatch.setattr("aac.sweep.execution.Execution.run", lambda *_: None)
+    monkeypatch.setattr("aac.sweep.command._report", lambda plan: None)
+    monkeypatch.setattr("aac.tracking.follower.Follower._follow", lambda _: None)
+    space = {"train.batch_size": [512, 16], "lr": [n / 1e4 for n in range(1, 8)]}
+    definition = replace(GRID, grid=space) if screen else search_of(space, trials=14)
+    for _ in range(2):
+        status, printed, errors = run(definition, *["--screen"] * screen)
+        assert status == 1 and "7 of the search's 14 trials failed" in errors
+        assert "Stopped early" not in errors and "Confirming trial" in printed

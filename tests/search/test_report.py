@@ -61,7 +61,8 @@ def test_best_so_far_and_the_table_of_trials(bench):
     bench.score = lambda experiment, epoch: experiment.train.lr * epoch
     grid = Sweep(base=NINE_EPOCHS, grid={"lr": [0.25, 0.125, 0.5]})
     study = bench.run(grid, "--screen", "--confirm", 1)
-    assert best_so_far(study) == [(1, 0.25), (2, 0.25), (3, 0.5), (5, 1.5), (11, 4.5)]
+    # The middle cell is tried last.
+    assert best_so_far(study) == [(1, 0.25), (2, 0.5), (3, 0.5), (5, 1.5), (11, 4.5)]
     assert texts(document_of(study).search[0]) == [
         ["2", "0.5", "finalist", "9/9", "4.500"],
         ["0", "0.25", "stopped", "1/9", "0.250"],

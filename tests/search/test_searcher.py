@@ -7,6 +7,8 @@ from collections import Counter
 import pytest
 
 from aac import Experiment, Range, Sweep
+from aac.config.errors import InputError
+from aac.reports.stats.importance import importances
 from aac.sweep.grid import expand
 from aac.sweep.plan import make_plan
 from aac.sweep.search.halving import rungs_for
@@ -57,7 +59,7 @@ def test_a_stopped_run_is_not_done_and_a_screening_frees_its_checkpoint(bench):
     steps = [trial.step(bench.root) for trial in study.trials]
     assert [step.is_due() for step in steps] == [True] * 8 + [False]
     assert states(study) == {"stopped": 8, "finished": 1}
-    assert {file.name for step in steps[:8] for file in step.work.iterdir()} == {"history.json"}
+    assert {file.suffix for step in steps[:8] for file in step.work.iterdir()} == {".json"}
 
     # Two more finalists have to start again, and that is counted.
     study = bench.run(GRID, "--screen", "--confirm", 3)
@@ -197,3 +199,38 @@ def test_a_score_is_that_of_the_epoch_that_the_run_would_keep():
     history = [{"val_cider_d": cider, "val_bleu_4": bleu} for cider, bleu in curve]
     assert kept_scores(history, "val_cider_d") == [0.2, 0.2, 0.3, 0.3]
     assert kept_scores(history, "val_bleu_4") == [0.5, 0.5, 0.4, 0.4]
+
+
+def test_a_new_study_knows_that_the_stopped_runs_it_reuses_are_stale(bench, monkeypatch):
+    bench.run(search_of())
+    (bench.root / "runs" / "searches" / "study" / "study.json").unlink()
+    pretend_edit(monkeypatch, "train")
+    for module in ("aac.store.study", "aac.sweep.search.searcher"):
+        monkeypatch.setattr(f"{module}.fingerprint", lambda stage: "edited")
+    study = bench.run(search_of())
+    assert states(study)["stopped"] and all("train" in trial.stale for trial in study.trials)
+
+
+def test_a_failure_between_two_rungs_counts_no_epoch_twice(bench):
+    def score(experiment, epoch):
+        if epoch == 8:
+            raise OSError("the disk went away")
+        return hill(experiment, epoch)
+
+    bench.score = score
+    bench.run(GRID, "--screen", "--confirm", 1)
+    bench.score = hill
+    study = bench.run(GRID, "--screen", "--confirm", 1)
+    assert states(study)["finished"] and study.epochs == bench.epochs
+
+
+def test_trials_of_other_lengths_are_judged_at_the_same_epochs(bench):
+    bench.score = lambda experiment, epoch: hill(experiment, 1)
+    base = Experiment({"train.warmup_epochs": 2})
+    grid = Sweep(base=base, grid={"lr": NINE_RATES, "epochs": [4, 9, 18]})
+    study = bench.run(grid, "--screen")
+    assert {tuple(trial.rungs) for trial in study.trials} == {(2, 3, 4), (2, 3, 9), (2, 3, 18)}
+    assert rates(study, study.finalists) == [1e-3] * 3
+    assert {each.key: each.share for each in importances(study)}["epochs"] == 0
+    with pytest.raises(InputError, match="epochs values from 3"):
+        bench.run(grid, "--screen", "--set", "epochs=2,9")

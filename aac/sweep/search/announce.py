@@ -39,9 +39,9 @@ def heading(study: Study, plan: Plan, rungs: set[tuple[int, ...]]) -> list[str]:
 def _cuts(rungs: set[tuple[int, ...]]) -> str:
     if not any(each[0] < each[-1] for each in rungs):
         return "none can stop early, as the warm-up lasts to the end"
-    if len(rungs) > 1:
-        return "a third go on after a ninth and a third of their epochs, never within the warm-up"
-    *early, last = sorted(set(next(iter(rungs))))
+    ends = sorted({each[-1] for each in rungs})
+    early = sorted({rung for each in rungs for rung in each if rung < ends[0]})
+    last = f"{ends[0]} to {ends[-1]}" if ends[1:] else ends[0]
     epochs = f"epoch{'s' * (len(early) > 1)} {and_list([*map(str, early)])}"
     return f"a third go on after {epochs} of {last}"
 

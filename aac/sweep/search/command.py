@@ -29,7 +29,6 @@ from aac.sweep.resources import trials_at_once
 from aac.sweep.search import announce
 from aac.sweep.search.changes import check_unchanged
 from aac.sweep.search.definition import Search
-from aac.sweep.search.halving import rungs_for
 from aac.sweep.search.request import SEED, request_of
 from aac.sweep.search.searcher import Searcher
 
@@ -60,7 +59,7 @@ class _Command:
     def announce(self) -> None:
         flags, field, study = self._flags, self._request.field, self._study()
         plan = self._plan(study)
-        rungs = {tuple(rungs_for(each.train.epochs, field.warmup)) for each in field.probes}
+        rungs = {tuple(field.rungs(each)) for each in field.probes}
         lines = sweep_lines.heading(
             plan, self._planner.corpus, flags.data, self._nodes, self._runtime
         )
@@ -113,6 +112,8 @@ class _Command:
             searcher = self._searcher(study)
             searcher.witness = record
             agenda = Agenda(searcher, self._flags.redo)
+            if study.ranking:  # or the retries of its failures would pass for the first trials
+                agenda.brake.succeeded()
             if first := searcher.more():
                 agenda.add(first)
                 self._run_on_ray(searcher, agenda)

@@ -31,7 +31,8 @@ class Search:
     whichever comes first; it needs one of the two.
 
     The best `confirm` settings and the baseline are then trained on the usual seeds, and make the
-    tables. The baseline is `base` with the settings in `baseline`. `published` is as in `Sweep`.
+    tables. The baseline is `base` with the single values of `space`, and over both the settings in
+    `baseline`. `published` is as in `Sweep`.
     """
 
     base: Experiment = field(default_factory=Experiment)

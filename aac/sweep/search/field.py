@@ -3,11 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from aac.config.experiment import Experiment, effective, key_of, plugins_of
 from aac.config.fields import Value
 from aac.store.study import Dimension, Study, Trial
 from aac.sweep.grid import Grid
+from aac.sweep.search.halving import rungs_for
 
 
 @dataclass(frozen=True)
@@ -28,10 +30,25 @@ class Field(ABC):
     probes: list[Experiment]
     notes: list[str]
 
-    @property
+    @cached_property
     def warmup(self) -> int:
         """One for all trials, or a longer one would buy a trial more epochs before it is judged."""
         return max(each.train.warmup_epochs for each in self.probes)
+
+    @cached_property
+    def lengths(self) -> tuple[int, int]:
+        """The fewest epochs that a trial may have, and the most."""
+        epochs = [each.train.epochs for each in self.probes]
+        if (searched := self.space.get("epochs")) and not searched.choices:
+            epochs += [int(searched.low), int(searched.high)]
+        return min(epochs), max(epochs)
+
+    def rungs(self, experiment: Experiment) -> list[int]:
+        """The early ones are the same for all, so that no trial is judged against longer ones."""
+        shortest, longest = self.lengths
+        *early, _ = rungs_for(longest, self.warmup)
+        latest = shortest - (shortest < longest)  # or the shortest would be finalists unjudged
+        return [*(min(rung, latest) for rung in early), experiment.train.epochs]
 
     def listed(self) -> list[Candidate]:
         """The candidates that are known from the start."""

@@ -7,23 +7,28 @@ is acted on, and each result with its cost, so a kill neither loses a trial nor 
 import time
 from collections.abc import Callable, Collection
 from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path
 from typing import Protocol
 
 from aac.config.experiment import Experiment
 from aac.stages.jobs import ProxyJob, TrainJob
+from aac.store.files import read_json
 from aac.store.fingerprint import fingerprint
+from aac.store.layout import PAUSE
 from aac.store.lease import Held, Lease
 from aac.store.results import Epoch, read_history
 from aac.store.study import Stint, Study, Trial
 from aac.sweep.search.field import Candidate, Field
-from aac.sweep.search.halving import next_to_promote, out_of_reach, rungs_for
+from aac.sweep.search.halving import next_to_promote, out_of_reach
 from aac.sweep.search.objective import kept_scores
 from aac.sweep.work import Failure, Work
 
 _DIVERGED = FloatingPointError.__name__
 #: At most so many seconds of the hours' budget are forgotten in a kill, beside an epoch's.
 _SAVE_EVERY = 30.0
+#: Its multiples, less their whole part, spread evenly over 0 to 1 however many are taken.
+_GOLDEN = (5**0.5 - 1) / 2
 
 
 class Witness(Protocol):
@@ -65,6 +70,7 @@ class Searcher:
         #: For work that is out: its trial, and the epochs that it has trained.
         self._out: dict[Work, tuple[Trial, list[Epoch]]] = {}
         self._freed: set[int] = set()
+        self._failed_before = {trial.number for trial in study.trials if trial.failure}
         self._counted = self._saved = clock()
         #: Whether the sampler has found nothing that has not been tried.
         self.exhausted = False
@@ -118,7 +124,7 @@ class Searcher:
         trial, trained = self._out.pop(work)
         if failure:
             trial.diverged = failure.stage == "train" and failure.cause.startswith(_DIVERGED)
-            trial.sources = self._sources(job) if trial.diverged else trial.sources
+            trial.sources = self._sources(job, paused=False) if trial.diverged else trial.sources
             self._failed(trial, failure.cause, trained)
         else:
             self._reached(trial, job, trained)
@@ -136,8 +142,19 @@ class Searcher:
     def _next(self) -> Trial | None:
         study = self.study
         out = {trial.number for trial, _ in self._out.values()}
-        if waiting := next((t for t in study.trials if t.busy and t.number not in out), None):
+        # Spread out, and what failed before last: one faulty corner must not stop the search.
+        waiting = min(
+            (trial for trial in study.trials if trial.busy and trial.number not in out),
+            key=lambda trial: (trial.number in self._failed_before, trial.number * _GOLDEN % 1),
+            default=None,
+        )
+        if waiting and (waiting.number not in self._failed_before or study.ranking):
             return waiting
+        return self._further() or waiting
+
+    def _further(self) -> Trial | None:
+        """A promotion or a proposal, if the budget allows."""
+        study = self.study
         self._count_time()
         if study.trials and study.most_hours and study.seconds >= study.most_hours * 3600:
             return None
@@ -152,11 +169,11 @@ class Searcher:
         if new := self._field.propose(study, lambda e: self._job_of(e).step.key not in tried):
             return self._add(new)
         self.exhausted = True
-        return self._next()
+        return self._further()
 
     def _add(self, candidate: Candidate) -> Trial:
         trials, keys = self.study.trials, keys_of(self._job_of(candidate.experiment))
-        rungs = rungs_for(candidate.experiment.train.epochs, self._field.warmup)
+        rungs = self._field.rungs(candidate.experiment)
         trials.append(Trial(len(trials), candidate.name, candidate.settings, keys, rungs, rungs[0]))
         return trials[-1]
 
@@ -164,7 +181,7 @@ class Searcher:
         """Epochs beyond the goal stay unseen, so no decision depends on what the store holds."""
         metric, due = self.study.terms.metric, job.step.is_due(self._redo)
         history = read_history(job.step, work=due)[: trial.goal]
-        if len(history) < trial.goal:
+        if len(history) < trial.goal or (due and not (job.step.work / PAUSE).exists()):
             self._failed(trial, f"its epochs are gone from {job.step.folder}", trained)
             return
         if not all(metric in entry for entry in history):
@@ -172,12 +189,17 @@ class Searcher:
             self._failed(trial, cause, trained)
             return
         # A run that had lost its checkpoint has trained more than the way from its last rung.
-        cost = max(history[len(trial.scores) :], trained, key=len)
+        cost = max(history[len(trial.scores) + self._charged(trial) :], trained, key=len)
         trial.scores, trial.sources = kept_scores(history, metric), self._sources(job)
         self._record(trial, cost)
         self.witness.trial_moved(trial, reused=not trained)
         if self.study.terms.screen:
             self._free_checkpoints()
+
+    def _charged(self, trial: Trial) -> int:
+        """The epochs since its last rung that attempts which failed have been counted with."""
+        own = (stint for stint in reversed(self.study.stints) if stint.trial == trial.number)
+        return sum(stint.epochs for stint in takewhile(lambda stint: not stint.reached, own))
 
     def _failed(self, trial: Trial, cause: str, trained: list[Epoch]) -> None:
         trial.failure = cause
@@ -190,10 +212,11 @@ class Searcher:
             self.study.stints.append(Stint(trial.number, reached, len(cost), seconds))
         self._save()
 
-    def _sources(self, job: TrainJob) -> dict[str, list[str]]:
+    def _sources(self, job: TrainJob, paused: bool = True) -> dict[str, list[str]]:
         if not job.step.is_due(self._redo):
             return job.step.require().sources
-        sources = {"train": [fingerprint("train")]}
+        own = read_json(job.step.work / PAUSE)["sources"] if paused else [fingerprint("train")]
+        sources = {"train": own}
         for record in filter(None, (above.step.record() for above in job.upstream)):
             for stage, seen in record.sources.items():
                 sources[stage] = sorted({*sources.get(stage, ()), *seen})

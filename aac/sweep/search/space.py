@@ -48,8 +48,9 @@ class Space(Field):
         self._lay_base(search, given)
 
         self.notes: list[str] = []
-        self.probes = self._probe()
         #: No validation score of an epoch depends on these, so the confirmation tries them.
+        self._late: dict[str, list[Value]] = {}
+        self.probes = self._probe()
         self._late = {
             path: spread(self._varied.pop(path))
             for path in list(self._varied)
@@ -104,7 +105,7 @@ class Space(Field):
         return self._resolve(checked(trial.settings))
 
     def confirmation(self, finalists: Sequence[Trial]) -> Grid:
-        points = [{**checked(trial.settings), **self._late} for trial in finalists]
+        points = [cell for trial in finalists for cell in self._cells(checked(trial.settings))]
         # What the baseline names holds for it, even where the finalists have it fixed.
         named = {*self._baseline, *preset_paths(checked_axes(self._baseline))}
         fixed = {path: value for path, value in self._fixed.items() if path not in named}
@@ -122,14 +123,23 @@ class Space(Field):
         return resolve(self._size, self._base, self._fixed | point)
 
     def _valid(self, point: Point) -> Experiment:
-        cell = self._fixed | point
         experiment = self._resolve(point)
-        settings = effective(experiment) | {p: cell[p] for p in cell if p == "preset"}
-        if any(all(settings.get(p) in v for p, v in rule.items()) for rule in self._excluded):
+        if not self._cells(point):
             raise _Excluded("The search's exclude leaves it out.")
-        check_preset_holds(cell)
+        check_preset_holds(self._fixed | point)
         check_pairings(experiment)
         return experiment
+
+    def _cells(self, point: Point) -> list[Point]:
+        """The point with each way to decode it, less what is excluded."""
+        ways = itertools.product(*self._late.values())
+        cells = (point | dict(zip(self._late, way, strict=True)) for way in ways)
+        return [cell for cell in cells if not (self._excluded and self._is_excluded(cell))]
+
+    def _is_excluded(self, point: Point) -> bool:
+        cell = self._fixed | point
+        settings = effective(self._resolve(point)) | {p: cell[p] for p in cell if p == "preset"}
+        return any(all(settings.get(p) in v for p, v in rule.items()) for rule in self._excluded)
 
     def _in_effect(self, point: Point, experiment: Experiment) -> Point:
         """Without the settings that mean nothing here, which the sampler then never learns of."""
