@@ -1,0 +1,133 @@
+"""What each released format stored still opens, reports and grows, in a folder new to it."""
+
+import json
+import shutil
+import tarfile
+from pathlib import Path
+
+import pytest
+
+from aac import caption
+from aac.reports.tables import report
+from aac.store.layout import FORMAT
+from tests.end_to_end.shell import Shell
+from tests.support import mlflow_runs, read_csv, run_aac
+
+ARCHIVES = sorted(Path(__file__).parent.glob("format-*.tar.xz"))
+TABLES = ("summary.csv", "ttest.csv", "baseline.csv", "runs.csv")
+
+
+@pytest.fixture(params=ARCHIVES, ids=lambda path: path.name)
+def shell(request, tmp_path):
+    shell = Shell(tmp_path, java=False)
+    with tarfile.open(request.param) as archive:
+        archive.extractall(tmp_path, filter="data")
+    return shell
+
+
+@pytest.fixture
+def root(shell):
+    return shell.folder
+
+
+def tables(folder):
+    return {name: read_csv(folder / name) for name in TABLES}
+
+
+def assert_kept(old, new):
+    """A later release may add columns, finds the runs stale, and may round otherwise."""
+    assert len(old) == len(new) > 0
+    for was, now in zip(old, new, strict=True):
+        for column in was.keys() - {"about", "stale"}:
+            if was[column] != now[column]:
+                assert float(now[column]) == pytest.approx(float(was[column]), rel=1e-9), column
+
+
+def markers(root):
+    return {path: path.read_bytes() for path in root.glob("runs/**/step.json")}
+
+
+def test_the_current_format_has_its_archive():
+    assert f"format-{FORMAT}.tar.xz" in [path.name for path in ARCHIVES]
+
+
+def test_it_opens_and_reports_the_same_numbers(root, tmp_path):
+    status, printed, _ = run_aac("status", "--root", root)
+    assert status == 0 and "grid: finished\n  8 trials: 8 done" in printed
+    assert "killed: not running" in printed and "2 trials: 0 done, 0 running, 0 failed" in printed
+    assert "search: finished" in printed
+
+    for name in ("grid", "search"):
+        stored = tables(root / "reports" / name)
+        shutil.rmtree(root / "reports" / name)
+        assert report([name, "--root", str(root)]) == 0
+        for file, rows in tables(root / "reports" / name).items():
+            assert_kept(stored[file], rows)
+
+    before = markers(root)
+    assert run_aac("clean", "--yes", "--root", root)[0] == 0
+    assert markers(root) == before
+
+
+def test_its_weights_give_the_stored_captions(root):
+    for run in read_csv(root / "reports/grid/runs.csv"):
+        (stored,) = (root / run["run_dir"]).glob("decode/*/captions_test.csv")
+        made = caption(root / run["run_dir"], root / "corpus/evaluation")
+        expected = {row["file_name"]: row["caption_predicted"] for row in read_csv(stored)}
+        assert {each.file_name: each.text for each in made} == expected
+
+
+def test_its_mlflow_store_is_mended_and_not_duplicated(root):
+    before = {name: run.info.run_id for name, run in mlflow_runs(root, "grid").items()}
+    assert run_aac("sync", "--root", root)[0] == 0
+    after = mlflow_runs(root, "grid")
+    assert {name: run.info.run_id for name, run in after.items()} == before
+    assert all(run.info.artifact_uri.startswith(root.as_uri()) for run in after.values())
+    assert "RUNNING" not in {run.info.status for run in mlflow_runs(root, "killed").values()}
+
+
+@pytest.mark.parametrize("command", ["status", "sync", "clean --yes"])
+def test_a_newer_root_is_refused_and_left_alone(root, command):
+    (root / "runs/format.json").write_text(json.dumps({"format": FORMAT + 1}))
+    before = {path: path.stat().st_mtime_ns for path in root.rglob("*") if path.is_file()}
+    status, _, errors = run_aac(*command.split(), "--root", root)
+    assert status == 2 and f"has format {FORMAT + 1}" in errors and "Upgrade aac-sweep" in errors
+    assert {path: path.stat().st_mtime_ns for path in root.rglob("*") if path.is_file()} == before
+
+
+def test_a_sweep_and_a_report_refuse_a_newer_root(shell, root):
+    (root / "runs/format.json").write_text(json.dumps({"format": FORMAT + 1}))
+    assert "Upgrade aac-sweep" in shell.run("python", "grid.py", "--name", "grid", status=2)
+    assert "Upgrade aac-sweep" in shell.run("python", "-m", "aac.reports.tables", status=2)
+
+
+@pytest.mark.slow
+def test_it_grows_without_retraining(shell, root):
+    done, runs = markers(root), read_csv(root / "reports/grid/runs.csv")
+    begun = {path: path.read_text() for path in root.glob("runs/train/*/work/history.json")}
+    study = json.loads((root / "runs/searches/search/study.json").read_text())
+
+    with shell.head() as head:
+        shell.environment["RAY_ADDRESS"] = head.address
+        grow = ["--name", "grid", "--seeds", 0, 1, 2, "--max-concurrent", 1]
+        printed = shell.run("python", "grid.py", *grow)
+        shell.run("python", "killed.py", "--name", "killed", "--seeds", 0)
+        shell.run("python", "search.py", "--name", "search", "--trials", 6)
+
+    assert "12 trials: 8 done, 4 to run" in printed
+    trained = {path: marker for path, marker in done.items() if path.parent.parent.name != "score"}
+    assert trained.items() <= markers(root).items()
+    scores = {(r["config"], r["seed"]): r for r in read_csv(root / "reports/grid/runs.csv")}
+    assert len(scores) == 12 and {run["state"] for run in scores.values()} == {"done"}
+    assert all(scores[run["config"], run["seed"]]["cider_d"] == run["cider_d"] for run in runs)
+
+    # The stored epochs keep their very durations, so none was run again.
+    (killed,) = read_csv(root / "reports/killed/runs.csv")
+    assert root / killed["run_dir"] / "work/history.json" in begun
+    for path, stored in begun.items():
+        now = json.loads((path if path.exists() else path.parents[1] / path.name).read_text())
+        assert now[: len(json.loads(stored))] == json.loads(stored)
+
+    trials = json.loads((root / "runs/searches/search/study.json").read_text())["trials"]
+    assert len(trials) == 6 and all(trial["scores"] for trial in trials)
+    assert [t["settings"] for t in trials[:4]] == [t["settings"] for t in study["trials"]]
