@@ -23,7 +23,9 @@ LISTING = (
 
 @pytest.fixture(scope="module")
 def remote(tmp_path_factory):
-    server, laptop = (Shell(tmp_path_factory.mktemp(name)) for name in ("server", "laptop"))
+    server, laptop = (
+        Shell(tmp_path_factory.mktemp(name), java=False) for name in ("server", "laptop")
+    )
     shutil.copytree(PROJECT / "aac", laptop.folder / "aac")
     for name in (".gitignore", ".rayignore"):
         shutil.copy(PROJECT / name, laptop.folder)

@@ -13,17 +13,22 @@ from pathlib import Path
 
 import psutil
 
+from tests.end_to_end.shortcuts import give_features, programs_but_java
 from tests.support import PROJECT
 
 PATIENCE = 900
 
 
 class Shell:
-    def __init__(self, folder):
+    def __init__(self, folder, java=True, features_of=None):
+        """`features_of` is a corpus whose features are already under the project's folder."""
         self.folder, self.home = folder / "project", folder / "home"
         self.home.mkdir()
         for name in ("sweeps", "cluster"):
             shutil.copytree(PROJECT / name, self.folder / name)
+        if features_of:
+            give_features(self.folder, features_of)
+        programs = os.environ["PATH"] if java else str(programs_but_java(os.environ["PATH"]))
         # Ray's sockets need a short path, and a private one keeps other clusters out of sight.
         self._ray = tempfile.TemporaryDirectory(
             prefix="aac-", dir="/tmp", ignore_cleanup_errors=True
@@ -33,8 +38,10 @@ class Shell:
             "HOME": str(self.home),
             "RAY_TMPDIR": self._ray.name,
             "VIRTUAL_ENV": sys.prefix,
-            "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
+            "PATH": os.pathsep.join([str(Path(sys.executable).parent), programs]),
         }
+        if not java:
+            self.environment["JAVA_HOME"] = ""
 
     def run(self, *command, status=0, **variables):
         """A command's output and errors together."""

@@ -3,20 +3,19 @@
 import re
 import shlex
 import shutil
-import sys
-from pathlib import Path
 
 import pytest
 
 from aac.config.offline import NO_REPORTING
 from aac.sweep.isolation import LOOPBACK
 from tests.end_to_end.shell import Shell
-from tests.support import QUICK_FLAGS, mlflow_runs, read_csv
+from tests.end_to_end.shortcuts import give_features
+from tests.support import QUICK_FLAGS, mlflow_runs, quick_job, read_csv, run_in_process
 
 
 @pytest.fixture
 def shell(tmp_path):
-    shell = Shell(tmp_path)
+    shell = Shell(tmp_path, java=False)
     for name in NO_REPORTING | LOOPBACK:  # the sweep must set these itself
         del shell.environment[name]
     return shell
@@ -31,9 +30,7 @@ def report(shell):
     return read_csv(shell.folder / "reports" / "study" / "runs.csv")
 
 
-def test_every_fusion_runs_without_java_and_then_needs_no_ray(shell, corpus_folder, tmp_path):
-    (tmp_path / "bash").symlink_to(shutil.which("bash"))  # Ray starts its workers with it
-    shell.environment |= {"PATH": f"{Path(sys.executable).parent}:{tmp_path}", "JAVA_HOME": ""}
+def test_every_fusion_runs_without_java_and_then_needs_no_ray(shell, corpus_folder):
     command = fusion_sweep(corpus_folder, *QUICK_FLAGS, "--seeds", "0", "--set", "beam=1,3")
     printed = shell.run(*command)
     assert printed.index("SPIDEr will be n/a: Java was not found") < printed.index("Starting Ray")
@@ -48,9 +45,9 @@ def test_every_fusion_runs_without_java_and_then_needs_no_ray(shell, corpus_fold
 
 
 @pytest.mark.slow
-def test_another_beam_only_decodes(shell, corpus_folder):
+def test_another_beam_only_decodes(shell, corpus_folder, corpus, meteor, no_java):
     command = fusion_sweep(corpus_folder, *QUICK_FLAGS, "--seeds", "0", "--set", "fusion=high")
-    shell.run(*command)
+    run_in_process(quick_job(shell.folder, corpus), meteor)
     (marker,) = shell.folder.glob("runs/train/*/step.json")
     before, printed = marker.read_bytes(), shell.run(*command, "--set", "beam=2,3")
     assert "2 trials: 1 done, 1 to run" in printed and "Trial " not in printed
@@ -59,6 +56,7 @@ def test_another_beam_only_decodes(shell, corpus_folder):
 
 @pytest.mark.slow
 def test_a_failing_trial_or_proxy_fails_alone(shell, corpus_folder):
+    give_features(shell.folder, corpus_folder)
     settings = ["fusion=high", "epochs=2", "lambda=1", "lr=0.001,1e30", "stage1.lr=0.1,1e38"]
     flags = [part for setting in settings for part in ("--set", setting)]
     printed = shell.run(*fusion_sweep(corpus_folder, "--seeds", "0", *flags), status=1)

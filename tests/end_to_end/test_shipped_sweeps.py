@@ -48,14 +48,14 @@ def report(shell):
     ],
 )
 def test_a_shipped_sweep_runs_at_tiny_size(tmp_path, corpus_folder, name, runs):
-    shell = Shell(tmp_path)
+    shell = Shell(tmp_path, java=False, features_of=corpus_folder)
     printed = shell.run("python", f"sweeps/{name}.py", *flags(corpus_folder), HF_HUB_OFFLINE="1")
     assert [run["state"] for run in report(shell)] == ["done"] * runs
     assert "warning" not in printed.lower()
 
 
 def test_plugins_reach_the_workers_and_an_edit_trains_afresh(tmp_path, corpus_folder):
-    shell = Shell(tmp_path)
+    shell = Shell(tmp_path, java=False, features_of=corpus_folder)
     study, ideas = shell.folder / "sweeps" / "study.py", shell.folder / "sweeps" / "ideas.py"
     # A worker on another node could not import this module, so none may try.
     guard = "import sys\nassert 'study.py' in sys.argv[0]\ndel sys\n"
@@ -78,7 +78,7 @@ def test_plugins_reach_the_workers_and_an_edit_trains_afresh(tmp_path, corpus_fo
 
 
 def test_an_edit_to_aac_is_announced_and_redo_replaces_it(tmp_path, corpus_folder):
-    shell = Shell(tmp_path)
+    shell = Shell(tmp_path, java=False, features_of=corpus_folder)
     copy = shutil.copytree(PACKAGE, tmp_path / "source" / "aac")
     shell.environment["PYTHONPATH"] = str(copy.parent)
     command = ["python", "sweeps/grid_fusion.py", *flags(corpus_folder), "--set", "fusion=high"]

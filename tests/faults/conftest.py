@@ -1,5 +1,6 @@
 import pytest
 
+from tests.end_to_end.shortcuts import give_features
 from tests.faults.lab import EPOCHS, TRIALS, Lab
 
 
@@ -22,6 +23,7 @@ def head(tmp_path_factory, corpus_folder):
 
 @pytest.fixture
 def lab(tmp_path, corpus_folder, head):
+    give_features(tmp_path / "root", corpus_folder)
     return Lab(tmp_path, corpus_folder, head.address)
 
 

@@ -5,7 +5,6 @@ import os
 import secrets
 import shutil
 import subprocess
-import sys
 from collections import Counter
 from contextlib import contextmanager
 from pathlib import Path
@@ -24,20 +23,13 @@ TOKEN = secrets.token_hex(32)
 
 
 class Lab(Shell):
-    """Its sweeps have no Java, which would only take time."""
-
     def __init__(self, folder, corpus, address=""):
-        super().__init__(folder)
+        super().__init__(folder, java=False)
         self.corpus, self.root, self.watch = corpus, folder / "root", folder / "watch"
         self.watch.mkdir()
         (self.watch / "events").touch()
         shutil.copy(Path(__file__).with_name("watched_sweep.py"), self.folder)
-        for name in ("bash", "unshare", "nsenter", "mount", "sleep"):
-            if program := shutil.which(name):
-                (self.home / name).symlink_to(program)
         self.environment |= {
-            "PATH": f"{Path(sys.executable).parent}:{self.home}",
-            "JAVA_HOME": "",
             "RAY_ADDRESS": address,
             "RAY_AUTH_TOKEN": TOKEN,
             "RAY_worker_niceness": "0",

@@ -45,6 +45,7 @@ def test_every_gpu_is_used_and_none_is_oversubscribed(lab, head, share, gpus):
 
 
 def test_a_lost_node_costs_its_trials_an_epoch(lab, head, undisturbed):
+    shutil.rmtree(lab.root / "runs")  # the two nodes compute the features too
     (lab.watch / "epoch 2").touch()
     with (
         lab.node("b", 1, "98", join=head.address) as node,
@@ -63,7 +64,7 @@ def test_a_lost_node_costs_its_trials_an_epoch(lab, head, undisturbed):
 
 
 def test_a_node_with_another_root_corpus_and_code_is_named_before_any_work(lab, head, tmp_path):
-    lab.root.mkdir()
+    shutil.rmtree(lab.root / "runs")
     corpus = shutil.copytree(lab.corpus, tmp_path / "corpus")
     gone, changed = sorted((corpus / "development").iterdir())[:2]
     gone.unlink()

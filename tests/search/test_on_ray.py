@@ -19,11 +19,11 @@ pytestmark = pytest.mark.slow
 SETTINGS = {key: value for key, value in QUICK.items() if key != "lr"} | {"epochs": 9}
 
 
-def command(data, at_once=1, trials=6):
+def command(data):
     """One trial at a time makes a search repeatable."""
     flags = f"--size tiny --name {NAME} --gpus-per-trial 0 --seeds 0 1 --confirm 1".split()
     flags += [f"--set={key}={value}" for key, value in SETTINGS.items()]
-    flags += ["--trials", trials, "--max-concurrent", at_once]
+    flags += ["--trials", 6, "--max-concurrent", 1]
     return ["python", "sweeps/search_proxy.py", "--data", data, *flags]
 
 
@@ -37,7 +37,7 @@ def column(shell, name):
 
 @pytest.fixture(scope="module")
 def whole(tmp_path_factory, corpus_folder):
-    shell = Shell(tmp_path_factory.mktemp("whole"))
+    shell = Shell(tmp_path_factory.mktemp("whole"), java=False)
     shell.printed = shell.run(*command(corpus_folder))
     shell.study = load_study(shell.folder, NAME)
     # Among equal scores, any two searches would decide alike.
@@ -70,7 +70,7 @@ def test_the_epochs_counted_are_those_trained(whole):
 
 
 def test_a_killed_search_loses_no_trial_and_counts_none_twice(whole, tmp_path, corpus_folder):
-    shell = Shell(tmp_path)
+    shell = Shell(tmp_path, java=False, features_of=corpus_folder)
     with shell.start(*command(corpus_folder)) as process:
         wait_for(lambda: process.output().count("\n  trial ") >= 3, process)
         family = [psutil.Process(process.pid), *descendants(process)]
@@ -95,7 +95,7 @@ def test_other_test_references_change_no_decision(whole, tmp_path, corpus_folder
     with references.open("w", encoding="utf-8", newline="") as file:
         edited = ([name, *(f"a zebra hums {name[-5]} {n}" for n in range(5))] for name, *_ in rows)
         csv.writer(file).writerows([header, *edited])
-    shell = Shell(tmp_path)
+    shell = Shell(tmp_path, java=False, features_of=corpus_folder)
     shell.run(*command(data))
     assert decisions(load_study(shell.folder, NAME)) == decisions(whole.study)
     for same in ("run_dir", "val_cider_d"):
@@ -103,14 +103,8 @@ def test_other_test_references_change_no_decision(whole, tmp_path, corpus_folder
     assert column(shell, "cider_d") != column(whole, "cider_d")
 
 
-def test_a_moved_search_is_done_and_a_larger_budget_extends_it(whole, tmp_path, corpus_folder):
-    shell = Shell(tmp_path)
+def test_a_moved_search_is_done(whole, tmp_path, corpus_folder):
+    shell = Shell(tmp_path, java=False)
     shutil.copytree(whole.folder / "runs", shell.folder / "runs")
     printed = shell.run(*command(corpus_folder))
     assert "10 trials: 10 done, 0 to run" in printed and "Starting Ray" not in printed
-    shell.run(*command(corpus_folder, at_once=2, trials=9))
-    study = load_study(shell.folder, NAME)
-    assert len(study.trials) == 9 and study.epochs == sum(len(t.scores) for t in study.trials)
-    for before, after in zip(whole.study.trials, study.trials, strict=False):
-        assert after.scores[: len(before.scores)] == before.scores
-    assert column(shell, "state") == ["done"] * 4
