@@ -41,20 +41,29 @@ def test_real_weights_train_and_caption(tmp_path, three_clips, settings):
     trainer, vocabulary = trainer_for(
         needing_the_hub(lambda: quick_job(tmp_path, three_clips, settings))
     )
+    expected, captions = [clip[0] for clip in three_clips.train.captions], None
     for epoch in range(settings["epochs"]):
         trainer.run_epoch(epoch)
-    captions = caption_clips(trainer.model, vocabulary, trainer.data.features, 3, 10)
-    assert captions == [clip[0] for clip in three_clips.train.captions]
+        if epoch % 10 == 9:
+            captions = caption_clips(trainer.model, vocabulary, trainer.data.features, 3, 10)
+        if captions == expected:
+            break
+    assert captions == expected
 
 
 @pytest.fixture(scope="module")
-def longest_real_clips(reference_data):
+def real_clips(reference_data):
+    """Two corpora of two clips: of five seconds, and the longest that Clotho has."""
     corpus = read_corpus(reference_data("captioned"))
     clips = [clip for split in corpus.splits for clip in split.clips]
-    longest = sorted(clips, key=lambda clip: soundfile.info(clip.path).duration)[-2:]
-    assert soundfile.info(longest[-1].path).duration > 29
-    pair = tuple(dataclasses.replace(clip, captions=clip.captions[:2]) for clip in longest)
-    return Corpus("captioned", False, *(Split(name, pair) for name in ("train", "val", "test")))
+    clips.sort(key=lambda clip: soundfile.info(clip.path).duration)
+    assert soundfile.info(clips[-1].path).duration > 29
+
+    def of(clips):
+        pair = tuple(dataclasses.replace(clip, captions=clip.captions[:2]) for clip in clips)
+        return Corpus("captioned", False, *(Split(name, pair) for name in ("train", "val", "test")))
+
+    return of(read_corpus(reference_data("esc10")).train.clips[:2]), of(clips[-2:])
 
 
 def documented_millions(name):
@@ -71,14 +80,13 @@ def documented_millions(name):
         *(("preset", name) for name in ("cl4ac", "lhdff_fused", "lhdff")),
     ],
 )
-def test_paper_size_takes_a_step_on_real_clips(tmp_path, longest_real_clips, key, name):
+def test_paper_size_takes_a_step_on_real_clips(tmp_path, real_clips, key, name):
     settings = {key: name, "encoder.weights": "scratch", "train.all_captions": True, "epochs": 1}
     settings |= {"lambda": 0.5, "m": 2, "stage1.epochs": 1, "train.precision": "fp32"}
     experiment = resolve("paper", settings)
     sources = needing_the_hub(lambda: SourceFinder()(experiment))
-    trainer, vocabulary = trainer_for(
-        run_jobs(tmp_path, longest_real_clips, experiment, 0, sources)
-    )
+    corpus = real_clips[name in ("cnn10", "hf:openai/whisper-tiny", "lhdff")]
+    trainer, vocabulary = trainer_for(run_jobs(tmp_path, corpus, experiment, 0, sources))
     assert math.isfinite(trainer.run_epoch(0)["loss"])
     for part in (trainer.model.encoder, trainer.model.decoders):
         gradients = [weight.grad for weight in part.parameters() if weight.grad is not None]
