@@ -190,6 +190,9 @@ class _Relay(TrialProgressCallback):
 
     def on_trial_complete(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
         self._desk.ended(trial.config["work"], None, "")
+        # Tune holds every trial to the end, and most of one is statistics that nothing reads.
+        trial.run_metadata.metric_analysis.clear()
+        trial.run_metadata.metric_n_steps.clear()
 
     def on_trial_error(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
         # `get_error` would look in Tune's storage, where the driver's files arrive only later.
