@@ -20,7 +20,8 @@ def stale_after(tmp_path, module, old, new):
         ("models/transformer.py", "nn.GELU()", "nn.ReLU()", ["train", "decode"]),
         ("models/frontend.py", "1e-10", "1e-9", ["features"]),
         ("models/caption_encoder.py", "affine=False", "affine=True", ["proxy"]),
-        ("metrics/rouge.py", "_BETA = 1.2", "_BETA = 1.0", ["score"]),
+        ("metrics/rouge.py", "_BETA = 1.2", "_BETA = 1.0", ["train", "score"]),  # each epoch has it
+        ("metrics/meteor.py", '"-norm"', '"-lower"', ["score"]),
         ("reports/render.py", '"  "', '"   "', []),
         ("models/transformer.py", "nn.GELU()", "nn.GELU(\n\n)  # a remark\n", []),
         ("models/transformer.py", "A post-norm Transformer", "Another docstring", []),
