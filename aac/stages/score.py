@@ -9,6 +9,7 @@ from typing import Any
 from aac.config.experiment import options_of, plugins_of
 from aac.data.corpus import Split
 from aac.data.vocabulary import spelled_out
+from aac.metrics.meteor import Meteor
 from aac.metrics.names import ENGLISH, USUAL
 from aac.metrics.plugged import score_with
 from aac.metrics.sbert import SentenceModel, similarity_by
@@ -41,14 +42,14 @@ def _lacks(job: ScoreJob) -> set[str]:
 
 
 def run_score(
-    job: ScoreJob, meteor: Outside, redo: Collection[str] = (), spice: Outside | None = None
+    job: ScoreJob, meteor: Meteor, redo: Collection[str] = (), spice: Outside | None = None
 ) -> None:
     """A caller with many jobs passes one `meteor` and one `spice` to them all."""
     with job.step.claim() as claim, closing(Spice()) as own_spice:
         if not score_is_due(job, redo):
             return
         started, decoded = time.time(), job.decoding.step.require()
-        outside = {"meteor": meteor, "spice": spice or own_spice}
+        outside: dict[str, Outside] = {"meteor": meteor, "spice": spice or own_spice}
         summary: dict[str, Any] = {"scores": {}, "unavailable": {}, "signatures": {}}
         sbert, signed = job.decoding.training.sources.sbert, None
         if isinstance(sbert, SentenceModel):

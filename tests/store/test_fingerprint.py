@@ -51,3 +51,13 @@ def test_every_form_of_import_is_followed(tmp_path, line, file):
         (models / file).with_name("deeper.py").touch()
         found.add(fingerprint("train", tmp_path / gain))
     assert len(found) == 2
+
+
+def test_every_module_that_computes_a_result_is_in_some_stages_fingerprint(monkeypatch):
+    seen = set()
+    monkeypatch.setattr("aac.store.fingerprint.digest", seen.update)
+    for stage in STAGES:
+        fingerprint.__wrapped__(stage)
+    for package in ("models", "training", "metrics"):
+        modules = {f"aac.{package}.{path.stem}" for path in (PACKAGE / package).glob("[!_]*.py")}
+        assert modules and modules <= seen
