@@ -23,7 +23,7 @@ def shell(tmp_path):
 
 def fusion_sweep(data, *flags):
     command = ["python", "sweeps/grid_fusion.py", "--name", "study", "--gpus-per-trial", "0"]
-    return [*command, "--data", data, "--size", "tiny", *flags]
+    return [*command, "--data", data, "--size", "tiny", "--max-concurrent", "1", *flags]
 
 
 def report(shell):

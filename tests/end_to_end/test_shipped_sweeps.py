@@ -30,7 +30,8 @@ Sweep(
 
 def flags(corpus_folder):
     fixed = ["--size", "tiny", "--seeds", "0", "--name", "study", "--gpus-per-trial", "0"]
-    return ["--data", corpus_folder, *fixed, *QUICK_FLAGS]
+    # A second worker would spend longer on its imports than on these trials.
+    return ["--data", corpus_folder, "--max-concurrent", "1", *fixed, *QUICK_FLAGS]
 
 
 def report(shell):

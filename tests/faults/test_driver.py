@@ -10,6 +10,7 @@ import psutil
 import pytest
 
 from tests.end_to_end.shell import all_ended, descendants, wait_for
+from tests.end_to_end.shortcuts import give_features
 from tests.faults.lab import with_own_mounts
 from tests.support import mlflow_runs, run_aac
 
@@ -28,6 +29,7 @@ def name_of(process):
 
 def test_ctrl_c_sigterm_and_sigkill_each_lose_at_most_an_epoch(lone_lab, undisturbed):
     lab, stopped_in = lone_lab, []
+    give_features(lab.root, lab.corpus)
     for epoch, stop in enumerate([signal.SIGINT, signal.SIGTERM, signal.SIGKILL], 1):
         with lab.holding(f"epoch {epoch}"), lab.start(*lab.sweep(at_once=1)) as sweep:
             (held,) = lab.held(f"epoch {epoch}", 1, sweep)
