@@ -50,7 +50,8 @@ def pytest_collection_modifyitems(items):
         for item in items
         if item.get_closest_marker("slow") or item.path.parent.name == "end_to_end"
     }
-    items.sort(key=lambda item: item.path not in long)
+    longest = ("end_to_end", "faults", "models", "released", "search")
+    items.sort(key=lambda item: (item.path not in long, item.path.parent.name not in longest))
 
 
 @pytest.fixture(scope="session", autouse=True)
