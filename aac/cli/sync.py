@@ -6,20 +6,16 @@ from contextlib import suppress
 
 from aac.config.defaults import choose_root
 from aac.config.errors import InputError
-from aac.store.manifest import load_manifests
-from aac.store.root import check_root
+from aac.store.manifest import load_manifests, stored_sweeps
 from aac.tracking import sqlite_file
 from aac.tracking.backend import Backend, Unreachable
 from aac.tracking.health import address_fault
-from aac.tracking.mirror import Mirror, stop_abandoned, stored_sweeps
+from aac.tracking.mirror import Mirror, stop_abandoned
 
 
 def run(flags: argparse.Namespace) -> int:
     root = choose_root(flags.root)
-    check_root(root)
-    backend, sweeps = Backend(root), stored_sweeps(root)
-    if not sweeps:
-        load_manifests(root, [])  # says that there is none, and what to do
+    sweeps, backend = sorted(stored_sweeps(root, [])), Backend(root)
     if not backend.database and (fault := address_fault(backend)):
         raise InputError(f"MLFLOW_TRACKING_URI: {fault}.")
     failed = False

@@ -97,8 +97,7 @@ def earlier_manifest(root: Path, name: str) -> Manifest | None:
 
 
 def readable_manifests(root: Path) -> list[Manifest]:
-    paths = sorted(sweeps_folder(root).glob("*.json"))
-    return [found for path in paths if (found := earlier_manifest(root, path.stem))]
+    return [found for name in sweep_files(root) if (found := earlier_manifest(root, name))]
 
 
 class _Damaged(InputError):
@@ -114,7 +113,7 @@ def load_manifests(root: Path, names: list[str]) -> list[Manifest]:
 def stored_sweeps(root: Path, needed: Sequence[str]) -> dict[str, Path]:
     """Every sweep's file, by name. There must be one, and each that is `needed`."""
     check_root(root)
-    stored = {path.stem: path for path in sorted(sweeps_folder(root).glob("*.json"))}
+    stored = sweep_files(root)
     if not stored:
         raise InputError(
             f"There is no sweep under {root}. Run one first, such as "
@@ -124,6 +123,10 @@ def stored_sweeps(root: Path, needed: Sequence[str]) -> dict[str, Path]:
         if name not in stored:
             raise InputError(f"There is no sweep '{name}' under {root}. {suggest(name, stored)}")
     return stored
+
+
+def sweep_files(root: Path) -> dict[str, Path]:
+    return {path.stem: path for path in sorted(sweeps_folder(root).glob("*.json"))}
 
 
 def sweeps_folder(root: Path) -> Path:

@@ -10,7 +10,7 @@ from aac.config.fields import Value
 from aac.store.drivers import drivers_folder
 from aac.store.layout import runs_folder
 from aac.store.lease import LEASE, owner_of
-from aac.store.manifest import Manifest
+from aac.store.manifest import Manifest, sweeps_folder
 from aac.store.study import Study, studies_folder
 
 #: Whatever has another name was put there by the user.
@@ -27,7 +27,7 @@ class Unused(NamedTuple):
 def find_unused(root: Path, sweeps: Iterable[Manifest], studies: Iterable[Study]) -> list[Unused]:
     runs, wanted = runs_folder(root), {key for sweep in sweeps for key in _keys_of(sweep)}
     wanted |= {key for study in studies for key in _keys_of_search(study)}
-    homes = [runs, runs / "sweeps", *sorted(studies_folder(root).glob("*/"))]
+    homes = [runs, sweeps_folder(root), *sorted(studies_folder(root).glob("*/"))]
     found = [each for home in homes for each in _litter(home)]
     found += [Unused("litter", path) for path in drivers_folder(root).glob("*") if _is_idle(path)]
     for kind in ("train", "proxy", "features", "clips"):

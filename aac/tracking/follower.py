@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from aac.store.manifest import Manifest
+from aac.store.manifest import Manifest, sweep_files
 from aac.tracking.backend import Backend
-from aac.tracking.mirror import Incomplete, Mirror, stop_abandoned, stored_sweeps
+from aac.tracking.mirror import Incomplete, Mirror, stop_abandoned
 from aac.tracking.patience import Limits, Recalled
 from aac.tracking.presence import come_back, take_leave
 
@@ -131,7 +131,7 @@ class Follower:
         except Incomplete as error:
             incomplete = error
         self._behind = False
-        for sweep in stored_sweeps(self._root):
+        for sweep in sweep_files(self._root):
             self._backend.beat()
             if sweep != self._name:
                 with suppress(Exception):  # another sweep's trouble is for `aac sync` to name

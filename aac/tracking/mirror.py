@@ -10,7 +10,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from aac.config.errors import InputError, listed
-from aac.store.layout import runs_folder
 from aac.store.manifest import Manifest, earlier_manifest
 from aac.store.study import load_study
 from aac.tracking.backend import Backend, Unreachable
@@ -36,10 +35,6 @@ def mirror(
     Unless the sweep is `running` or has a driver at work, what is unfinished is marked as stopped.
     """
     Mirror(Backend(root), manifest).update(only, running, thorough=True)
-
-
-def stored_sweeps(root: Path) -> list[str]:
-    return sorted(path.stem for path in (runs_folder(root) / "sweeps").glob("*.json"))
 
 
 class Mirror:
