@@ -54,7 +54,7 @@ class Record:
     @property
     def stale(self) -> set[str]:
         """The stages whose source has changed since they contributed to this result."""
-        return {stage for stage, seen in self.sources.items() if seen != [fingerprint(stage)]}
+        return stale_stages(self.sources)
 
 
 @dataclass(frozen=True)
@@ -191,17 +191,13 @@ class Claim:
         `upstream` is what was read, and `begun_by` the source fingerprints of earlier attempts.
         """
         step = self.step
-        sources: dict[str, set[str]] = {step.stage: {fingerprint(step.stage), *begun_by}}
-        for above in upstream:
-            for stage, seen in above.sources.items():
-                sources.setdefault(stage, set()).update(seen)
         parent = step.parent.stage if step.parent else None
         record = Record(
             stage=step.stage,
             inputs=dict(step.inputs),
             outputs={name: _describe(self.draft / name) for name in names},
             made_from=next((above.content for above in upstream if above.stage == parent), None),
-            sources={stage: sorted(sources[stage]) for stage in STAGES if stage in sources},
+            sources=sources_behind(step.stage, {fingerprint(step.stage), *begun_by}, upstream),
             started=started,
             finished=time.time(),
             **provenance(),
@@ -212,6 +208,21 @@ class Claim:
         # A takeover removes the draft, so this cannot succeed after one either.
         self.draft.rename(step.folder / _READY)
         step._promote()
+
+
+def sources_behind(
+    stage: str, own: Iterable[str], upstream: Iterable[Record]
+) -> dict[str, list[str]]:
+    """By stage: a result's `own` source fingerprints, and those that it inherits."""
+    sources = {stage: set(own)}
+    for above in upstream:
+        for earlier, seen in above.sources.items():
+            sources.setdefault(earlier, set()).update(seen)
+    return {each: sorted(sources[each]) for each in STAGES if each in sources}
+
+
+def stale_stages(sources: Mapping[str, list[str]]) -> set[str]:
+    return {stage for stage, seen in sources.items() if seen != [fingerprint(stage)]}
 
 
 def _read_marker(path: Path) -> Record | None:

@@ -12,9 +12,8 @@ from typing import Any, Literal
 from aac.config.errors import InputError
 from aac.config.fields import Value, show
 from aac.store.files import read_json, write_json
-from aac.store.fingerprint import fingerprint
 from aac.store.layout import FORMAT, check_format, runs_folder
-from aac.store.steps import Step
+from aac.store.steps import Step, stale_stages
 
 TrialState = Literal["pending", "paused", "stopped", "finished", "diverged", "failed"]
 
@@ -95,7 +94,7 @@ class Trial:
 
     @property
     def stale(self) -> set[str]:
-        return {stage for stage, seen in self.sources.items() if seen != [fingerprint(stage)]}
+        return stale_stages(self.sources)
 
     def step(self, root: Path) -> Step:
         return Step("train", runs_folder(root) / "train" / self.keys["train"][0])

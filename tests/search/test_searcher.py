@@ -179,8 +179,6 @@ def test_a_failure_is_tried_again_and_a_divergence_is_not(bench):
 def test_an_edit_makes_trials_stale_and_redo_judges_them_again(bench, monkeypatch):
     bench.run(GRID, "--screen", "--confirm", 1)
     pretend_edit(monkeypatch, "train")
-    for module in ("aac.store.study", "aac.sweep.search.searcher"):
-        monkeypatch.setattr(f"{module}.fingerprint", lambda stage: "edited")
     bench.score = lambda experiment, epoch: 1 - hill(experiment, 1) - experiment.train.lr
     study = bench.run(GRID, "--screen", "--confirm", 1)
     assert all(t.stale for t in study.trials) and rates(study, study.finalists) == [1e-3]
@@ -205,8 +203,6 @@ def test_a_new_study_knows_that_the_stopped_runs_it_reuses_are_stale(bench, monk
     bench.run(search_of())
     (bench.root / "runs" / "searches" / "study" / "study.json").unlink()
     pretend_edit(monkeypatch, "train")
-    for module in ("aac.store.study", "aac.sweep.search.searcher"):
-        monkeypatch.setattr(f"{module}.fingerprint", lambda stage: "edited")
     study = bench.run(search_of())
     assert states(study)["stopped"] and all("train" in trial.stale for trial in study.trials)
 

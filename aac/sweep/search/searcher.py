@@ -18,6 +18,7 @@ from aac.store.fingerprint import fingerprint
 from aac.store.layout import PAUSE
 from aac.store.lease import Held, Lease
 from aac.store.results import Epoch, read_history
+from aac.store.steps import sources_behind
 from aac.store.study import Stint, Study, Trial
 from aac.sweep.search.field import Candidate, Field
 from aac.sweep.search.halving import next_to_promote, out_of_reach
@@ -216,11 +217,8 @@ class Searcher:
         if not job.step.is_due(self._redo):
             return job.step.require().sources
         own = read_json(job.step.work / PAUSE)["sources"] if paused else [fingerprint("train")]
-        sources = {"train": own}
-        for record in filter(None, (above.step.record() for above in job.upstream)):
-            for stage, seen in record.sources.items():
-                sources[stage] = sorted({*sources.get(stage, ()), *seen})
-        return sources
+        records = (above.step.record() for above in job.upstream)
+        return sources_behind("train", own, filter(None, records))
 
     def _free_checkpoints(self) -> None:
         """Those of a whole grid could fill the disk, and no budget will extend a grid."""
