@@ -115,11 +115,15 @@ def tally(plan: Plan) -> str:
 
 
 def failures(plan: Plan, failed: Sequence[str], stopped: str | None) -> list[str]:
-    """A sweep's last lines, if all did not go well."""
-    lines = [f"{len(failed)} of {len(plan.trials)} trials failed:"] * bool(failed)
+    return failure_lines(failed, f"{len(plan.trials)} trials", "`aac status`", stopped)
+
+
+def failure_lines(failed: Sequence[str], among: str, lister: str, stopped: str | None) -> list[str]:
+    """A command's last lines, if all did not go well. `lister` shows what they leave out."""
+    lines = [f"{len(failed)} of {among} failed:"] * bool(failed)
     lines += [f"  {failure}" for failure in failed[:_MOST_FAILURES]]
     if len(failed) > _MOST_FAILURES:
-        lines.append(f"  and {len(failed) - _MOST_FAILURES} more, which `aac status` lists")
+        lines.append(f"  and {len(failed) - _MOST_FAILURES} more, which {lister} lists")
     return lines + [f"{stopped} Mend the cause, and run the same command again."] * bool(stopped)
 
 

@@ -10,7 +10,7 @@ import socket
 import sys
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -34,7 +34,7 @@ class Cluster(ExitStack):
             self.address = ""
         # A driver that joins a cluster takes the address of the node that it runs on.
         os.environ.update(NO_REPORTING | LOOPBACK)
-        self.connected = False
+        self._connected = False
 
     def nodes(self) -> list[Node]:
         if not self.address:
@@ -46,10 +46,16 @@ class Cluster(ExitStack):
         alive = [node["Resources"] for node in ray.nodes() if node["Alive"]]
         return [Node(int(has.get("CPU", 0)), int(has.get("GPU", 0))) for has in alive]
 
+    def make_ready(self, say: Callable[[str], None]) -> None:
+        """Connect before work. A private cluster that is already up is not announced again."""
+        if self.address or not self._connected:
+            say("Joining the cluster" if self.address else "Starting Ray")
+        self.connect()
+
     def connect(self) -> None:
-        if not self.connected:
+        if not self._connected:
             self._join() if self.address else self._start()
-            self.connected = True
+            self._connected = True
             wind_down_on_sigterm()  # again: Ray has set a handler that exits on the spot
 
     def _join(self) -> None:

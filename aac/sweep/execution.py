@@ -54,9 +54,7 @@ class Execution:
                 if trial.due == ("score",):
                     self._scored.append(self._scoring.submit(self._finish, trial, None))
             if self._plan.due("decode"):
-                if cluster.address or not cluster.connected:  # a search has started it
-                    self.say("Joining the cluster" if cluster.address else "Starting Ray")
-                cluster.connect()
+                cluster.make_ready(self.say)
                 self._run_on_ray(cluster)
             for scored in self._scored:
                 scored.result()

@@ -20,8 +20,12 @@ def disk_lines(plan: Plan, runtime: Runtime, at_once: int, always: bool) -> list
         f"features), and up to {size(need.passing)} more while it runs"
         f"{', not counting plug-in models' * need.partial}; {size(free)} are free"
     )
+    return disk_outlook(line, need.total > free, always)
+
+
+def disk_outlook(line: str, too_small: bool, always: bool) -> list[str]:
     warning = "warning: the disk may fill up. Free some space (`aac clean`), or use another --root."
-    return [line, warning] if need.total > free else [line] * always
+    return [line, warning] if too_small else [line] * always
 
 
 def time_lines(plan: Plan, runtime: Runtime, at_once: int) -> list[str]:

@@ -81,7 +81,7 @@ def expand(sweep: Sweep, size: str, overrides: Mapping[str, Iterable[object]]) -
     if len(set(map(name_of, labels))) < len(labels):
         labels = [_pick(cell, used) for cell in settings]
     cells = [
-        Cell(name_of(label), _by_key(_pick(point.settings, columns)), point.experiment)
+        Cell(name_of(label), by_key(_pick(point.settings, columns)), point.experiment)
         for label, point in zip(labels, points, strict=True)
     ]
 
@@ -145,9 +145,9 @@ def _pick(settings: Mapping[str, Value], paths: Iterable[str]) -> dict[str, Valu
     return {path: settings[path] for path in paths if path in settings}
 
 
-def _by_key(settings: Mapping[str, Value]) -> dict[str, Value]:
+def by_key(settings: Mapping[str, Value]) -> dict[str, Value]:
     return {key_of(path): value for path, value in settings.items()}
 
 
 def name_of(label: Mapping[str, Value]) -> str:
-    return ",".join(f"{key}={show(value)}" for key, value in _by_key(label).items()) or "base"
+    return ",".join(f"{key}={show(value)}" for key, value in by_key(label).items()) or "base"

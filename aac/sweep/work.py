@@ -38,6 +38,11 @@ class Failure(NamedTuple):
     def of(cls, step: Step, cause: str) -> "Failure":
         return cls(step.stage, cause, step.log)
 
+    @property
+    def diverged(self) -> bool:
+        """Whether the loss stopped being a number."""
+        return self.cause.startswith(FloatingPointError.__name__)
+
     def __str__(self) -> str:
         return self.cause + (f"\n    log: {self.log}" if self.log.exists() else "")
 

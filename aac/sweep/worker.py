@@ -68,8 +68,7 @@ def trial(config: Mapping[str, str]) -> None:
         _report({"node": get_runtime_context().get_node_id()})
         ending = _carry_out(work, runtime, redo)
         _report({"ending": cloudpickle.dumps(ending)})
-        failed = isinstance(ending, Failure) and not ending.cause.startswith("FloatingPointError")
-        if failed and runtime.gpus:
+        if isinstance(ending, Failure) and not ending.diverged and runtime.gpus:
             raise Retired
 
 

@@ -9,13 +9,13 @@ from aac.reports.layout.search import objective
 from aac.reports.layout.wording import and_list, count
 from aac.stages.jobs import TrainJob
 from aac.store.study import Study
+from aac.sweep.announce import failure_lines
 from aac.sweep.disk import checkpoint_bytes, free_bytes
+from aac.sweep.forecast import disk_outlook
 from aac.sweep.plan import Plan
 from aac.sweep.search.halving import FACTOR
 from aac.sweep.search.outlook import expected_epochs
 from aac.sweep.work import Failure
-
-_MOST_FAILURES = 20
 
 
 def heading(study: Study, plan: Plan, rungs: set[tuple[int, ...]]) -> list[str]:
@@ -59,8 +59,7 @@ def forecast(study: Study, rungs: set[tuple[int, ...]], job: TrainJob, always: b
         f"Search: about {epochs:,} epochs in all, against {round(trials * usual[-1]):,} without "
         f"halving; paused trials keep about {size(need)} of checkpoints, and {size(free)} are free"
     )
-    warning = "warning: the disk may fill up. Free some space (`aac clean`), or use another --root."
-    return [line, warning] if need > free else [line] * always
+    return disk_outlook(line, need > free, always)
 
 
 def tally(study: Study, plan: Plan, searching: bool) -> str:
@@ -110,12 +109,6 @@ def table_notes(study: Study, plan: Plan) -> list[str]:
 
 
 def failures(study: Study, root: Path, stopped: str | None) -> list[str]:
-    failed = study.faults
-    lines = [f"{len(failed)} of the search's {len(study.trials)} trials failed:"] * bool(failed)
-    for trial in failed[:_MOST_FAILURES]:
-        lines.append(f"  {trial.label} {trial.name}: {Failure.of(trial.step(root), trial.failure)}")
-    if len(failed) > _MOST_FAILURES:
-        lines.append(f"  and {len(failed) - _MOST_FAILURES} more, which search.csv lists")
-    if stopped:
-        lines.append(f"Stopped early: {stopped}. Mend the cause, and run the same command again.")
-    return lines
+    failed = [f"{t.label} {t.name}: {Failure.of(t.step(root), t.failure)}" for t in study.faults]
+    among = f"the search's {len(study.trials)} trials"
+    return failure_lines(failed, among, "search.csv", stopped and f"Stopped early: {stopped}.")

@@ -125,8 +125,7 @@ class _Command:
 
     def _run_on_ray(self, searcher: Searcher, agenda: Agenda) -> None:
         cluster, runtime = self._cluster, self._runtime
-        print("Joining the cluster" if cluster.address else "Starting Ray")
-        cluster.connect()
+        cluster.make_ready(print)
         # These import Ray, which must first have been told where it may connect.
         from aac.sweep.node_check import NodeCheck
         from aac.sweep.scheduling import carry_out

@@ -1,11 +1,11 @@
 """The settings that a search may try, whether a sampler proposes them or a grid lists them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from aac.config.experiment import Experiment, effective, key_of, plugins_of
+from aac.config.experiment import Experiment, effective, plugins_of
 from aac.config.fields import Value
 from aac.store.study import Dimension, Study, Trial
 from aac.sweep.grid import Grid
@@ -76,7 +76,3 @@ def trained_settings(experiment: Experiment) -> frozenset[tuple[str, Value]]:
     """Equal for experiments that share their weights."""
     settings = effective(experiment).items()
     return frozenset(item for item in settings if not after_training(item[0], experiment))
-
-
-def by_key(settings: Mapping[str, Value]) -> dict[str, Value]:
-    return {key_of(path): value for path, value in settings.items()}

@@ -25,7 +25,6 @@ from aac.sweep.search.halving import next_to_promote, out_of_reach
 from aac.sweep.search.objective import kept_scores
 from aac.sweep.work import Failure, Work
 
-_DIVERGED = FloatingPointError.__name__
 #: At most so many seconds of the hours' budget are forgotten in a kill, beside an epoch's.
 _SAVE_EVERY = 30.0
 #: Its multiples, less their whole part, spread evenly over 0 to 1 however many are taken.
@@ -124,7 +123,7 @@ class Searcher:
             return
         trial, trained = self._out.pop(work)
         if failure:
-            trial.diverged = failure.stage == "train" and failure.cause.startswith(_DIVERGED)
+            trial.diverged = failure.stage == "train" and failure.diverged
             trial.sources = self._sources(job, paused=False) if trial.diverged else trial.sources
             self._failed(trial, failure.cause, trained)
         else:

@@ -18,11 +18,11 @@ from aac.sweep.axes import (
     preset_paths,
 )
 from aac.sweep.definition import Sweep
-from aac.sweep.grid import MAX_CELLS, Grid, expand, name_of
+from aac.sweep.grid import MAX_CELLS, Grid, by_key, expand, name_of
 from aac.sweep.pairings import check_pairings
 from aac.sweep.search.definition import Search
 from aac.sweep.search.dimensions import checked_dimensions, drawn, every_value, spread
-from aac.sweep.search.field import Candidate, Field, after_training, by_key, trained_settings
+from aac.sweep.search.field import Candidate, Field, after_training, trained_settings
 
 #: By dotted path.
 Point = dict[str, Value]
