@@ -8,11 +8,10 @@ from torch import Tensor
 
 from aac.store.fingerprint import fingerprint
 from aac.store.layout import FORMAT, check_format
+from aac.store.results import Epoch
 from aac.training.caption_loop import CaptionTrainer
 from aac.training.checkpoint import prefixed, section
 from aac.training.epochs import last_whole_epoch, save_epoch
-
-Epoch = dict[str, float]
 
 
 class State(NamedTuple):

@@ -15,9 +15,10 @@ from aac.metrics.rouge import RougeL
 from aac.models.captioner import Captioner
 from aac.stages.assembly import make_trainer, new_vocabulary
 from aac.stages.jobs import TrainJob
-from aac.stages.resuming import Epoch, resume, save
+from aac.stages.resuming import resume, save
 from aac.store.files import digest, write_json
 from aac.store.layout import CONFIGS, FORMAT, HISTORY, PAUSE, VOCABULARY, WEIGHTS
+from aac.store.results import Epoch
 from aac.store.steps import Claim
 from aac.training.captioning import caption_clips
 from aac.training.checkpoint import save_tensors

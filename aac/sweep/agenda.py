@@ -80,10 +80,6 @@ class Agenda:
         heapq.heappush(self._queue, _Entry(next(self._places), work, [job.step for job in reads]))
 
     @property
-    def running(self) -> int:
-        return len(self._running)
-
-    @property
     def waiting(self) -> int:
         return len(self._queue) + len(self._held) + sum(map(len, self._awaited.values()))
 

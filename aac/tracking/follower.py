@@ -57,12 +57,12 @@ class Follower:
         with self._lock:
             self._changed.update(names)
 
-    def close(self, hurry: bool = False) -> None:
+    def close(self) -> None:
         """Bring the sweep up to date and leave no run marked as running, or warn and give up.
 
-        While an exception such as Ctrl-C's is on its way up, there is always a `hurry`.
+        While an exception such as Ctrl-C's is on its way up, it hurries.
         """
-        self._hurry = hurry or sys.exception() is not None
+        self._hurry = sys.exception() is not None
         with suppress(OSError):
             take_leave(self._root, self._name)
         self._backend.patience.recall()

@@ -7,7 +7,6 @@ any process, without duplicates.
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
-from pathlib import Path
 
 from aac.config.errors import InputError, listed
 from aac.store.manifest import Manifest, earlier_manifest
@@ -25,16 +24,6 @@ _EARLIER = " (earlier plan)"
 
 class Incomplete(InputError):
     """Some configurations or trials could not be mirrored. The others were."""
-
-
-def mirror(
-    root: Path, manifest: Manifest, only: Collection[str] | None = None, running: bool = False
-) -> None:
-    """Mirror the configurations and trials named in `only`, or all, and restore missing files.
-
-    Unless the sweep is `running` or has a driver at work, what is unfinished is marked as stopped.
-    """
-    Mirror(Backend(root), manifest).update(only, running, thorough=True)
 
 
 class Mirror:

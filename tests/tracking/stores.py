@@ -8,6 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.request import urlopen
 
 from aac.tracking.backend import Backend
+from aac.tracking.mirror import Mirror
 from tests.end_to_end.shell import wait_for
 from tests.support import mlflow_runs
 
@@ -104,3 +105,7 @@ def mlflow_server(shell, folder, port):
     with shell.start(*command, MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false") as server:
         wait_for(is_up, server)
         yield server
+
+
+def mirror(root, manifest, only=None, running=False):
+    Mirror(Backend(root), manifest).update(only, running, thorough=True)

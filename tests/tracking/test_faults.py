@@ -19,10 +19,10 @@ from aac.tracking import follower, sqlite_file
 from aac.tracking.backend import Backend
 from aac.tracking.entries import Entry
 from aac.tracking.follower import Follower, attach_report
-from aac.tracking.mirror import Mirror, mirror
+from aac.tracking.mirror import Mirror
 from aac.tracking.patience import Limits, Patience, Recalled
 from tests.support import PROJECT, mlflow_runs, quick_plan, run_aac
-from tests.tracking.stores import contents, silent_server, statuses
+from tests.tracking.stores import contents, mirror, silent_server, statuses
 
 STORE = "mlflow.store.tracking.sqlalchemy_store.SqlAlchemyStore"
 CHILD = "lambda=0 seed 7"

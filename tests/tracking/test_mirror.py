@@ -9,9 +9,9 @@ from aac.stages.train import run_train
 from aac.store.results import read_result
 from aac.tracking.backend import Backend
 from aac.tracking.follower import Follower
-from aac.tracking.mirror import mirror
 from tests.support import mlflow_runs, prepare, pretend_edit, quick_plan, run_in_process
 from tests.tracking.conftest import GRID, no_meteor
+from tests.tracking.stores import mirror
 
 
 def curve(root, run):

@@ -8,13 +8,13 @@ import pytest
 
 from aac.tracking.backend import Backend, Unreachable
 from aac.tracking.follower import Follower
-from aac.tracking.mirror import mirror
 from tests.end_to_end.shell import Shell, free_port
 from tests.support import quick_plan, run_aac
 from tests.tracking.stores import (
     contents,
     forward,
     http_server,
+    mirror,
     mlflow_server,
 )
 

@@ -15,12 +15,12 @@ from aac.store.manifest import Quoted
 from aac.sweep.command import run_command
 from aac.tracking.backend import Backend
 from aac.tracking.follower import attach_report
-from aac.tracking.mirror import mirror
 from aac.tracking.packing import packed, unpacked
 from aac.tracking.reader import MirrorReader
 from tests.reports.made_up import report
 from tests.support import QUICK_FLAGS, mlflow_runs, pretend_edit, quick_plan
 from tests.tracking.conftest import GRID
+from tests.tracking.stores import mirror
 
 
 @pytest.fixture
