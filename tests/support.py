@@ -6,9 +6,12 @@ import re
 from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 
+import pytest
+
 from aac import Sweep
 from aac.config.experiment import resolve
 from aac.config.runtime import Runtime
+from aac.metrics.meteor import Meteor
 from aac.stages.jobs import run_jobs
 from aac.stages.score import run_score
 from aac.sweep.grid import expand
@@ -61,6 +64,16 @@ def run_in_process(job, meteor=None, redo=()):
     run_decode(job.decoding, Runtime(), redo)
     if meteor is not None:
         run_score(job, meteor, redo)
+
+
+def finished_root(root, corpus, grid):
+    """A root in which the grid has run, without Java."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PATH", "")
+        patch.delenv("JAVA_HOME", raising=False)
+        for trial in quick_plan(root, corpus, grid).trials:
+            run_in_process(trial.job, Meteor())
+    return root
 
 
 def run_aac(*arguments):

@@ -2,19 +2,12 @@ import shutil
 
 import pytest
 
-from aac.metrics.meteor import Meteor
-from tests.support import quick_plan, run_in_process
+from tests.support import finished_root, quick_plan
 
 
 @pytest.fixture(scope="session")
 def first_row_done(tmp_path_factory, corpus):
-    root = tmp_path_factory.mktemp("first row")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("PATH", "")
-        patch.delenv("JAVA_HOME", raising=False)
-        for trial in quick_plan(root, corpus, {"m": 2, "lambda": 1}).trials:
-            run_in_process(trial.job, Meteor())
-    return root
+    return finished_root(tmp_path_factory.mktemp("first row"), corpus, {"m": 2, "lambda": 1})
 
 
 @pytest.fixture

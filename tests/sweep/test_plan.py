@@ -10,7 +10,7 @@ from aac.reports.rows import read_rows
 from aac.sweep import announce
 from aac.sweep.checks import check_corpus
 from aac.sweep.plan import stale_counts
-from tests.support import pretend_edit, quick_plan, run_in_process
+from tests.support import finished_root, pretend_edit, quick_plan, run_in_process
 
 GRID = {"lambda": [0, 1]}
 
@@ -24,13 +24,7 @@ def steps(plan):
 
 @pytest.fixture(scope="module")
 def finished(tmp_path_factory, corpus):
-    root = tmp_path_factory.mktemp("finished")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("PATH", "")
-        patch.delenv("JAVA_HOME", raising=False)
-        for trial in quick_plan(root, corpus, GRID).trials:
-            run_in_process(trial.job, Meteor())
-    return root
+    return finished_root(tmp_path_factory.mktemp("finished"), corpus, GRID)
 
 
 @pytest.fixture
