@@ -43,6 +43,12 @@ settings.load_profile("seeded")
 DATA = Path(os.environ.get("AAC_TEST_DATA") or PROJECT.parent / "shared" / "data").resolve()
 
 
+def pytest_ignore_collect(collection_path, config):
+    """`pytest -m gpu` must run where the other files' imports, Ray and MLflow, are missing."""
+    elsewhere = collection_path.parent == PROJECT / "tests" and collection_path.name != "gpu"
+    return True if config.option.markexpr == "gpu" and elsewhere else None
+
+
 def pytest_collection_modifyitems(items):
     """The long files first, so that the short ones even out the workers' loads at the end."""
     long = {

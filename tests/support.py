@@ -12,7 +12,7 @@ from aac import Sweep
 from aac.config.experiment import resolve
 from aac.config.runtime import Runtime
 from aac.metrics.meteor import Meteor
-from aac.stages.jobs import run_jobs
+from aac.stages.jobs import EncodeJob, run_jobs
 from aac.stages.score import run_score
 from aac.sweep.grid import expand
 from aac.sweep.plan import make_plan
@@ -44,12 +44,17 @@ def quick_plan(root, corpus, grid, seeds=(0, 1), redo=(), name="study"):
 
 def prepare(job, redo=()):
     """Run the steps that training reads."""
+    from aac.stages.encode import run_encode
     from aac.stages.features import run_features
     from aac.stages.proxy import run_proxy
 
     training = job.decoding.training
-    for features in (*training.train, *job.decoding.splits):
-        run_features(features, redo)
+    for audio in (*training.train, *job.decoding.splits):
+        if isinstance(audio, EncodeJob):
+            run_features(audio.features, redo)
+            run_encode(audio, Runtime(), redo)
+        else:
+            run_features(audio, redo)
     if training.proxy:
         run_proxy(training.proxy, Runtime(), redo)
     return training
@@ -127,6 +132,12 @@ def trainer_for(job, precision="fp32"):
     training = prepare(job)
     vocabulary = new_vocabulary(training)
     return make_trainer(training, vocabulary, claim_hardware(Runtime(), precision)), vocabulary
+
+
+def losses_of(objective, samples):
+    from aac.training.objective import Draws
+
+    return objective(objective.load(samples), Draws.of(0, 0), 0)
 
 
 def documented_plugins():

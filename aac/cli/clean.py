@@ -22,6 +22,7 @@ _WHAT = {
     "decode": "captions",
     "score": "scores",
     "proxy": "a proxy space",
+    "encode": "an encoder's stored outputs",
     "features": "features",
     "clips": "a report's sample clips",
     "litter": "left by a killed process",

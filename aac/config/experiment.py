@@ -63,6 +63,8 @@ class Experiment:
         values["fusion.tap"] = chosen.get(
             "fusion.tap", PANNS[encoder].tap if encoder in PANNS else 1
         )
+        values["encoder.frozen"] = chosen.get("encoder.frozen", values["encoder.stored"])
+        values["encoder.stored"] = values["encoder.stored"] and values["encoder.frozen"]
         if values["train.tokens"] == "characters":
             values["decode.max_tokens"] = chosen.get("decode.max_tokens", 120)
         # The classes travel with the experiment: a worker has never run the sweep file.

@@ -14,6 +14,7 @@ class Runtime:
     most_at_once: int | None = None
     #: Whether a finished run keeps its last epoch's checkpoint beside its chosen weights.
     keep_checkpoint: bool = False
+    compile: bool = False
 
 
 def cache_folder() -> Path:

@@ -68,6 +68,7 @@ def _has_own_dropout(settings: Mapping[str, Any]) -> bool:
 
 _PROXIED = _positive("proxy.weight")
 _HEARS = _is("train.blind", False)
+_AUGMENTED = _all(_HEARS, _is("encoder.stored", False))
 _PANNS = _all(_HEARS, _is("encoder.name", *PANNS))
 _RECURRENT = _is("decoder.name", *RECURRENT)
 _DUAL = _is("fusion.name", "dual")
@@ -89,29 +90,31 @@ class Frontend:
 
 @dataclass(frozen=True)
 class Augment:
-    time_stripes: int = setting(2, "SpecAugment stripes across time, per clip.", low=0, when=_HEARS)
+    time_stripes: int = setting(
+        2, "SpecAugment stripes across time, per clip.", low=0, when=_AUGMENTED
+    )
     time_width: int = setting(
         64,
         "A time stripe is under this many frames.",
         low=1,
-        when=_all(_HEARS, _positive("augment.time_stripes")),
+        when=_all(_AUGMENTED, _positive("augment.time_stripes")),
     )
     band_stripes: int = setting(
-        2, "SpecAugment stripes across frequency, per clip.", low=0, when=_HEARS
+        2, "SpecAugment stripes across frequency, per clip.", low=0, when=_AUGMENTED
     )
     band_width: int = setting(
         8,
         "A frequency stripe is under this many bands.",
         low=1,
         high=64,
-        when=_all(_HEARS, _positive("augment.band_stripes")),
+        when=_all(_AUGMENTED, _positive("augment.band_stripes")),
     )
     fill: str = setting(
         "either",
         "What a stripe holds: zeros, the mean of this clip and another, or one of the two, "
         "drawn per clip†.",
         choices=("either", "zero", "mixture"),
-        when=_all(_HEARS, _positive("augment.time_stripes", "augment.band_stripes")),
+        when=_all(_AUGMENTED, _positive("augment.time_stripes", "augment.band_stripes")),
     )
 
 
@@ -140,7 +143,17 @@ class Encoder:
         when=_all(_PANNS, _is("train.init", NONE)),
     )
     frozen: bool = setting(
-        False, "Keep the encoder's weights and statistics fixed.", when=_HEARS, neutral=False
+        False,
+        "Keep the encoder's weights and statistics fixed; by default as `encoder.stored`.",
+        when=_HEARS,
+        neutral=False,
+    )
+    stored: bool = setting(
+        False,
+        "Compute a frozen encoder's outputs once, and train on them without SpecAugment. "
+        "False wherever `encoder.frozen` is set to false.",
+        when=_HEARS,
+        neutral=False,
     )
 
 
@@ -271,7 +284,7 @@ class Train:
     precision: str = setting(
         "auto",
         "Number type of the training steps; `auto` is mixed only where the hardware has it.",
-        choices=("auto", "fp32", "bf16", "fp16"),
+        choices=("auto", "fp32", "tf32", "bf16", "fp16"),
     )
     merge_validation: bool = setting(
         False, "Train on the validation split too, and keep the last epoch.", neutral=False

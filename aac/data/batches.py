@@ -40,13 +40,28 @@ def shuffled_batches(
     return [batches[index] for index in rng.permutation(len(batches))]
 
 
-def sorted_batches(lengths: NDArray[np.int64], size: int) -> list[list[int]]:
-    """Every index of `lengths` once, with the least padding."""
-    return _chunks(np.argsort(lengths, kind="stable").tolist(), size)
+def sorted_batches(lengths: NDArray[np.int64], size: int, frames: int) -> list[list[int]]:
+    """Every index of `lengths` once, with the least padding.
+
+    A batch has at most `size` clips, and at most `frames` with its padding unless it has one clip.
+    """
+    batches: list[list[int]] = []
+    for clip in np.argsort(lengths, kind="stable").tolist():
+        if batches and len(batches[-1]) < min(size, frames // lengths[clip]):
+            batches[-1].append(clip)
+        else:
+            batches.append([clip])
+    return batches
 
 
-def pad_tokens(captions: Sequence[Sequence[int]]) -> NDArray[np.int64]:
-    tokens = np.full((len(captions), max(map(len, captions))), PAD, np.int64)
+def usual_length(length: int, least_step: int = 1) -> int:
+    """The next of 16 lengths per doubling, so that batches have few shapes: at most 1/16 more."""
+    step = max(least_step, 1 << max(0, length.bit_length() - 5))
+    return -(-length // step) * step
+
+
+def pad_tokens(captions: Sequence[Sequence[int]], total: int = 0) -> NDArray[np.int64]:
+    tokens = np.full((len(captions), max(total, *map(len, captions))), PAD, np.int64)
     for row, caption in enumerate(captions):
         tokens[row, : len(caption)] = caption
     return tokens

@@ -1,8 +1,10 @@
-"""A split's spectrograms in one flat file, memory-mapped so that trials share its pages."""
+"""A split's frames in one flat file, memory-mapped so that trials share its pages."""
 
 import shutil
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,14 +15,29 @@ FILES = FRAMES, INDEX = "frames.f32", "index.json"
 _STORED = np.dtype("<f4")
 
 
+@contextmanager
+def writing(
+    folder: Path, files: tuple[str, str] = FILES
+) -> Iterator[Callable[[int, NDArray[np.float32]], None]]:
+    """Yields a function that stores a clip's (frames, bands) array. Clips may come in any order."""
+    shapes: dict[int, tuple[int, ...]] = {}
+    with replacing(folder / files[0]) as temporary, temporary.open("wb") as file:
+
+        def add(clip: int, frames: NDArray[np.float32]) -> None:
+            file.write(frames.astype(_STORED, copy=False).tobytes())
+            shapes[clip] = frames.shape
+
+        yield add
+    index: dict[str, Any] = {"bands": shapes[0][1], "lengths": [s[0] for s in shapes.values()]}
+    if list(shapes) != sorted(shapes):
+        index["clips"] = list(shapes)
+    write_json(folder / files[1], index)
+
+
 def write_features(folder: Path, spectrograms: Iterable[NDArray[np.float32]]) -> None:
-    """Store (frames, bands) arrays one after another, holding one at a time."""
-    shapes = []
-    with replacing(folder / FRAMES) as temporary, temporary.open("wb") as file:
-        for spectrogram in spectrograms:
-            file.write(spectrogram.astype(_STORED, copy=False).tobytes())
-            shapes.append(spectrogram.shape)
-    write_json(folder / INDEX, {"bands": shapes[0][1], "lengths": [shape[0] for shape in shapes]})
+    with writing(folder) as add:
+        for clip, spectrogram in enumerate(spectrograms):
+            add(clip, spectrogram)
 
 
 def are_whole(folder: Path) -> bool:
@@ -45,25 +62,48 @@ def join_features(folder: Path, parts: Sequence[Path]) -> None:
 class Features:
     """The clips of one or more splits, one split after another."""
 
-    def __init__(self, *folders: Path, held: Sequence[NDArray[np.float32]] = ()) -> None:
+    def __init__(
+        self,
+        *folders: Path,
+        held: Sequence[NDArray[np.float32]] = (),
+        files: tuple[str, str] = FILES,
+    ) -> None:
         """`held` are further clips, in memory."""
         self._clips: list[NDArray[np.float32]] = []
         for folder in folders:
-            index = read_json(folder / INDEX)
-            frames = np.asarray(np.memmap(folder / FRAMES, _STORED, "r")).reshape(
-                -1, index["bands"]
-            )
-            self._clips += np.split(frames, np.cumsum(index["lengths"])[:-1])
+            index = read_json(folder / files[1])
+            frames = np.asarray(np.memmap(folder / files[0], _STORED, "r"))
+            clips = np.split(frames.reshape(-1, index["bands"]), np.cumsum(index["lengths"])[:-1])
+            self._clips += [clips[at] for at in np.argsort(index.get("clips", range(len(clips))))]
         self._clips += held
         self.lengths: NDArray[np.int64] = np.array(list(map(len, self._clips)), dtype=np.int64)
 
     def __len__(self) -> int:
         return len(self.lengths)
 
-    def padded(self, clips: Sequence[int]) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
-        """The clips as (clips, longest, bands) with zeros behind, and their lengths."""
-        lengths = self.lengths[list(clips)]
-        batch = np.zeros((len(clips), lengths.max(), self._clips[0].shape[1]), np.float32)
-        for row, clip in enumerate(clips):
-            batch[row, : lengths[row]] = self._clips[clip]
-        return batch, lengths
+    @property
+    def bands(self) -> int:
+        return int(self._clips[0].shape[1])
+
+    def fill(self, batch: NDArray[np.float32], clips: Sequence[int]) -> None:
+        """Copy the clips into the rows of a (clips, frames, bands) array, with zeros behind."""
+        for row, clip in zip(batch, clips, strict=True):
+            row[: self.lengths[clip]] = self._clips[clip]
+            row[self.lengths[clip] :] = 0
+
+
+def stage_files(stage: int) -> tuple[str, str]:
+    return f"stage{stage}.f32", f"stage{stage}.json"
+
+
+class Encoded:
+    """The stored outputs of a frozen encoder's stages, for the clips of one or more splits."""
+
+    def __init__(self, *folders: Path) -> None:
+        listed = [read_json(folder / INDEX) for folder in folders]
+        self.stages = {n: Features(*folders, files=stage_files(n)) for n in listed[0]["stages"]}
+        #: Those of the clips' features, so that a seed gives the batches that it gives on them.
+        self.lengths: NDArray[np.int64] = np.concatenate([each["lengths"] for each in listed])
+
+    def __len__(self) -> int:
+        return len(self.lengths)

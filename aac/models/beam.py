@@ -4,9 +4,16 @@ from collections.abc import Sequence
 from typing import Protocol
 
 import torch
+from torch import Tensor
 
 from aac.models.captioner import Captioner
-from aac.models.frames import Frames
+from aac.models.frames import Frames, to_device
+
+#: Off the CPU, asking which clips have ended waits for the device, so it is asked only this often.
+_STEPS_UNSEEN = 4
+#: Dropping ended clips copies the others' audio, which pays when at most this share is left.
+_WORTH_DROPPING = 0.75
+_CHUNK = 64
 
 
 class SpecialTokens(Protocol):
@@ -27,41 +34,96 @@ def beam_search(
     A hypothesis that ends leaves the beam, which is then one narrower, so width 1 is greedy.
     The winner has the highest log-probability per token, its end token counted.
     """
-    clips, device = len(audio[0].lengths), audio[0].values.device
-    states = model.start(audio)
-    banned = torch.tensor(special.banned, dtype=torch.long, device=device)
-    slots, clip_rows = torch.arange(width, device=device), torch.arange(clips, device=device)
-
-    tokens = torch.full((clips * width, 1), special.start, device=device)  # (B·K, so far)
-    scores = torch.full((clips, width), -torch.inf, device=device)  # -inf marks an empty slot
-    scores[:, 0] = 0
-    room = torch.full((clips, 1), width, device=device)
-    best = torch.full((clips, max_tokens), special.end, device=device)
-    best_score = torch.full((clips,), -torch.inf, device=device)
-
+    beam = Beam(model, audio, special, width, max_tokens)
+    unseen = 1 if audio[0].values.device.type == "cpu" else _STEPS_UNSEEN
     for length in range(1, max_tokens + 1):
-        next_word = model(tokens[:, -1:], states)[0][:, 0].index_fill(1, banned, -torch.inf)
-        words = next_word.shape[1]
-        candidates = scores[:, :, None] + next_word.view(clips, width, words)  # (B, K, V)
-        scores, chosen = candidates.flatten(1).topk(width)  # (B, K), best first
-        scores = scores.masked_fill(slots >= room, -torch.inf)
-        rows = (chosen // words + clip_rows[:, None] * width).flatten()
-        tokens = torch.cat([tokens[rows], (chosen % words).view(-1, 1)], dim=1)
-
-        ended = ((chosen % words == special.end) | (length == max_tokens)) & (scores > -torch.inf)
-        top, slot = (scores / length).masked_fill(~ended, -torch.inf).max(dim=1)  # (B,)
-        better = top > best_score
-        best_score = torch.where(better, top, best_score)
-        finished = tokens[clip_rows * width + slot, 1:]  # (B, length)
-        best[:, :length] = torch.where(better[:, None], finished, best[:, :length])
-
-        room = room - ended.sum(dim=1, keepdim=True)
-        scores = scores.masked_fill(ended, -torch.inf)
-        if not (scores > -torch.inf).any():
+        beam.step(length)
+        if length % unseen == 0 and not beam.drop_ended():
             break
-        for state in states:
+    if not beam.best_score.isfinite().all():
+        raise FloatingPointError("the model's word probabilities are not numbers; try a lower lr")
+    rows = beam.best.tolist()
+    return [row[: row.index(special.end)] if special.end in row else row for row in rows]
+
+
+class Beam:
+    """B clips are still searched, with K hypotheses each: one at first, and then `width`."""
+
+    def __init__(
+        self,
+        model: Captioner,
+        audio: Sequence[Frames],
+        special: SpecialTokens,
+        width: int,
+        max_tokens: int,
+    ) -> None:
+        count, device = len(audio[0].lengths), audio[0].values.device
+        self._model, self._states, self._width = model, model.start(audio), width
+        self._end = special.end
+        self._banned = to_device(torch.tensor(special.banned, dtype=torch.long), device)
+        self._clips = torch.arange(count, device=device)  # (B,), as rows of `best`
+        self._tokens = torch.full((count, 1), special.start, device=device)  # (B·K, so far)
+        self._scores = torch.zeros(count, 1, device=device)  # (B, K); -inf marks an empty slot
+        self._room = torch.full((count, 1), width, device=device)
+        self.best = torch.full((count, max_tokens), special.end, device=device)
+        self.best_score = torch.full((count,), -torch.inf, device=device)
+
+    def step(self, length: int) -> None:
+        """Add each hypothesis's token number `length`. Nothing here waits for the device."""
+        (count, held), device = self._scores.shape, self._scores.device
+        log_p = self._model(self._tokens[:, -1:], self._states)[0][:, 0]
+        log_p = log_p.index_fill_(1, self._banned, -torch.inf).view(count, held, -1)
+        scores, parents, words = best_extensions(self._scores, log_p, self._width)  # (B, K) each
+        slots, first = (
+            torch.arange(scores.shape[1], device=device),
+            torch.arange(count, device=device),
+        )
+        scores = scores.masked_fill(slots >= self._room, -torch.inf)
+        rows = (parents + first[:, None] * held).flatten()
+        self._tokens = torch.cat([self._tokens[rows], words.reshape(-1, 1)], dim=1)
+        for state in self._states:
             state.reorder(rows)
 
-    if not best_score.isfinite().all():
-        raise FloatingPointError("the model's word probabilities are not numbers; try a lower lr")
-    return [row[: row.index(special.end)] if special.end in row else row for row in best.tolist()]
+        ended = ((words == self._end) | (length == self.best.shape[1])) & (scores > -torch.inf)
+        top, slot = (scores / length).masked_fill(~ended, -torch.inf).max(dim=1)  # (B,)
+        better = top > self.best_score[self._clips]
+        self.best_score[self._clips] = torch.where(better, top, self.best_score[self._clips])
+        finished = self._tokens[first * len(slots) + slot, 1:]  # (B, length)
+        so_far = self.best[self._clips, :length]
+        self.best[self._clips, :length] = torch.where(better[:, None], finished, so_far)
+        self._room = self._room - ended.sum(dim=1, keepdim=True)
+        self._scores = scores.masked_fill(ended, -torch.inf)
+
+    def drop_ended(self) -> int:
+        """Stop computing for clips whose hypotheses have all ended, and count the others."""
+        count, held = self._scores.shape
+        alive = (self._scores > -torch.inf).any(dim=1).cpu().nonzero()[:, 0]
+        if 0 < len(alive) <= _WORTH_DROPPING * count:
+            rows = (alive[:, None] * held + torch.arange(held)).flatten()
+            for state in self._states:
+                state.keep(alive, rows)
+            kept, rows = (to_device(each, self._scores.device) for each in (alive, rows))
+            self._clips, self._room = self._clips[kept], self._room[kept]
+            self._scores, self._tokens = self._scores[kept], self._tokens[rows]
+        return len(alive)
+
+
+def best_extensions(scores: Tensor, log_p: Tensor, width: int) -> tuple[Tensor, Tensor, Tensor]:
+    """The `width` highest of `scores` (B, K) plus `log_p` (B, K, V): value, hypothesis and word.
+
+    They lie in the `width` chunks of words with the highest maxima, and a maximum costs far less
+    than `topk` does.
+    """
+    (count, held, words), whole = log_p.shape, log_p.shape[2] // _CHUNK * _CHUNK
+    parts = [log_p[:, :, :whole].unflatten(2, (-1, _CHUNK))] if whole else []
+    parts += [log_p[:, :, None, whole:]] * (whole < words)
+    maxima = torch.cat([part.amax(3) for part in parts], dim=2) + scores[:, :, None]  # (B, K, C)
+    per_row = maxima.shape[2]
+    chunks = maxima.flatten(1).topk(min(width, held * per_row)).indices[:, :, None]
+    word = chunks % per_row * _CHUNK + torch.arange(min(_CHUNK, words), device=log_p.device)
+    place = (chunks // per_row * words + word.clamp(max=words - 1)).view(count, -1)
+    values = log_p.flatten(1).gather(1, place) + scores.gather(1, place // words)
+    values = values.masked_fill(word.view(count, -1) >= words, -torch.inf)
+    values, chosen = values.topk(min(width, values.shape[1]))
+    place = place.gather(1, chosen)
+    return values, place // words, place % words

@@ -1,7 +1,7 @@
 """The whole model: an encoder, LHDFF's fusion, and one or two decoders."""
 
-from collections.abc import Sequence
-from typing import Self
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -9,11 +9,15 @@ from torch import Tensor, nn
 from aac.config.experiment import Experiment
 from aac.config.published import LANGUAGE_MODELS
 from aac.models.decoder import State
+from aac.models.decoders import make_decoder
+from aac.models.encoders import make_encoder
 from aac.models.frames import Frames
 from aac.models.fusion import FeatureFusion
-from aac.models.parts import Configs, make_decoder, make_encoder
 from aac.models.seeds import seed_torch
 from aac.models.trunk import Augmenter
+
+#: For the `encoder` and the `decoder`, where they are pretrained: their `config.json`.
+Configs = Mapping[str, Mapping[str, Any]]
 
 
 class Captioner(nn.Module):
@@ -33,8 +37,7 @@ class Captioner(nn.Module):
         self._blind, self._audio_width = experiment.train.blind, decoder.width
         self._frozen = experiment.encoder.frozen and not self._blind
         if not self._blind:
-            seed_torch(seed, "init", "encoder")
-            self.encoder = make_encoder(experiment, configs)
+            self.encoder = make_encoder(experiment, seed, configs.get("encoder"))
             if self._frozen:
                 self.encoder.requires_grad_(False)
             seed_torch(seed, "init", "fusion")
@@ -47,7 +50,9 @@ class Captioner(nn.Module):
             self.embedding.requires_grad_(decoder.embedding == "trained")
         seed_torch(seed, "init", "decoders")
         count = 2 if dual and not fusion.shared_decoders else 1
-        distinct = [make_decoder(experiment, vocabulary_size, configs) for _ in range(count)]
+        distinct = [
+            make_decoder(experiment, vocabulary_size, configs.get("decoder")) for _ in range(count)
+        ]
         self.decoders = nn.ModuleList(distinct)
         #: The decoder for each of `encode`'s outputs.
         self.readers = [distinct[0], distinct[-1]] if dual else distinct
@@ -57,6 +62,10 @@ class Captioner(nn.Module):
         if self._frozen:
             self.encoder.eval()
         return self
+
+    def fixed(self) -> dict[str, Tensor]:
+        """A frozen encoder's part of the state, which no checkpoint needs to hold."""
+        return dict(self.encoder.state_dict(prefix="encoder.")) if self._frozen else {}
 
     def encode(self, features: Frames, augment: Augmenter | None = None) -> list[Frames]:
         """What each decoder reads. A blind model gets one empty frame: not even the length."""

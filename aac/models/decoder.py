@@ -11,13 +11,18 @@ class State(Protocol):
     """What a decoder remembers of the audio and of the words so far."""
 
     def reorder(self, rows: Tensor) -> None:
-        """Continue from these captions. Each row names a caption of its own clip."""
+        """Continue from these captions: equally many of each clip, each of its own clip."""
+
+    def keep(self, clips: Tensor, rows: Tensor) -> None:
+        """Forget all but these clips, whose captions are `rows`. Both are CPU tensors."""
 
 
 class CaptionDecoder(nn.Module):
     #: The width of the hidden states.
     width: int
     output: nn.Module
+    #: How many clips a beam search takes at once.
+    at_once = 32
 
     def start(self, audio: Frames) -> State:
         raise NotImplementedError

@@ -1,5 +1,6 @@
 """Padded sequences, and pooling that never sees the padding."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -20,7 +21,7 @@ class Frames(NamedTuple):
 
     def select(self, rows: Tensor) -> "Frames":
         """The clips at `rows`, a CPU tensor in which they may repeat."""
-        on_device = rows.to(self.values.device, non_blocking=True)
+        on_device = to_device(rows, self.values.device)
         return Frames(self.values.index_select(0, on_device), self.lengths[rows])
 
     def repeated_to(self, rows: int) -> "Frames":
@@ -29,8 +30,23 @@ class Frames(NamedTuple):
         return self if rows == clips else self.select(torch.arange(rows) // (rows // clips))
 
 
+def to_device(tensor: Tensor, device: torch.device) -> Tensor:
+    """A CPU tensor on `device`. Only a copy from pinned memory never waits for a GPU."""
+    return (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=True)
+
+
 def length_mask(lengths: Tensor, total: int, device: torch.device) -> Tensor:
-    return (torch.arange(total) < lengths[:, None]).to(device, non_blocking=True)
+    return to_device(torch.arange(total) < lengths[:, None], device)
+
+
+def join(batches: Sequence[Frames]) -> Frames:
+    """One batch of all their clips."""
+    longest = max(frames.values.shape[1] for frames in batches)
+    padded = [
+        torch.nn.functional.pad(values, (0, 0, 0, longest - values.shape[1]))
+        for values, _ in batches
+    ]
+    return Frames(torch.cat(padded), torch.cat([lengths for _, lengths in batches]))
 
 
 def pool(values: Tensor, valid: Tensor, how: str) -> Tensor:

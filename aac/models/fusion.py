@@ -4,7 +4,7 @@ import torch
 from torch import nn
 
 from aac.config.settings import Fusion
-from aac.models.frames import Frames
+from aac.models.frames import Frames, to_device
 
 
 class FeatureFusion(nn.Module):
@@ -56,7 +56,7 @@ def fuse(low: Frames, high: Frames, alignment: str) -> Frames:
         source = position - (long - short)
     else:
         source = position.expand(len(long), -1)
-    present = ((source >= 0) & (source < short)).to(low.values.device, non_blocking=True)
-    source = source.clamp(0, high.values.shape[1] - 1).to(low.values.device, non_blocking=True)
+    present = to_device((source >= 0) & (source < short), low.values.device)
+    source = to_device(source.clamp(0, high.values.shape[1] - 1), low.values.device)
     aligned = high.values.gather(1, source[:, :, None].expand_as(low.values))  # (B, T′, D)
     return Frames(low.values + aligned * present[:, :, None], low.lengths)

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from transformers import ASTModel, Wav2Vec2Model, WhisperModel
 from transformers.models.whisper.modeling_whisper import WhisperEncoder
 
-from aac.models.frames import Frames, length_mask
+from aac.models.frames import Frames, length_mask, to_device
 from aac.models.hub import configuration, load_hub_weights
 from aac.models.trunk import Augmenter, Trunk
 
@@ -20,8 +20,8 @@ from aac.models.trunk import Augmenter, Trunk
 class HubTrunk(Trunk):
     model: Any
 
-    def load(self, folder: Path) -> None:
-        load_hub_weights(self.model, type(self.model), folder)
+    def load(self, path: Path) -> None:
+        load_hub_weights(self.model, type(self.model), path)
 
     def _run(self, layers: Any, wanted: list[int], run: Callable[[], Tensor]) -> list[Tensor]:
         """The `wanted` stages of `run`, which passes through `layers`."""
@@ -52,13 +52,14 @@ class _Windowed(HubTrunk):
         clips, device = len(lengths), values.device
         counts = -(-lengths // self.window)
         total = int(counts.max()) * self.window
-        filler = values[torch.arange(clips), lengths - 1][:, None]  # the front end's padding
+        last = to_device(torch.arange(clips) * values.shape[1] + lengths - 1, device)
+        filler = values.flatten(0, 1).index_select(0, last)[:, None]  # the front end's padding
         values = (augment(features) if augment else features).values
         values = nn.functional.pad(values, (0, 0, 0, total - values.shape[1]))
         values = torch.where(length_mask(lengths, total, device)[:, :, None], values, filler)
         windows = values.view(-1, self.window, values.shape[2])  # (B·W, window, F)
         real = length_mask(counts, total // self.window, lengths.device).flatten().nonzero()[:, 0]
-        real, outputs = real.to(device, non_blocking=True), []
+        real, outputs = to_device(real, device), []
         for states in self._encode(windows.index_select(0, real), wanted):  # (real, T, D)
             placed = states.new_zeros(len(windows), *states.shape[1:]).index_copy(0, real, states)
             rest = -(-(lengths - (counts - 1) * self.window) // self.stride)
@@ -78,8 +79,8 @@ class Whisper(_Windowed):
         self.widths = [config.d_model] * (config.encoder_layers + 1)
         self.window, self.stride = 2 * config.max_source_positions, 2
 
-    def load(self, folder: Path) -> None:
-        load_hub_weights(self.model, WhisperModel, folder, part="encoder")
+    def load(self, path: Path) -> None:
+        load_hub_weights(self.model, WhisperModel, path, part="encoder")
 
     def _encode(self, windows: Tensor, wanted: list[int]) -> list[Tensor]:
         return self._run(

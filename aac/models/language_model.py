@@ -10,7 +10,7 @@ from transformers import BertLMHeadModel, GPT2LMHeadModel
 
 from aac.config.settings import Decoder
 from aac.models.decoder import CaptionDecoder
-from aac.models.frames import Frames
+from aac.models.frames import Frames, to_device
 from aac.models.hub import configuration, load_hub_weights
 
 #: By decoder: the model's class, and the name of its vocabulary layer.
@@ -27,7 +27,13 @@ class Past:
 
     def reorder(self, rows: Tensor) -> None:
         # The audio's keys and values are the same in all the rows of a clip.
-        self.cache.self_attention_cache.reorder_cache(rows)
+        as_many = len(rows) == len(self.audio.lengths)
+        (self.cache.self_attention_cache if as_many else self.cache).reorder_cache(rows)
+        self.audio = self.audio.repeated_to(len(rows))
+
+    def keep(self, clips: Tensor, rows: Tensor) -> None:
+        self.audio = self.audio.select(rows)
+        self.cache.reorder_cache(to_device(rows, self.audio.values.device))
 
 
 class LanguageModelDecoder(CaptionDecoder):

@@ -1,9 +1,11 @@
 """The PANNs trunks (Kong et al., arXiv 1912.10211), under their checkpoints' layer names.
 
-Padding is zeroed before every convolution, which is what a lone clip's edge looks like.
+Every convolution reads zeros behind each clip, which is what a lone clip's edge looks like.
 """
 
 from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -11,6 +13,7 @@ from torch.nn import functional
 
 from aac.config.settings import Encoder
 from aac.models.frames import Frames, length_mask
+from aac.models.pretrained import load_panns
 from aac.models.trunk import Augmenter, Trunk, normalise_bands
 
 Maps = tuple[Tensor, Tensor]  # (B, C, T, F), and each clip's T
@@ -18,10 +21,23 @@ Maps = tuple[Tensor, Tensor]  # (B, C, T, F), and each clip's T
 _SILENCE_DB = -100.0
 
 
-def _zero_padding(maps: Tensor, lengths: Tensor) -> Tensor:
-    if int(lengths.min()) == maps.shape[2]:
-        return maps
-    return maps * length_mask(lengths, maps.shape[2], maps.device)[:, None, :, None]
+class Padding(NamedTuple):
+    mask: Tensor  # (B, 1, T, 1), true behind each clip
+    #: No clip ends before this frame.
+    start: int
+
+    @classmethod
+    def behind(cls, lengths: Tensor, maps: Tensor) -> "Padding":
+        real = length_mask(lengths, maps.shape[2], maps.device)
+        return cls(~real[:, None, :, None], int(lengths.min()))
+
+    def relu_(self, maps: Tensor) -> Tensor:
+        """ReLU, with zeros in the padding."""
+        if torch.compiler.is_compiling():
+            return maps.masked_fill(self.mask, 0).relu()
+        # Autograd need not see this: ReLU passes no gradient to a zero.
+        maps.detach()[:, :, self.start :].masked_fill_(self.mask[:, :, self.start :], 0)
+        return maps.relu_()
 
 
 def _convolution(inputs: int, outputs: int, size: int = 3) -> nn.Conv2d:
@@ -31,18 +47,35 @@ def _convolution(inputs: int, outputs: int, size: int = 3) -> nn.Conv2d:
     return convolution
 
 
-class ConvBlock(nn.Module):
+class Block(nn.Module):
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
         self.conv1, self.conv2 = _convolution(inputs, outputs), _convolution(outputs, outputs)
         self.bn1, self.bn2 = nn.BatchNorm2d(outputs), nn.BatchNorm2d(outputs)
 
+    def compute(self, maps: Tensor, inside: Padding, after: Padding) -> Tensor:
+        """All that runs on the device, and so all that `--compile` compiles."""
+        raise NotImplementedError
+
+
+class ConvBlock(Block):
+    def __init__(self, inputs: int, outputs: int, pools: bool = True) -> None:
+        super().__init__(inputs, outputs)
+        self.pools = pools
+
     def forward(self, maps: Tensor, lengths: Tensor) -> Maps:
-        maps = self.bn1(self.conv1(_zero_padding(maps, lengths))).relu_()
-        return self.bn2(self.conv2(_zero_padding(maps, lengths))).relu_(), lengths
+        # Pooling drops an odd last frame, which must not reach the padding either.
+        step = 2 if self.pools else 1
+        inside, after = (Padding.behind(each, maps) for each in (lengths, lengths // step * step))
+        return self.compute(maps, inside, after), lengths // step
+
+    def compute(self, maps: Tensor, inside: Padding, after: Padding) -> Tensor:
+        maps = inside.relu_(self.bn1(self.conv1(maps)))
+        maps = after.relu_(self.bn2(self.conv2(maps)))
+        return functional.avg_pool2d(maps, 2) if self.pools else maps
 
 
-class ResidualBlock(ConvBlock):
+class ResidualBlock(Block):
     """One that widens also halves time and frequency first."""
 
     def __init__(self, inputs: int, outputs: int, dropout: float) -> None:
@@ -58,13 +91,17 @@ class ResidualBlock(ConvBlock):
     def forward(self, maps: Tensor, lengths: Tensor) -> Maps:
         if self.halves:
             maps, lengths = _halve(maps, lengths)
-        inner = self.drop(self.bn1(self.conv1(_zero_padding(maps, lengths))).relu_())
-        inner = self.bn2(self.conv2(_zero_padding(inner, lengths)))
-        return (inner + (self.downsample(maps) if self.halves else maps)).relu_(), lengths
+        padding = Padding.behind(lengths, maps)
+        return self.compute(maps, padding, padding), lengths
+
+    def compute(self, maps: Tensor, inside: Padding, after: Padding) -> Tensor:
+        inner = self.bn2(self.conv2(self.drop(inside.relu_(self.bn1(self.conv1(maps))))))
+        return after.relu_(inner + (self.downsample(maps) if self.halves else maps))
 
 
 def _halve(maps: Tensor, lengths: Tensor) -> Maps:
-    return functional.avg_pool2d(maps, 2), lengths // 2
+    maps, lengths = functional.avg_pool2d(maps, 2), lengths // 2
+    return maps * ~Padding.behind(lengths, maps).mask, lengths
 
 
 class _Panns(Trunk):
@@ -88,6 +125,9 @@ class _Panns(Trunk):
                 outputs[number] = Frames(maps.mean(3).transpose(1, 2), lengths)  # (B, T, C)
         return [outputs[number] for number in wanted]
 
+    def load(self, path: Path) -> None:
+        load_panns(self, path)
+
     def _stages(self, maps: Tensor, lengths: Tensor) -> Iterator[Maps]:
         raise NotImplementedError
 
@@ -99,13 +139,11 @@ class Cnn10(_Panns):
         super().__init__(settings, bands)
         self.widths = [settings.width * 2**block for block in range(self.BLOCKS)]
         for number, sizes in enumerate(zip([1, *self.widths], self.widths, strict=False), start=1):
-            self.add_module(f"conv_block{number}", ConvBlock(*sizes))
+            self.add_module(f"conv_block{number}", ConvBlock(*sizes, number <= self.POOLINGS))
 
     def _stages(self, maps: Tensor, lengths: Tensor) -> Iterator[Maps]:
         for number in range(1, self.BLOCKS + 1):
             maps, lengths = self.get_submodule(f"conv_block{number}")(maps, lengths)
-            if number <= self.POOLINGS:
-                maps, lengths = _halve(maps, lengths)
             maps = self.drop(maps)
             yield maps, lengths
 
@@ -128,10 +166,10 @@ class ResNet38(_Panns):
             self.resnet[f"layer{number}"] = nn.ModuleList(
                 ResidualBlock(width, widths[number], settings.dropout / 2) for width in inputs
             )
-        self.conv_block_after1 = ConvBlock(widths[4], widths[5])
+        self.conv_block_after1 = ConvBlock(widths[4], widths[5], pools=False)
 
     def _stages(self, maps: Tensor, lengths: Tensor) -> Iterator[Maps]:
-        maps, lengths = _halve(*self.conv_block1(maps, lengths))
+        maps, lengths = self.conv_block1(maps, lengths)
         maps = self.drop(maps)
         yield maps, lengths
         for layer in self.resnet.values():

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from aac.models.decoder import CaptionDecoder
-from aac.models.frames import Frames
+from aac.models.frames import Frames, to_device
 from aac.models.trunk import Augmenter, Trunk, normalise_bands
 
 
@@ -55,6 +55,11 @@ class Prefix:
 
     def reorder(self, rows: Tensor) -> None:
         self.words = None if self.words is None else self.words[rows]
+        self.audio = self.audio.repeated_to(len(rows))
+
+    def keep(self, clips: Tensor, rows: Tensor) -> None:
+        self.audio = self.audio.select(rows)
+        self.reorder(to_device(rows, self.audio.values.device))
 
 
 class PluggedDecoder(CaptionDecoder):

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from aac.config.settings import Decoder
 from aac.models.decoder import CaptionDecoder
-from aac.models.frames import Frames, pool
+from aac.models.frames import Frames, pool, to_device
 
 
 @dataclass
@@ -20,6 +20,12 @@ class Memory:
 
     def reorder(self, rows: Tensor) -> None:
         self.hidden = None if self.hidden is None else self.hidden[rows]
+
+    def keep(self, clips: Tensor, rows: Tensor) -> None:
+        clips = to_device(clips, self.audio.device)
+        self.audio, self.valid = self.audio[clips], self.valid[clips]
+        self.prepared = self.prepared[clips]
+        self.reorder(to_device(rows, self.audio.device))
 
 
 class GruDecoder(CaptionDecoder):

@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from aac.config.settings import Decoder
 from aac.models.decoder import CaptionDecoder
-from aac.models.frames import Frames
+from aac.models.frames import Frames, to_device
 
 KeysValues = tuple[Tensor, Tensor]  # each (rows, heads, positions, width / heads)
 
@@ -88,10 +88,21 @@ class Cache:
     position: int = 0
 
     def reorder(self, rows: Tensor) -> None:
-        self.words = [past and (past[0][rows], past[1][rows]) for past in self.words]
+        self.words = [past and _select(past, rows) for past in self.words]
+
+    def keep(self, clips: Tensor, rows: Tensor) -> None:
+        clips = to_device(clips, self.mask.device)
+        self.audio, self.mask = [_select(each, clips) for each in self.audio], self.mask[clips]
+        self.reorder(to_device(rows, self.mask.device))
+
+
+def _select(source: KeysValues, rows: Tensor) -> KeysValues:
+    return source[0].index_select(0, rows), source[1].index_select(0, rows)
 
 
 class TransformerDecoder(CaptionDecoder):
+    at_once = 128
+
     def __init__(self, settings: Decoder, vocabulary_size: int) -> None:
         super().__init__()
         self.width = settings.width

@@ -1,10 +1,11 @@
 """What every encoder offers, and the normalisation that those with a log-mel share."""
 
 from collections.abc import Callable
+from pathlib import Path
 
 from torch import nn
 
-from aac.models.frames import Frames, length_mask
+from aac.models.frames import Frames, length_mask, to_device
 
 Augmenter = Callable[[Frames], Frames]
 
@@ -21,12 +22,16 @@ class Trunk(nn.Module):
         """The outputs of the `wanted` stages, counted from 1."""
         raise NotImplementedError
 
+    def load(self, path: Path) -> None:
+        """Take the pretrained weights in this file or folder."""
+        raise NotImplementedError
+
 
 def normalise_bands(norm: nn.BatchNorm2d, logmel: Frames) -> Frames:
     """Batch norm over the bands, with statistics from real frames only and zeros behind them."""
     values, lengths = logmel
     real = length_mask(lengths, values.shape[1], lengths.device).flatten().nonzero()[:, 0]
-    real = real.to(values.device, non_blocking=True)
+    real = to_device(real, values.device)
     flat = values.flatten(0, 1)  # (B·T, F)
     normalised = norm(flat.index_select(0, real)[:, :, None, None]).flatten(1)
     padded = normalised.new_zeros(flat.shape).index_copy(0, real, normalised)

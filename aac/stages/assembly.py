@@ -7,11 +7,10 @@ from typing import Any
 from torch import nn
 
 from aac.config.experiment import Experiment
-from aac.data.features import Features
+from aac.data.features import Encoded, Features
 from aac.data.vocabulary import Vocabulary
 from aac.models.captioner import Captioner
-from aac.models.pretrained import load_panns
-from aac.stages.jobs import Sources, TrainJob
+from aac.stages.jobs import AudioJob, EncodeJob, Sources, TrainJob
 from aac.store.files import read_json
 from aac.store.layout import CONFIGS, PROXIES, VOCABULARY, WEIGHTS
 from aac.training.caption_loop import CaptionTrainer
@@ -36,10 +35,8 @@ def untrained_model(job: TrainJob, vocabulary: Vocabulary | None = None) -> Capt
 
 
 def load_pretrained(model: Any, sources: Sources) -> None:
-    if sources.encoder is not None and sources.encoder.config:
+    if sources.encoder is not None:
         model.encoder.load(sources.encoder.path)
-    elif sources.encoder is not None:
-        load_panns(model.encoder, sources.encoder.path)
     if sources.decoder is not None:
         for decoder in model.decoders:
             decoder.load(sources.decoder.path)
@@ -59,9 +56,14 @@ def new_model(job: TrainJob, vocabulary: Vocabulary) -> Captioner:
     return model
 
 
+def audio_of(*jobs: AudioJob) -> Features | Encoded:
+    kind = Encoded if isinstance(jobs[0], EncodeJob) else Features
+    return kind(*(job.step.folder for job in jobs))
+
+
 def make_trainer(job: TrainJob, vocabulary: Vocabulary, hardware: Hardware) -> CaptionTrainer:
     proxies = load_tensors(job.proxy.step.folder / PROXIES)[0]["proxies"] if job.proxy else None
-    features = Features(*(source.step.folder for source in job.train))
+    features = audio_of(*job.train)
     data = TrainingSet(features, vocabulary.encode_clips(job.captions), len(vocabulary), proxies)
     return CaptionTrainer(new_model(job, vocabulary), job.experiment, data, job.seed, hardware)
 

@@ -4,8 +4,7 @@ import time
 from collections.abc import Collection
 
 from aac.config.runtime import Runtime
-from aac.data.features import Features
-from aac.stages.assembly import trained_model
+from aac.stages.assembly import audio_of, trained_model
 from aac.stages.jobs import DecodeJob
 from aac.store.files import write_csv
 from aac.store.layout import CAPTION_COLUMNS, captions_file
@@ -24,9 +23,8 @@ def run_decode(job: DecodeJob, runtime: Runtime, redo: Collection[str] = ()) -> 
         hardware.place(model)
         files = []
         for source in job.splits:
-            features = Features(source.step.folder)
             captions = caption_clips(
-                model, vocabulary, features, settings.beam, settings.max_tokens
+                model, vocabulary, audio_of(source), settings.beam, settings.max_tokens
             )
             names = [clip.name for clip in source.split.clips]
             files.append(captions_file(source.split.name))

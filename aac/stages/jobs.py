@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,8 @@ from aac.store.plugin_source import plugin_digest
 from aac.store.steps import Step
 
 #: Raising a stage's version gives all its steps new keys, so stored results are computed anew.
-VERSIONS = {"features": 1, "proxy": 1, "train": 1, "decode": 1, "score": signature.VERSION}
+VERSIONS = {"features": 1, "encode": 1, "proxy": 1, "train": 1, "decode": 1}
+VERSIONS["score"] = signature.VERSION
 
 PART_CLIPS = 256
 
@@ -92,6 +93,24 @@ class FeaturesJob:
 
 
 @dataclass(frozen=True)
+class EncodeJob:
+    step: Step
+    features: FeaturesJob
+    #: These three are of any one of the runs that share the step.
+    experiment: Experiment
+    seed: int
+    sources: Sources
+
+    @property
+    def split(self) -> Split:
+        return self.features.split
+
+
+#: What a run reads of a split's sound.
+AudioJob = FeaturesJob | EncodeJob
+
+
+@dataclass(frozen=True)
 class ProxyJob:
     step: Step
     settings: Stage1
@@ -102,14 +121,23 @@ class ProxyJob:
     characters: bool = False
 
 
+SharedJob = AudioJob | ProxyJob
+
+
+def with_features(jobs: Iterable[SharedJob]) -> list[SharedJob]:
+    """The jobs, and the features behind those that encode."""
+    listed = list(jobs)
+    return [*listed, *(job.features for job in listed if isinstance(job, EncodeJob))]
+
+
 @dataclass(frozen=True)
 class TrainJob:
     step: Step
     experiment: Experiment
     seed: int
-    train: tuple[FeaturesJob, ...]
+    train: tuple[AudioJob, ...]
     #: None where validation is merged into training.
-    val: FeaturesJob | None
+    val: AudioJob | None
     proxy: ProxyJob | None
     sources: Sources
 
@@ -125,7 +153,7 @@ class TrainJob:
         return Lineage(earlier.encoder_from_scratch or scratch, [*earlier.splits, *splits])
 
     @property
-    def upstream(self) -> list[FeaturesJob | ProxyJob]:
+    def upstream(self) -> list[SharedJob]:
         return [job for job in (*self.train, self.val, self.proxy) if job]
 
 
@@ -133,10 +161,10 @@ class TrainJob:
 class DecodeJob:
     step: Step
     training: TrainJob
-    test: FeaturesJob
+    test: AudioJob
 
     @property
-    def splits(self) -> list[FeaturesJob]:
+    def splits(self) -> list[AudioJob]:
         return [job for job in (self.training.val, self.test) if job]
 
 
@@ -162,14 +190,23 @@ def run_jobs(
         family = sources.encoder.config["model_type"]
         frontend = {"family": family, "extractor": sources.encoder.extractor}
     described = frontend._asdict() if isinstance(frontend, Spectrogram) else frontend
-    train, val, test = (
+    features = [
         FeaturesJob(step("features", root, settings=described, audio=s.audio_digest), s, frontend)
         for s in corpus.splits
-    )
+    ]
+    settings = keyed_settings(experiment, sources)
+    audio: Sequence[AudioJob] = features
+    if "encoder.stored" in settings:
+        encoder = _encoder_inputs(experiment, settings, seed, sources)
+        steps = [step("encode", root, features=job.step.key, **encoder) for job in features]
+        audio = [
+            EncodeJob(own, job, experiment, seed, sources)
+            for own, job in zip(steps, features, strict=True)
+        ]
+    train, val, test = audio
     merged = experiment.train.merge_validation
     learns, chooses = ((train, val), None) if merged else ((train,), val)
 
-    settings = keyed_settings(experiment, sources)
     decoding = _take(settings, ["decode"])
     scoring = _take(settings, ["score", *(own.name for own in plugins_of(experiment, "metric"))])
     captions = [corpus.train.caption_digest, corpus.val.caption_digest]
@@ -192,14 +229,25 @@ def run_jobs(
         settings=settings,
         seed=seed,
         captions=captions,
-        features=[train.step.key, val.step.key],
+        features=[job.step.key for job in features[:2]],
         proxy=proxy and proxy.step.key,
     )
-    decode_step = step("decode", train_step, settings=decoding, features=test.step.key)
+    decode_step = step("decode", train_step, settings=decoding, features=features[2].step.key)
     references = [corpus.val.caption_digest, corpus.test.caption_digest]
     score_step = step("score", decode_step, references=references, **scoring)
     training = TrainJob(train_step, experiment, seed, learns, chooses, proxy, sources)
     return ScoreJob(score_step, DecodeJob(decode_step, training, test))
+
+
+def _encoder_inputs(
+    experiment: Experiment, settings: Mapping[str, Value], seed: int, sources: Sources
+) -> dict[str, object]:
+    """All that a frozen encoder's outputs depend on. The tap is kept whether or not it is read."""
+    groups = ["encoder", *(own.name for own in plugins_of(experiment, "encoder"))]
+    own = _take(dict(settings), groups) | {"fusion.tap": experiment.fusion.tap}
+    if sources.init:
+        own["train.init"] = settings["train.init"]
+    return {"settings": own, "seed": None if sources.encoder or sources.init else seed}
 
 
 def decodings_of(trained: Step) -> list[Decode]:

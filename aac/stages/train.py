@@ -6,14 +6,13 @@ from dataclasses import asdict
 from functools import partial
 
 from aac.config.runtime import Runtime
-from aac.data.features import Features
 from aac.data.vocabulary import Vocabulary, spelled_out
 from aac.metrics.bleu import Bleu
 from aac.metrics.cider import CiderD
 from aac.metrics.ptb import split_in_process
 from aac.metrics.rouge import RougeL
 from aac.models.captioner import Captioner
-from aac.stages.assembly import make_trainer, new_vocabulary
+from aac.stages.assembly import audio_of, make_trainer, new_vocabulary
 from aac.stages.jobs import TrainJob
 from aac.stages.resuming import resume, save
 from aac.store.files import digest, write_json
@@ -61,7 +60,7 @@ def _train(
     new = partial(make_trainer, job, vocabulary, hardware)
     start = resume(new, work, basis, hardware.precision, redo)
     trainer, history, best, sources, precisions, restarted = start
-    validate = _validator(job, trainer.model, vocabulary)
+    validate, fixed = validator(job, trainer.model, vocabulary), trainer.model.fixed()
     if restarted:
         job.step.note(restarted)
     for epoch in range(len(history), epochs if until is None else min(until, epochs)):
@@ -69,8 +68,8 @@ def _train(
         entry = {"epoch": epoch + 1, **trainer.run_epoch(epoch), **validate()}
         history.append(entry | {"seconds": time.perf_counter() - begun})
         if _chosen(history) is history[-1]:
-            weights = trainer.model.state_dict()
-            best = {name: tensor.to("cpu", copy=True) for name, tensor in weights.items()}
+            weights = trainer.model.state_dict().items()
+            best = {name: t.to("cpu", copy=True) for name, t in weights if name not in fixed}
         claim.lease.confirm()
         save(start._replace(best=best), work, basis)
         write_json(work / HISTORY, history)
@@ -80,7 +79,7 @@ def _train(
         write_json(work / PAUSE, {"format": FORMAT, "sources": sources})
         return
 
-    save_tensors(claim.draft / WEIGHTS, best)
+    save_tensors(claim.draft / WEIGHTS, fixed | best)
     write_json(claim.draft / VOCABULARY, vocabulary.stored())
     write_json(claim.draft / HISTORY, history)
     (job.step.folder / LATEST).unlink(missing_ok=True)  # an older result's
@@ -90,6 +89,7 @@ def _train(
         "chosen_epoch": _chosen(history)["epoch"],
         "restarted": restarted,
         "lineage": asdict(job.lineage),
+        "compiled": hardware.compile,
     }
     files = [WEIGHTS, VOCABULARY, HISTORY]
     if job.sources.configs:
@@ -99,11 +99,11 @@ def _train(
     claim.publish(files, upstream, started, sources, details=details, **facts)
 
 
-def _validator(job: TrainJob, model: Captioner, vocabulary: Vocabulary) -> Callable[[], Epoch]:
+def validator(job: TrainJob, model: Captioner, vocabulary: Vocabulary) -> Callable[[], Epoch]:
     if job.val is None:
         return dict
     # Never Java's tokenizer here: the chosen epoch must not depend on what a node has installed.
-    features, width = Features(job.val.step.folder), job.experiment.train.validation_beam
+    features, width = audio_of(job.val), job.experiment.train.validation_beam
     characters = job.experiment.train.characters
     split, longest = (
         (spelled_out, _VALIDATION_LETTERS) if characters else (split_in_process, _VALIDATION_TOKENS)

@@ -6,7 +6,7 @@ from aac.config.errors import InputError
 
 FORMAT = 1
 
-STAGES = ("features", "proxy", "train", "decode", "score")
+STAGES = ("features", "encode", "proxy", "train", "decode", "score")
 
 MARKER = "step.json"
 FAILURE = "failure.json"

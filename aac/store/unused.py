@@ -30,7 +30,7 @@ def find_unused(root: Path, sweeps: Iterable[Manifest], studies: Iterable[Study]
     homes = [runs, sweeps_folder(root), *sorted(studies_folder(root).glob("*/"))]
     found = [each for home in homes for each in _litter(home)]
     found += [Unused("litter", path) for path in drivers_folder(root).glob("*") if _is_idle(path)]
-    for kind in ("train", "proxy", "features", "clips"):
+    for kind in ("train", "proxy", "encode", "features", "clips"):
         found += _unused_in(runs, kind, wanted)
     return found
 

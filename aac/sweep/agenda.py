@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from aac.config.errors import OUT_OF_MEMORY
-from aac.stages.jobs import FeaturesJob, ProxyJob, TrainJob
+from aac.stages.jobs import FeaturesJob, TrainJob
 from aac.store.results import Epoch, read_history
 from aac.store.steps import Step
 from aac.sweep.brake import CERTAIN, SUSPECT, Brake
@@ -24,7 +24,7 @@ _TAKES_NODES_DOWN = (
 
 
 class Client(Protocol):
-    """Whoever fills an agenda. It also hears of the proxies that the agenda adds."""
+    """Whoever fills an agenda. It also hears of the shared work that the agenda adds."""
 
     def more(self) -> Work | None:
         """Asked when a device is free and nothing on the agenda is ready."""
@@ -67,7 +67,7 @@ class Agenda:
         self._looked = 0.0
 
     def add(self, work: Work) -> None:
-        """Add the work, behind the features and the proxy that it lacks."""
+        """Add the work, behind the shared steps that it lacks."""
         reads = work.reads(trains=work.job.step.is_due(self.redo))
         for job in reads:
             if job.step in self._awaited or job.step in self._settled:
@@ -188,7 +188,7 @@ class Agenda:
 
     def _close(self, entry: _Entry, failure: Failure | None) -> None:
         job = entry.work.job
-        if isinstance(job, ProxyJob):
+        if not isinstance(job, TrainJob):
             self.shared_ended(job.step, failure)
         if isinstance(job, TrainJob):
             self.brake.failed(failure.cause, entry.epochs) if failure else self.brake.succeeded()

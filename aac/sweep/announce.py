@@ -7,10 +7,12 @@ from aac.config.fields import show
 from aac.config.runtime import Runtime
 from aac.data.corpus import Corpus
 from aac.metrics.names import METRICS
+from aac.stages.jobs import EncodeJob
 from aac.stages.score import lacking_for
 from aac.store.manifest import earlier_manifest
 from aac.sweep.plan import Plan, Trial, stale_counts
 from aac.sweep.resources import Node, trials_at_once
+from aac.sweep.work import Failure
 
 _MOST_FAILURES = 20
 
@@ -44,7 +46,7 @@ def warnings(plan: Plan) -> list[str]:
     lines = [f"note: {note}" for note in plan.manifest.notes]
     lines += _lacks(plan)
     steps = {job.step for t in plan.due("score") for job in (t.training, t.job.decoding, t.job)}
-    steps |= {job.step for job in plan.features} | {job.step for job in plan.proxies}
+    steps |= {job.step for job in plan.shared}
     for folder in sorted(step.folder for step in steps if step.damaged()):
         lines.append(f"warning: a file in {folder} was changed or removed; that step runs again.")
     if plan.redo and not plan.manifest.searched and not any(trial.due for trial in plan.trials):
@@ -100,6 +102,7 @@ def listing(plan: Plan) -> list[str]:
     ]
     steps: dict[str, Sized] = {
         "features": plan.features,
+        **({"encode": plan.encodings} if plan.encodings else {}),
         "proxy": plan.proxies,
         "train": plan.trainings,
         "decode": plan.due("decode"),
@@ -107,6 +110,12 @@ def listing(plan: Plan) -> list[str]:
     }
     counts = ", ".join(f"{len(jobs)} {stage}" for stage, jobs in steps.items())
     return ["", *lines, "", f"Steps to run: {counts}"]
+
+
+def encoded(job: EncodeJob, failure: Failure | None) -> str:
+    seed = f" seed {job.seed}" * (job.step.inputs["seed"] is not None)
+    outcome = f"FAILED: {failure.cause.splitlines()[0]}" if failure else "outputs stored"
+    return f"  encoder {job.experiment.encoder.name}{seed}  {job.split.name} clips  {outcome}"
 
 
 def tally(plan: Plan) -> str:

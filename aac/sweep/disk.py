@@ -10,7 +10,7 @@ from aac.config.published import LANGUAGE_MODELS, PANNS
 from aac.config.runtime import Runtime
 from aac.config.settings import RECURRENT, Spectrogram
 from aac.data.vocabulary import Vocabulary
-from aac.stages.jobs import FeaturesJob, TrainJob, Weights
+from aac.stages.jobs import EncodeJob, FeaturesJob, TrainJob, Weights
 from aac.sweep.plan import Plan
 
 _FLOAT = 4
@@ -21,9 +21,14 @@ _BYTES_PER_CLIP = 600
 #: A trunk's convolutions have this many weights times the square of its width.
 _TRUNKS = {"cnn10": 1143, "cnn14": 18423, "resnet38": 16713}
 _LAST_WIDTHS = {"cnn10": 8, "cnn14": 32, "resnet38": 32}
+#: Each stage's numbers per frame of the spectrogram, as a share of the trunk's width.
+_STAGES = {"cnn10": [0.5] * 4, "cnn14": [0.5] * 5 + [1], "resnet38": [0.5] * 5 + [1]}
+#: The frames per second that each family's stages give.
+_RATES = {"whisper": 50, "wav2vec2": 50, "audio-spectrogram-transformer": 10}
 
 
 class Need(NamedTuple):
+    #: With the stored outputs of frozen encoders.
     features: int
     runs: int
     #: At the most, while trials run: checkpoints, and a split's features before they are joined.
@@ -58,7 +63,12 @@ def disk_need(plan: Plan, runtime: Runtime, at_once: int) -> Need:
         for job in plan.trainings
         for kind in ("encoder", "decoder")
     )
-    return Need(sum(features), kept, max(checkpoints, sum(features)), partial)
+    return Need(
+        sum(features) + sum(map(encoded_bytes, plan.encodings)),
+        kept,
+        max(checkpoints, sum(features)),
+        partial,
+    )
 
 
 def checkpoint_bytes(job: TrainJob, words: int) -> int:
@@ -79,6 +89,18 @@ def features_bytes(job: FeaturesJob) -> int:
     else:
         extractor = front["extractor"]
         per_second = 100 * (extractor.get("num_mel_bins") or extractor["feature_size"])
+    return round(sum(clip.seconds for clip in job.split.clips) * per_second * _FLOAT)
+
+
+def encoded_bytes(job: EncodeJob) -> int:
+    encoder, tap, front = job.experiment.encoder, job.experiment.fusion.tap, job.features.frontend
+    if encoder.name in PANNS and isinstance(front, Spectrogram):
+        stages = _STAGES[encoder.name]
+        per_frame = stages[-1] + (stages[tap - 1] if tap < len(stages) else 0)
+        per_second = front.sample_rate / front.hop * encoder.width * per_frame
+    else:
+        rate = _RATES.get(front["family"], 0) if isinstance(front, Mapping) else 0
+        per_second = 2 * rate * _encoder(job.experiment, job.sources.encoder)[1]
     return round(sum(clip.seconds for clip in job.split.clips) * per_second * _FLOAT)
 
 

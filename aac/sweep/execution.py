@@ -9,12 +9,13 @@ from aac.config.runtime import Runtime
 from aac.metrics.meteor import Meteor
 from aac.metrics.names import METRICS, headline
 from aac.metrics.spice import Spice
-from aac.stages.jobs import ProxyJob, TrainJob
+from aac.stages.jobs import EncodeJob, ProxyJob, TrainJob
 from aac.stages.score import lacking_for, run_score
 from aac.store.files import read_json
 from aac.store.layout import SCORES
 from aac.store.lease import Held, Lost
 from aac.store.results import Epoch, read_history
+from aac.sweep import announce
 from aac.sweep.agenda import Agenda
 from aac.sweep.capacity import Capacity
 from aac.sweep.cluster import Cluster, wind_down_on_sigterm
@@ -75,8 +76,9 @@ class Execution:
         from aac.sweep.scheduling import carry_out
 
         plan, due = self._plan, self._plan.due("decode")
-        read = {job.step: job for t in due for job in (*t.training.train, *t.job.decoding.splits)}
-        splits, sources = [job.split for job in read.values()], [j.sources for j in plan.trainings]
+        read = (job.split for t in due for job in (*t.training.train, *t.job.decoding.splits))
+        splits = list({split.name: split for split in read}.values())
+        sources = [job.sources for job in plan.trainings] + [j.sources for j in plan.encodings]
         check = NodeCheck(plan.root, splits, sources, self.say)
         for group in in_running_order(plan):
             work = Work(group[0].training, tuple(trial.job.decoding for trial in group))
@@ -103,6 +105,9 @@ class Execution:
     def ended(self, work: Work, failure: Failure | None) -> None:
         if isinstance(work.job, ProxyJob):
             self._proxy_ended(work.job, failure)
+            return
+        if isinstance(work.job, EncodeJob):
+            self.say(announce.encoded(work.job, failure))
             return
         self._progress.training_ended(work.job.step.key)
         while self._scored and self._scored[0].done():

@@ -38,6 +38,7 @@ class Flags:
     cpus_per_trial: int | None
     max_concurrent: int | None
     keep_checkpoint: bool
+    compile: bool
     screen: bool
     trials: int | None
     hours: float | None
@@ -46,7 +47,10 @@ class Flags:
     def runtime(self, nodes: Sequence[Node]) -> Runtime:
         share = choose_runtime(nodes, self.cpus_per_trial, self.gpus_per_trial)
         return replace(
-            share, most_at_once=self.max_concurrent, keep_checkpoint=self.keep_checkpoint
+            share,
+            most_at_once=self.max_concurrent,
+            keep_checkpoint=self.keep_checkpoint,
+            compile=self.compile,
         )
 
 
@@ -95,6 +99,12 @@ def make_parser() -> Parser:
         const=True,
         help="keep each run's last checkpoint beside its chosen weights",
     )
+    add(
+        "--compile",
+        action="store_const",
+        const=True,
+        help="run the training steps through torch.compile",
+    )
     add = parser.add_argument_group("searching").add_argument
     add(
         "--screen",
@@ -140,6 +150,7 @@ def parse_flags(argv: Sequence[str] | None, searches: bool = False) -> Flags:
         cpus_per_trial=optional("cpus_per_trial", Spec(1, "", low=1)),
         max_concurrent=optional("max_concurrent", Spec(1, "", low=1)),
         keep_checkpoint=bool(optional("keep_checkpoint", Spec(False, ""))),
+        compile=bool(optional("compile", Spec(False, ""))),
         screen=screen,
         trials=optional("trials", COUNT),
         hours=optional("hours", HOURS),

@@ -10,7 +10,17 @@ from aac.config.errors import InputError
 from aac.config.experiment import effective, plugins_of
 from aac.config.settings import NONE, SCRATCH
 from aac.data.corpus import Corpus
-from aac.stages.jobs import FeaturesJob, ProxyJob, ScoreJob, Sources, TrainJob, run_jobs
+from aac.stages.jobs import (
+    EncodeJob,
+    FeaturesJob,
+    ProxyJob,
+    ScoreJob,
+    SharedJob,
+    Sources,
+    TrainJob,
+    run_jobs,
+    with_features,
+)
 from aac.stages.score import score_is_due
 from aac.store.layout import STAGES
 from aac.store.manifest import Configuration, Manifest, Run
@@ -18,7 +28,7 @@ from aac.sweep.grid import Grid
 
 MAX_TRIALS = 300_000
 
-_Job = TypeVar("_Job", FeaturesJob, ProxyJob, TrainJob)
+_Job = TypeVar("_Job", bound=SharedJob | TrainJob)
 
 
 @dataclass(frozen=True)
@@ -47,8 +57,19 @@ class Plan:
     trials: list[Trial]
     redo: frozenset[str]
     #: The shared steps that must run.
-    features: list[FeaturesJob]
-    proxies: list[ProxyJob]
+    shared: list[SharedJob]
+
+    @property
+    def features(self) -> list[FeaturesJob]:
+        return [job for job in self.shared if isinstance(job, FeaturesJob)]
+
+    @property
+    def encodings(self) -> list[EncodeJob]:
+        return [job for job in self.shared if isinstance(job, EncodeJob)]
+
+    @property
+    def proxies(self) -> list[ProxyJob]:
+        return [job for job in self.shared if isinstance(job, ProxyJob)]
 
     def due(self, stage: str) -> list[Trial]:
         return [trial for trial in self.trials if stage in trial.due]
@@ -99,11 +120,11 @@ def make_plan(
     )
     trainings = [trial.training for trial in trials if "train" in trial.due]
     decodings = [trial.job.decoding for trial in trials if "decode" in trial.due]
-    read = [split for job in trainings for split in job.train]
+    read = [above for job in trainings for above in job.upstream]
     read += [split for job in decodings for split in job.splits]
-    features = [job for job in _distinct(read) if job.step.is_due(redo)]
-    used = _distinct(job.proxy for job in trainings if job.proxy)
-    return Plan(root, manifest, trials, redo, features, [j for j in used if j.step.is_due(redo)])
+    due = [job for job in _distinct(read) if job.step.is_due(redo)]
+    shared = [job for job in _distinct(with_features(due)) if job.step.is_due(redo)]
+    return Plan(root, manifest, trials, redo, shared)
 
 
 def stale_counts(plan: Plan, redo: Collection[str] = ()) -> dict[str, int]:
@@ -115,6 +136,7 @@ def stale_counts(plan: Plan, redo: Collection[str] = ()) -> dict[str, int]:
         # What is still to be made will read the shared steps as they are stored.
         if decoding.step not in kept:
             read = [*decoding.splits, *([] if kept else training.upstream)]
+            read += with_features(job for job in read if job.step.is_due(redo))
             kept += [job.step for job in read if not job.step.is_due(redo)]
         counts.update({stage for step in kept for stage in step.require().stale})
     return {stage: counts[stage] for stage in STAGES if counts[stage]}
@@ -129,10 +151,11 @@ def _due(job: ScoreJob, redo: Collection[str]) -> tuple[str, ...]:
 
 
 def _shared(trials: Sequence[Trial]) -> dict[str, list[str]]:
-    steps = {j.step for t in trials for j in (*t.training.upstream, *t.job.decoding.splits)}
+    read = _distinct(j for t in trials for j in (*t.training.upstream, *t.job.decoding.splits))
+    steps = {job.step for job in with_features(read)}
     return {
         stage: sorted(step.key for step in steps if step.stage == stage)
-        for stage in ("features", "proxy")
+        for stage in ("features", "encode", "proxy")
     }
 
 
@@ -160,6 +183,7 @@ def _labels(corpus: Corpus, size: str, training: TrainJob) -> list[str]:
         "encoder not pretrained": training.lineage.encoder_from_scratch,
         "decoder not pretrained": used.get("decoder.weights") == SCRATCH,
         "started from another run": experiment.train.init != NONE,
+        "stored encoder outputs, no SpecAugment": bool(used.get("encoder.stored")),
         "audio withheld": experiment.train.blind,
         "trained on validation too": experiment.train.merge_validation,
     }

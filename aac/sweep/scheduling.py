@@ -18,7 +18,7 @@ from ray.tune.progress_reporter import TrialProgressCallback
 from ray.tune.search import Searcher
 
 from aac.config.errors import cause_of
-from aac.stages.jobs import TrainJob
+from aac.stages.jobs import ProxyJob
 from aac.sweep import worker
 from aac.sweep.agenda import Agenda
 from aac.sweep.capacity import Capacity
@@ -105,7 +105,7 @@ class _Desk:
         work, self._first = self._first or self._take(), None
         if work is None:
             return None if self._out else Searcher.FINISHED
-        if isinstance(work.job, TrainJob):
+        if not isinstance(work.job, ProxyJob):
             ship_plugins(j.experiment for j in (work.job, *(d.training for d in work.decodings)))
         key, order = uuid.uuid4().hex, cloudpickle.dumps((work, self._runtime, self._agenda.redo))
         internal_kv._internal_kv_put(key, order, namespace=worker.NAMESPACE)

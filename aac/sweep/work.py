@@ -4,15 +4,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from aac.stages.jobs import DecodeJob, FeaturesJob, ProxyJob, TrainJob
+from aac.stages.jobs import DecodeJob, EncodeJob, ProxyJob, SharedJob, TrainJob
 from aac.store.steps import Step
 
 
 @dataclass(frozen=True, eq=False)
 class Work:
-    """One turn on a device: a proxy, or a training and each decoding of its weights."""
+    """One turn on a device: a shared step, or a training and each decoding of its weights."""
 
-    job: TrainJob | ProxyJob
+    job: TrainJob | ProxyJob | EncodeJob
     decodings: tuple[DecodeJob, ...] = ()
     #: Stop after this epoch and keep the checkpoint, from which later work can continue.
     until: int | None = None
@@ -21,10 +21,10 @@ class Work:
     def steps(self) -> list[Step]:
         return [self.job.step, *(decoding.step for decoding in self.decodings)]
 
-    def reads(self, trains: bool) -> list[FeaturesJob | ProxyJob]:
+    def reads(self, trains: bool) -> list[SharedJob]:
         """The shared steps that it needs. Decoding alone needs fewer."""
-        if isinstance(self.job, ProxyJob):
-            return []
+        if not isinstance(self.job, TrainJob):
+            return [self.job.features] if isinstance(self.job, EncodeJob) else []
         splits = [split for decoding in self.decodings for split in decoding.splits]
         return [*(self.job.upstream if trains else []), *splits]
 

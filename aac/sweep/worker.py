@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from aac.config.errors import InputError, cause_of
 from aac.config.runtime import Runtime
-from aac.stages.jobs import FeaturesJob, FeaturesPart, ProxyJob
+from aac.stages.jobs import EncodeJob, FeaturesJob, FeaturesPart, ProxyJob
 from aac.store.fingerprint import fingerprint
 from aac.store.layout import STAGES
 from aac.store.lease import Held, Lost
@@ -74,12 +74,15 @@ def trial(config: Mapping[str, str]) -> None:
 
 def _carry_out(work: Work, runtime: Runtime, redo: Collection[str]) -> Ending:
     from aac.stages.decode import run_decode
+    from aac.stages.encode import run_encode
     from aac.stages.proxy import run_proxy
     from aac.stages.train import run_train
 
     _keep_to(runtime.cpus)
     if isinstance(work.job, ProxyJob):
         return _attempt(work.job.step, partial(run_proxy, work.job, runtime, redo))
+    if isinstance(work.job, EncodeJob):
+        return _attempt(work.job.step, partial(run_encode, work.job, runtime, redo))
     train = partial(run_train, work.job, runtime, redo, _report_epoch, work.until)
     if (ending := _attempt(work.job.step, train)) or work.job.step.is_due(redo):
         return ending

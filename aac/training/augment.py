@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from aac.config.settings import Augment
-from aac.models.frames import Frames
+from aac.models.frames import Frames, to_device
 
 
 def spec_augment(frames: Frames, settings: Augment, rng: np.random.Generator) -> Frames:
@@ -17,7 +17,7 @@ def spec_augment(frames: Frames, settings: Augment, rng: np.random.Generator) ->
     clips, total, bands = values.shape
 
     def moved(array: NDArray[np.generic]) -> Tensor:
-        return torch.from_numpy(array).to(values.device, non_blocking=True)
+        return to_device(torch.from_numpy(array), values.device)
 
     times = _stripes(lengths, total, settings.time_stripes, settings.time_width, rng)
     rows = _stripes(np.full(clips, bands), bands, settings.band_stripes, settings.band_width, rng)

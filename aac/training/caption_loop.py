@@ -1,17 +1,19 @@
 """Train a captioner an epoch at a time."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import torch
 from torch import Tensor, nn
 
 from aac.config.experiment import Experiment
-from aac.data.batches import samples, shuffled_batches
+from aac.data.batches import Sample, samples, shuffled_batches
 from aac.models.captioner import Captioner
 from aac.models.seeds import numpy_stream, seed_torch
 from aac.training.checkpoint import prefixed, section
+from aac.training.compiling import compile_blocks
 from aac.training.hardware import Hardware
+from aac.training.loading import prefetched
 from aac.training.objective import Draws, Objective, TrainingSet
 from aac.training.schedules import caption_rate, set_rate
 
@@ -28,37 +30,52 @@ class CaptionTrainer:
         hardware: Hardware,
     ) -> None:
         self.model, self.experiment, self.data = model, experiment, data
-        self.seed = seed
+        self.seed, self.hardware = seed, hardware
         self.objective = Objective(model, experiment, data, seed, hardware)
         hardware.place(self.objective)
+        if hardware.compile:
+            compile_blocks(model)
         self.trained = [weight for weight in self.objective.parameters() if weight.requires_grad]
-        self.optimizer = torch.optim.Adam(self.trained, fused=hardware.device.type == "cuda")
+        self.optimizer = torch.optim.Adam(self.trained, fused=True)
         self.scaler = torch.amp.GradScaler(
             hardware.device.type, enabled=hardware.precision == "fp16"
         )
         self.samples = samples([len(clip) for clip in data.captions], experiment.train.all_captions)
 
-    def run_epoch(self, epoch: int) -> dict[str, float]:
-        """Train epoch `epoch` (from 0), and return its mean losses and its last rate."""
-        settings = self.experiment.train
+    def batches(self, epoch: int) -> list[list[Sample]]:
         lengths = self.data.features.lengths[[sample.clip for sample in self.samples]]
         order = numpy_stream(self.seed, "order", epoch)
-        batches = shuffled_batches(lengths, settings.batch_size, order)
-        draws, last = Draws.of(self.seed, epoch), max(1, settings.epochs * len(batches) - 1)
-        seed_torch(self.seed, "dropout", epoch)
-        self.objective.train()
-        totals: dict[str, Tensor] = {}
-        for step, batch in enumerate(batches, start=epoch * len(batches)):
-            rate = caption_rate(settings, step, len(batches))
-            losses = self.objective([self.samples[index] for index in batch], draws, step / last)
-            self._update(losses["loss"], rate)
-            totals = {name: loss.detach() + totals.get(name, 0) for name, loss in losses.items()}
+        batches = shuffled_batches(lengths, self.experiment.train.batch_size, order)
+        return [[self.samples[index] for index in batch] for batch in batches]
+
+    def run_epoch(self, epoch: int) -> dict[str, float]:
+        """Train epoch `epoch` (from 0), and return its mean losses and its last rate."""
+        batches = self.batches(epoch)
+        totals, rate = self.run_steps(epoch, batches)
         means = {name: float(total) / len(batches) for name, total in totals.items()}
         if not math.isfinite(means["loss"]):
             raise FloatingPointError(
                 f"the loss became {means['loss']} in epoch {epoch + 1}; try a lower lr"
             )
         return means | {"lr": rate}
+
+    def run_steps(
+        self, epoch: int, batches: Sequence[Sequence[Sample]]
+    ) -> tuple[dict[str, Tensor], float]:
+        """The summed losses and the last rate. Nothing here waits for the device."""
+        settings, objective = self.experiment.train, self.objective
+        draws, last = Draws.of(self.seed, epoch), max(1, settings.epochs * len(batches) - 1)
+        seed_torch(self.seed, "dropout", epoch)
+        objective.train()
+        totals: dict[str, Tensor] = {}
+        ready = prefetched(objective.load, batches, self.hardware.device)
+        with self.hardware.stepping():
+            for step, batch in enumerate(ready, start=epoch * len(batches)):
+                rate = caption_rate(settings, step, len(batches))
+                losses = objective(batch, draws, step / last)
+                self._update(losses["loss"], rate)
+                totals = {name: v.detach() + totals.get(name, 0) for name, v in losses.items()}
+        return totals, rate
 
     def _update(self, loss: Tensor, rate: float) -> None:
         set_rate(self.optimizer, rate)
@@ -71,14 +88,16 @@ class CaptionTrainer:
 
     def state(self) -> dict[str, Tensor]:
         """All that the next epoch depends on."""
-        tensors = prefixed("objective", self.objective.state_dict())
+        fixed = self._fixed()
+        changing = {k: v for k, v in self.objective.state_dict().items() if k not in fixed}
+        tensors = prefixed("objective", changing)
         for index, moments in self.optimizer.state_dict()["state"].items():
             tensors |= prefixed(f"adam/{index}", moments)
         scaler = {name: torch.tensor(value) for name, value in self.scaler.state_dict().items()}
         return tensors | prefixed("scaler", scaler)
 
     def restore(self, tensors: Mapping[str, Tensor]) -> None:
-        self.objective.load_state_dict(section("objective", tensors))
+        self.objective.load_state_dict(self._fixed() | section("objective", tensors))
         adam = self.optimizer.state_dict()
         for index, weight in enumerate(self.trained):
             if moments := section(f"adam/{index}", tensors):
@@ -90,3 +109,6 @@ class CaptionTrainer:
         self.optimizer.load_state_dict(adam)
         if scaler := section("scaler", tensors):
             self.scaler.load_state_dict({name: value.item() for name, value in scaler.items()})
+
+    def _fixed(self) -> dict[str, Tensor]:
+        return {f"model.{name}": tensor for name, tensor in self.model.fixed().items()}

@@ -1,35 +1,55 @@
 """Caption every clip of a split."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import torch
 
-from aac.data.batches import sorted_batches
-from aac.data.features import Features
+from aac.data.features import Encoded, Features
 from aac.data.vocabulary import Vocabulary
-from aac.models.beam import beam_search
+from aac.models.beam import SpecialTokens, beam_search
 from aac.models.captioner import Captioner
-from aac.models.frames import Frames
-
-_BATCH = 32
-
-
-def load_frames(features: Features, clips: Sequence[int], device: torch.device) -> Frames:
-    values, lengths = features.padded(clips)
-    return Frames(torch.from_numpy(values).to(device, non_blocking=True), torch.from_numpy(lengths))
+from aac.models.frames import Frames, join
+from aac.training.hardware import cuda_modes
+from aac.training.hearing import Hearing
+from aac.training.loading import batches_in_order, prefetched
 
 
 @torch.no_grad()
 def caption_clips(
-    model: Captioner, vocabulary: Vocabulary, features: Features, width: int, max_tokens: int
+    model: Captioner, vocabulary: Vocabulary, audio: Features | Encoded, width: int, max_tokens: int
 ) -> list[str]:
-    """Captions in the clips' order. Always in fp32: a half type's rounding varies by batch."""
+    """Captions in the clips' order. Always in fp32: a coarser type's rounding varies by batch."""
     model.eval()
     device = next(model.parameters()).device
-    captions = [""] * len(features)
-    for clips in sorted_batches(features.lengths, _BATCH):
-        audio = model.encode(load_frames(features, clips, device))
-        found = beam_search(model, audio, vocabulary.special, width, max_tokens)
-        for clip, tokens in zip(clips, found, strict=True):
+    hear, batches = Hearing(model, audio, device), batches_in_order(audio, device)
+    heard = map(hear, prefetched(hear.load, batches, device))
+    captions = [""] * len(audio)
+    with cuda_modes(tf32=False):
+        found = search_batches(model, heard, vocabulary.special, width, max_tokens)
+        for clip, tokens in zip((clip for each in batches for clip in each), found, strict=True):
             captions[clip] = vocabulary.decode(tokens)
     return captions
+
+
+def search_batches(
+    model: Captioner,
+    heard: Iterable[Sequence[Frames]],
+    special: SpecialTokens,
+    width: int,
+    max_tokens: int,
+) -> Iterator[list[int]]:
+    """Each clip's tokens. The beam takes several of the encoder's batches at once."""
+    for group in _groups(heard, model.readers[0].at_once):
+        audio = [join(batches) for batches in zip(*group, strict=True)]
+        yield from beam_search(model, audio, special, width, max_tokens)
+
+
+def _groups(heard: Iterable[Sequence[Frames]], most: int) -> Iterator[list[Sequence[Frames]]]:
+    group: list[Sequence[Frames]] = []
+    for batch in heard:
+        if group and sum(len(each[0].lengths) for each in (*group, batch)) > most:
+            yield group
+            group = []
+        group.append(batch)
+    if group:
+        yield group

@@ -1,5 +1,7 @@
 """The device, number type and memory layout that a step computes with."""
 
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +17,15 @@ _HALF_TYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
 class Hardware:
     device: torch.device
     precision: str
+    compile: bool = False
+
+    @property
+    def accelerated(self) -> bool:
+        """Whether the device works while the host prepares, and tunes itself to each shape."""
+        return self.device.type != "cpu"
+
+    def stepping(self) -> AbstractContextManager[None]:
+        return cuda_modes(tf32=self.precision != "fp32", tuned=True)
 
     def autocast(self) -> torch.autocast:
         half = _HALF_TYPES.get(self.precision)
@@ -40,7 +51,23 @@ def claim_hardware(runtime: Runtime, precision: str = "fp32") -> Hardware:
     if device.type == "cuda":
         # A trial that outgrows its share runs out of memory itself, and not its neighbour.
         torch.cuda.set_per_process_memory_fraction(float(runtime.gpus))
-    return Hardware(device, native_precision(device) if precision == "auto" else precision)
+    native = native_precision(device)
+    if precision == "tf32" and (device.type, native) != ("cuda", "bf16"):
+        precision = "fp32"  # the cards that have TF32 are those that have bf16
+    return Hardware(device, native if precision == "auto" else precision, runtime.compile)
+
+
+@contextmanager
+def cuda_modes(tf32: bool, tuned: bool = False) -> Iterator[None]:
+    """Whether fp32 products may be TF32, and whether cuDNN times its methods for each new shape."""
+    cudnn: Any = torch.backends.cudnn
+    matmul = torch.backends.cuda.matmul
+    before = matmul.allow_tf32, cudnn.allow_tf32, cudnn.benchmark
+    matmul.allow_tf32, cudnn.allow_tf32, cudnn.benchmark = tf32, tf32, tuned
+    try:
+        yield
+    finally:
+        matmul.allow_tf32, cudnn.allow_tf32, cudnn.benchmark = before
 
 
 def native_precision(device: torch.device) -> str:

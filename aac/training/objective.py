@@ -11,14 +11,14 @@ from torch import Tensor, nn
 
 from aac.config.experiment import Experiment, options_of, plugins_of
 from aac.config.settings import RECURRENT
-from aac.data.batches import Sample, pad_tokens
-from aac.data.features import Features
+from aac.data.batches import Sample, pad_tokens, usual_length
+from aac.data.features import Encoded, Features
 from aac.models.captioner import Captioner
-from aac.models.frames import Frames, length_mask
+from aac.models.frames import Frames, length_mask, to_device
 from aac.models.seeds import numpy_stream, seed_torch
 from aac.training.augment import spec_augment
-from aac.training.captioning import load_frames
 from aac.training.hardware import Hardware
+from aac.training.hearing import Hearing
 from aac.training.losses import ProxyLoss, caption_loss
 from aac.training.matching import MatchLoss, at_last_word
 from aac.training.sampling import sampled_forward, teacher_share
@@ -26,7 +26,7 @@ from aac.training.sampling import sampled_forward, teacher_share
 
 @dataclass(frozen=True)
 class TrainingSet:
-    features: Features
+    features: Features | Encoded
     #: By clip, then caption: its tokens from start to end.
     captions: Sequence[Sequence[Sequence[int]]]
     vocabulary_size: int
@@ -51,6 +51,11 @@ class Batch(NamedTuple):
     hidden: list[Tensor]  # (S, L, hidden) from each decoder
     audio: list[Frames]  # what each decoder read, a row per caption
     clips: Tensor  # (S,), the same number for captions of one clip
+
+
+class Loaded(NamedTuple):
+    samples: Sequence[Sample]
+    frames: list[Frames]
 
 
 class Draws(NamedTuple):
@@ -78,6 +83,7 @@ class Objective(nn.Module):
     ) -> None:
         super().__init__()
         self.model, self.experiment, self.data, self.hardware = model, experiment, data, hardware
+        self.hear = Hearing(model, data.features, hardware.device, hardware.accelerated)
         decoders, width = len(model.decoders), model.readers[0].width
         if data.proxies is not None:
             seed_torch(seed, "init", "projection")
@@ -91,19 +97,21 @@ class Objective(nn.Module):
             seed_torch(seed, "init", own.name)
             self.extra[f"extra_{own.column}"] = own.cls(sizes, **options_of(experiment, own))
 
-    def forward(self, batch: Sequence[Sample], draws: Draws, progress: float) -> dict[str, Tensor]:
+    def load(self, batch: Sequence[Sample]) -> Loaded:
+        return Loaded(batch, self.hear.load([sample.clip for sample in batch]))
+
+    def forward(self, loaded: Loaded, draws: Draws, progress: float) -> dict[str, Tensor]:
         """`loss` and its terms. `progress` runs from 0 at a run's first step to 1 at its last."""
-        experiment, device = self.experiment, self.hardware.device
+        experiment, device, batch = self.experiment, self.hardware.device, loaded.samples
         inputs, targets, valid = self._tokens(
             [self.data.captions[clip][c] for clip, chosen in batch for c in chosen]
         )
         counts = [len(sample.captions) for sample in batch]
         owner = torch.arange(len(batch)).repeat_interleave(torch.tensor(counts))  # (S,)
-        clips = [sample.clip for sample in batch]
-        clip_of = torch.tensor(clips)[owner]
+        clip_of = torch.tensor([sample.clip for sample in batch])[owner]
         augment = partial(spec_augment, settings=experiment.augment, rng=draws.augment)
         with self.hardware.autocast():
-            audio = self.model.encode(load_frames(self.data.features, clips, device), augment)
+            audio = self.hear(loaded.frames, augment)
             if len(set(counts)) > 1:  # with equal counts the decoders share each clip's audio
                 audio = [frames.select(owner) for frames in audio]
             log_p, hidden = self._predict(inputs, audio, draws.sampling, progress)
@@ -117,24 +125,23 @@ class Objective(nn.Module):
         if self.extra:
             heard = [Frames(a.values.float(), a.lengths).repeated_to(len(owner)) for a in audio]
             states = [each.float() for each in hidden]
-            seen = Batch(log_p, targets, valid, states, heard, clip_of.to(device))
+            seen = Batch(log_p, targets, valid, states, heard, to_device(clip_of, device))
             terms |= {name: _scalar(term, term(seen)) for name, term in self.extra.items()}
         total = torch.stack(list(terms.values())).sum()
         if self.data.proxies is not None:
-            proxies = self.data.proxies[clip_of].to(device, non_blocking=True)
+            proxies = to_device(self.data.proxies[clip_of], device)
             terms["proxy_loss"] = self.proxy_loss(hidden, valid, proxies)
             total = total + experiment.proxy.weight * terms["proxy_loss"]
         return {"loss": total, **terms}
 
     def _tokens(self, captions: Sequence[Sequence[int]]) -> tuple[Tensor, Tensor, Tensor]:
         """The decoder's inputs, its targets, and which of those are real: (S, L) each."""
-        tokens = torch.from_numpy(pad_tokens(captions)).to(self.hardware.device, non_blocking=True)
         lengths = torch.tensor([len(caption) - 1 for caption in captions])
-        return (
-            tokens[:, :-1],
-            tokens[:, 1:],
-            length_mask(lengths, int(lengths.max()), tokens.device),
-        )
+        total, device = int(lengths.max()), self.hardware.device
+        if self.hardware.accelerated:
+            total = usual_length(total, least_step=4)
+        tokens = to_device(torch.from_numpy(pad_tokens(captions, total + 1)), device)
+        return tokens[:, :-1], tokens[:, 1:], length_mask(lengths, total, device)
 
     def _predict(
         self, inputs: Tensor, audio: list[Frames], rng: np.random.Generator, progress: float
@@ -144,7 +151,7 @@ class Objective(nn.Module):
             return self.model(inputs, states)
         taught = rng.random(tuple(inputs.shape)) < teacher_share(decoder.teacher_forcing, progress)
         return sampled_forward(
-            self.model, inputs, states, torch.from_numpy(taught).to(inputs.device)
+            self.model, inputs, states, to_device(torch.from_numpy(taught), inputs.device)
         )
 
     def _read_others(

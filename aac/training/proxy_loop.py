@@ -11,8 +11,8 @@ from torch import Tensor, nn
 
 from aac.config.settings import Stage1
 from aac.data.batches import pad_tokens
-from aac.data.vocabulary import PAD
 from aac.models.caption_encoder import CaptionEncoder
+from aac.models.frames import to_device
 from aac.models.seeds import numpy_stream, seed_torch
 from aac.training.losses import GE2ELoss, centroid_cosines
 from aac.training.schedules import set_rate, warm_cosine
@@ -106,8 +106,8 @@ def _validate(encoder: CaptionEncoder, clips: Clips) -> dict[str, float]:
 
 
 def _encode(encoder: CaptionEncoder, captions: Captions) -> Tensor:
-    tokens = torch.from_numpy(pad_tokens(captions)).to(encoder.embedding.weight.device)
-    return encoder(tokens, tokens != PAD)
+    tokens = to_device(torch.from_numpy(pad_tokens(captions)), encoder.embedding.weight.device)
+    return encoder(tokens, torch.tensor([len(caption) for caption in captions]))
 
 
 @torch.no_grad()

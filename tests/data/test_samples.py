@@ -61,6 +61,7 @@ def test_batches_of_clothos_shape_have_little_padding_and_few_repeated_clips():
 
 def test_features_come_back_padded_and_in_the_order_asked(tmp_path):
     write_features(tmp_path, [np.full((n, 2), n, np.float32) for n in (1, 3, 2)])
-    batch, lengths = Features(tmp_path).padded([2, 0])
+    features, batch = Features(tmp_path), np.full((2, 2, 2), np.nan, np.float32)
+    features.fill(batch, [2, 0])
     assert batch.tolist() == [[[2, 2], [2, 2]], [[1, 1], [0, 0]]]
-    assert lengths.tolist() == [2, 1]
+    assert features.lengths.tolist() == [1, 3, 2]

@@ -23,7 +23,11 @@ class Small(Agreement):
 
 Sweep(
     base=Experiment(extra_metric=WordCount),
-    grid=[{}, {"encoder": Strided, "decoder": Lstm}, {"extra_loss": [Agreement, Small]}],
+    grid=[
+        {},
+        {"encoder": Strided, "decoder": Lstm, "encoder.stored": [False, True]},
+        {"extra_loss": [Agreement, Small]},
+    ],
 ).main()
 """
 
@@ -63,7 +67,8 @@ def test_plugins_reach_the_workers_and_an_edit_trains_afresh(tmp_path, corpus_fo
     ideas.write_text(guard + documented_plugins(), encoding="utf-8")
     study.write_text(STUDY)
     command = ["python", study, *flags(corpus_folder)]
-    assert "word_count" in shell.run(*command)
+    printed = shell.run(*command)
+    assert "word_count" in printed and printed.count("outputs stored") == 3
     for run in report(shell):
         (captions,) = (shell.folder / run["run_dir"]).rglob("captions_test.csv")
         lengths = [len(row["caption_predicted"].split()) for row in read_csv(captions)]
@@ -72,10 +77,10 @@ def test_plugins_reach_the_workers_and_an_edit_trains_afresh(tmp_path, corpus_fo
     assert {"extra_small", "test_word_count"} <= set(logged)
 
     study.write_text(STUDY.replace("0.01", "0.02"))
-    assert shell.run(*command, "--dry-run").endswith("4 trials: 3 done, 1 to run\n")
+    assert shell.run(*command, "--dry-run").endswith("5 trials: 4 done, 1 to run\n")
     study.write_text(STUDY.replace(".mean()", ".maen()"))
     printed = shell.run(*command, status=1)
-    assert "1 of 4 trials failed" in printed and "no attribute 'maen'" in printed
+    assert "1 of 5 trials failed" in printed and "no attribute 'maen'" in printed
 
 
 def test_an_edit_to_aac_is_announced_and_redo_replaces_it(tmp_path, corpus_folder):

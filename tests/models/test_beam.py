@@ -2,12 +2,15 @@ import math
 
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 
 from aac.config.experiment import resolve
 from aac.data.vocabulary import END, START, Vocabulary
-from aac.models.beam import beam_search
+from aac.models.beam import Beam, beam_search, best_extensions
 from aac.models.captioner import Captioner
-from aac.models.frames import Frames
+from aac.models.frames import Frames, pool
+from aac.models.plugged import PluggedDecoder
 
 SPECIAL = Vocabulary.special
 LENGTHS = [83, 16, 47, 5, 64]
@@ -68,6 +71,42 @@ def test_the_cached_batched_beam_equals_a_plain_one_on_each_clip_alone(settings,
     expected = [plain_beam(model, model.encode(alone(batch, i)), width, 8) for i in range(5)]
     assert width == 1 or len(set(map(tuple, expected))) > 1, "the clips must be told apart"
     assert beam_search(model, model.encode(batch), SPECIAL, width, 8) == expected
+
+
+@pytest.mark.parametrize("decoder", ["transformer", "gru", "attention_gru", "bert", "gpt2", "own"])
+def test_dropping_ended_clips_changes_nothing_for_the_others(decoder):
+    model = lively_model({"fusion": "dual", "decoder": "gru" if decoder == "own" else decoder})
+    if decoder == "own":
+        model.readers = [PluggedDecoder(RunningMean(), 64, 9)] * 2
+    audio, kept = model.encode(clips()), [1, 4]
+    endless = SPECIAL._replace(banned=(*SPECIAL.banned, END))
+    whole, narrowed = (Beam(model, audio, endless, 3, 6) for _ in range(2))
+    for length in range(1, 7):
+        whole.step(length)
+        narrowed.step(length)
+        if length == 2:
+            narrowed._scores[[0, 2, 3]] = -math.inf
+            assert narrowed.drop_ended() == len(narrowed._scores) == 2
+    assert narrowed.best[kept].tolist() == whole.best[kept].tolist()
+    torch.testing.assert_close(narrowed.best_score[kept], whole.best_score[kept])
+    assert len(set(whole.best_score.tolist())) == 5, "the clips must be told apart"
+
+
+class RunningMean(torch.nn.Module):
+    def forward(self, words, audio):
+        return words.cumsum(1) / 8 + pool(audio.values, audio.valid, "mean")[:, None]
+
+
+@given(st.integers(1, 4), st.integers(1, 300), st.integers(1, 12), st.integers(0, 999))
+def test_searching_the_best_chunks_finds_what_topk_finds(held, words, width, seed):
+    generator = torch.Generator().manual_seed(seed)
+    scores, log_p = (torch.randn(*s, generator=generator) for s in [(2, held), (2, held, words)])
+    expected = (scores[:, :, None] + log_p).flatten(1).topk(min(width, held * words))
+    values, parents, chosen = (
+        found[:, : held * words] for found in best_extensions(scores, log_p, width)
+    )
+    assert torch.equal(values, expected.values)
+    assert torch.equal(parents * words + chosen, expected.indices)
 
 
 @pytest.mark.parametrize("settings", VARIANTS, ids=str)

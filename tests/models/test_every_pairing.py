@@ -5,7 +5,8 @@ import math
 import pytest
 import torch
 
-from aac.training.captioning import caption_clips, load_frames
+from aac.training.captioning import caption_clips
+from aac.training.loading import load_frames
 from tests.models.test_beam import plain_beam
 from tests.support import quick_job, trainer_for
 

@@ -11,7 +11,7 @@ from aac.config.settings import SPECTROGRAMS, Encoder
 from aac.data.audio import read_audio
 from aac.models.frames import Frames
 from aac.models.frontend import LogMel
-from aac.models.panns import TRUNKS, Cnn10
+from aac.models.panns import TRUNKS, Cnn10, ConvBlock
 from aac.models.pretrained import load_panns
 
 STFT = "spectrogram_extractor.stft.conv_real.weight"
@@ -115,3 +115,21 @@ def test_the_default_tap_is_twice_as_long_as_the_last_stage(name):
     wanted = [PANNS[name].tap, PANNS[name].stages]
     low, high = trunk(Frames(torch.randn(2, 128, 64), torch.tensor([128, 128])), wanted)
     assert low.values.shape[1] == 2 * high.values.shape[1] and len(trunk.widths) == wanted[1]
+
+
+def test_zeroing_padding_in_place_gives_the_gradients_of_masking_before_each_convolution():
+    torch.manual_seed(0)
+    first, second, lengths = ConvBlock(1, 3), ConvBlock(3, 4), torch.tensor([13, 7, 10])
+    maps = torch.randn(3, 1, 13, 8) * (torch.arange(13) < lengths[:, None])[:, None, :, None]
+
+    def masked(maps, lengths):
+        return maps * (torch.arange(maps.shape[2]) < lengths[:, None])[:, None, :, None]
+
+    plain = maps
+    for block, own in ((first, lengths), (second, lengths // 2)):
+        plain = block.bn1(block.conv1(masked(plain, own))).relu()
+        plain = torch.nn.functional.avg_pool2d(block.bn2(block.conv2(masked(plain, own))).relu(), 2)
+    weights = [*first.parameters(), *second.parameters()]
+    outputs = masked(plain, lengths // 4), second(*first(maps, lengths))[0]
+    torch.testing.assert_close(*outputs)
+    torch.testing.assert_close(*(torch.autograd.grad(o.square().sum(), weights) for o in outputs))

@@ -16,10 +16,10 @@ from aac.stages.jobs import Sources, Weights, run_jobs
 from aac.stages.train import run_train
 from aac.store.fingerprint import fingerprint
 from aac.training.captioning import caption_clips
-from aac.training.objective import Draws
 from tests.metrics.reference import their_scores, their_tokens
 from tests.support import (
     QUICK,
+    losses_of,
     prepare,
     pretend_edit,
     quick_job,
@@ -152,7 +152,7 @@ def test_the_kept_weights_are_the_best_epochs_on_validation(tmp_path, corpus, mo
         trainer.run_epoch(epoch)
     scores = iter([0.1, 0.3, 0.3])
     monkeypatch.setattr(
-        "aac.stages.train._validator", lambda *_: lambda: {"val_cider_d": next(scores)}
+        "aac.stages.train.validator", lambda *_: lambda: {"val_cider_d": next(scores)}
     )
     training = job.decoding.training
     run_train(training, Runtime())
@@ -162,8 +162,8 @@ def test_the_kept_weights_are_the_best_epochs_on_validation(tmp_path, corpus, mo
 
 
 def test_at_one_seed_two_configurations_see_the_same_batches(tmp_path, corpus, monkeypatch):
-    seen, padded = [], Features.padded
-    monkeypatch.setattr(Features, "padded", lambda self, c: seen[-1].append(c) or padded(self, c))
+    seen, fill = [], Features.fill
+    monkeypatch.setattr(Features, "fill", lambda *given: seen[-1].append(given[2]) or fill(*given))
     for settings, seed in [({}, 0), (EVERYTHING_RANDOM, 0), ({}, 1)]:
         seen.append([])
         trainer_for(quick_job(tmp_path, corpus, settings, seed))[0].run_epoch(0)
@@ -177,9 +177,9 @@ def test_encoding_a_clip_once_gives_the_loss_of_encoding_it_for_each_caption(
     trainer, _ = trainer_for(quick_job(tmp_path, corpus, {"lambda": 2, "fusion": "dual"}))
     trainer.run_epoch(0)
     trainer.objective.eval()
-    once = trainer.objective([Sample(*sample) for sample in enumerate(captions)], Draws.of(0, 0), 0)
+    once = losses_of(trainer.objective, [Sample(*sample) for sample in enumerate(captions)])
     pairs = [Sample(clip, (c,)) for clip, chosen in enumerate(captions) for c in chosen]
-    torch.testing.assert_close(once, trainer.objective(pairs, Draws.of(0, 0), 0))
+    torch.testing.assert_close(once, losses_of(trainer.objective, pairs))
     torch.testing.assert_close(once["loss"], once["caption_loss"] + 2 * once["proxy_loss"])
 
 
@@ -197,7 +197,8 @@ def test_a_trained_model_follows_the_audio_alone_or_in_a_padded_batch(
     for epoch in range(50):
         trainer.run_epoch(epoch)
     together = caption_clips(trainer.model, vocabulary, trainer.data.features, 3, 30)
-    monkeypatch.setattr("aac.training.captioning._BATCH", 1)
+    monkeypatch.setattr("aac.training.loading._CLIPS", 1)
+    trainer.model.readers[0].at_once = 1
     assert caption_clips(trainer.model, vocabulary, trainer.data.features, 3, 30) == together
     events = [clip.path.stem.split("_")[4:] for clip in corpus.train.clips]
     heard = [

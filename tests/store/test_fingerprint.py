@@ -18,6 +18,7 @@ def stale_after(tmp_path, module, old, new):
     ("module", "old", "new", "stale"),
     [
         ("models/transformer.py", "nn.GELU()", "nn.ReLU()", ["train", "decode"]),
+        ("models/panns.py", "gain=0.4", "gain=0.5", ["encode", "train", "decode"]),
         ("models/frontend.py", "1e-10", "1e-9", ["features"]),
         ("models/caption_encoder.py", "affine=False", "affine=True", ["proxy"]),
         ("metrics/rouge.py", "_BETA = 1.2", "_BETA = 1.0", ["train", "score"]),  # each epoch has it

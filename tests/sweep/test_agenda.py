@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from aac.config.errors import DISK_FULL, OUT_OF_MEMORY
-from aac.stages.jobs import ProxyJob, TrainJob
+from aac.stages.jobs import EncodeJob, ProxyJob, TrainJob
 from aac.store.files import write_json
 from aac.sweep.agenda import Agenda
 from aac.sweep.ordering import in_running_order
@@ -63,6 +63,22 @@ def test_nothing_starts_early_or_twice_and_no_device_idles(tmp_path, corpus, see
     kinds = [type(work.job) for work in started]
     assert (kinds.count(TrainJob), kinds.count(ProxyJob), len(made)) == (10, 4, 17)
     assert heard == dict.fromkeys(started)
+
+
+def test_outputs_are_stored_once_after_their_features_and_before_their_trials(tmp_path, corpus):
+    plan = quick_plan(tmp_path, corpus, {"encoder.stored": True, "fusion": ["low", "dual"]}, [0])
+    agenda, works, heard = agenda_of(plan, features_ended=False)
+    assert agenda.take() is None and len(agenda.features) == 3
+    for job in agenda.features:
+        agenda.shared_ended(job.step, None)
+    encodings = list(iter(agenda.take, None))
+    assert [type(work.job) for work in encodings] == [EncodeJob] * 3
+    for work in encodings[1:]:
+        agenda.ended(work, None)
+    assert agenda.take() is None
+    fail(agenda, encodings[0], "no room")
+    assert agenda.take() is None
+    assert {heard[work].cause for work in works} == {"its encode step failed: no room"}
 
 
 def test_a_failed_proxy_fails_only_the_trials_that_read_it(tmp_path, corpus):

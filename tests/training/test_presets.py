@@ -18,10 +18,9 @@ from aac.data.vocabulary import Vocabulary
 from aac.models.frames import Frames
 from aac.training.captioning import caption_clips
 from aac.training.matching import MatchLoss, at_last_word
-from aac.training.objective import Draws
 from aac.training.proxy_loop import train_proxies
 from aac.training.sampling import sampled_forward, teacher_share
-from tests.support import quick_job, read_csv, trainer_for
+from tests.support import losses_of, quick_job, read_csv, trainer_for
 
 CURVES = json.loads(Path(__file__).with_name("preset_losses.json").read_text())
 
@@ -81,7 +80,7 @@ def test_a_mismatched_caption_is_another_clips_and_adds_no_captioning_loss(build
     read, seen = matched.model.read, []
     monkeypatch.setattr(matched.model, "read", lambda t, s: seen.append(t[:, 1]) or read(t, s))
     batch = [Sample(clip, tuple(range(5))) for clip in range(3)]
-    expected, found = (each(batch, Draws.of(0, 0), 0) for each in (plain, matched))
+    expected, found = (losses_of(each, batch) for each in (plain, matched))
     assert found["caption_loss"] == expected["loss"]
     assert found["loss"] == found["caption_loss"] + found["match_loss"]
     assert (seen[0] != seen[1]).all()

@@ -96,7 +96,8 @@ def test_the_caption_encoder_never_sees_padding():
     encoder = CaptionEncoder(Stage1(width=8, dropout=0), 9).train()
     tokens = torch.tensor([[1, 4, 5, 2], [1, 6, 2, 0]])
     longer = torch.nn.functional.pad(tokens, (0, 3))
-    torch.testing.assert_close(encoder(tokens, tokens > 0), encoder(longer, longer > 0))
+    lengths = torch.tensor([4, 3])
+    torch.testing.assert_close(encoder(tokens, lengths), encoder(longer, lengths))
 
 
 def test_stage_one_lowers_the_error_rate_and_keeps_its_best_epoch(corpus):

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Protocol
 
 from aac.config.experiment import Experiment
-from aac.stages.jobs import ProxyJob, TrainJob
+from aac.stages.jobs import EncodeJob, ProxyJob, TrainJob, with_features
 from aac.store.files import read_json
 from aac.store.fingerprint import fingerprint
 from aac.store.layout import PAUSE
@@ -20,6 +20,7 @@ from aac.store.lease import Held, Lease
 from aac.store.results import Epoch, read_history
 from aac.store.steps import sources_behind
 from aac.store.study import Stint, Study, Trial
+from aac.sweep.announce import encoded
 from aac.sweep.search.field import Candidate, Field
 from aac.sweep.search.halving import next_to_promote, out_of_reach
 from aac.sweep.search.objective import kept_scores
@@ -45,7 +46,7 @@ class Witness(Protocol):
 
 def keys_of(job: TrainJob) -> dict[str, list[str]]:
     keys = {"train": [job.step.key]}
-    for above in job.upstream:
+    for above in with_features(job.upstream):
         keys.setdefault(above.step.stage, []).append(above.step.key)
     return keys
 
@@ -116,7 +117,10 @@ class Searcher:
             self.witness.epoch_ended(trial)
 
     def ended(self, work: Work, failure: Failure | None) -> None:
-        if isinstance(job := work.job, ProxyJob):
+        if isinstance(job := work.job, EncodeJob):
+            self.say(encoded(job, failure))
+            return
+        if isinstance(job, ProxyJob):
             if not failure:
                 eer = job.step.require().details["val_eer"]
                 self.say(f"  proxy  m={job.settings.m}  validation EER {eer:.3f}")

@@ -1,0 +1,32 @@
+"""The decoder that an experiment's settings name."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from aac.config.experiment import Experiment, options_of, plugins_of
+from aac.config.published import LANGUAGE_MODELS
+from aac.models.decoder import CaptionDecoder
+from aac.models.plugged import PluggedDecoder
+from aac.models.recurrent import AttentionGruDecoder, GruDecoder
+from aac.models.transformer import TransformerDecoder
+
+_DECODERS: dict[str, Any] = {
+    "transformer": TransformerDecoder,
+    "gru": GruDecoder,
+    "attention_gru": AttentionGruDecoder,
+}
+
+
+def make_decoder(
+    experiment: Experiment, vocabulary_size: int, stored: Mapping[str, Any] | None
+) -> CaptionDecoder:
+    """`stored` is the `config.json` of a pretrained language model."""
+    settings = experiment.decoder
+    for own in plugins_of(experiment, "decoder"):
+        module = own.cls(settings.width, **options_of(experiment, own))
+        return PluggedDecoder(module, settings.width, vocabulary_size)
+    if settings.name not in LANGUAGE_MODELS:
+        return _DECODERS[settings.name](settings, vocabulary_size)
+    from aac.models.language_model import LanguageModelDecoder  # takes seconds to import
+
+    return LanguageModelDecoder(settings, vocabulary_size, stored)

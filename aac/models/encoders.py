@@ -1,0 +1,23 @@
+"""The encoder that an experiment's settings name."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from aac.config.experiment import Experiment, options_of, plugins_of
+from aac.models.panns import TRUNKS
+from aac.models.plugged import PluggedEncoder
+from aac.models.seeds import seed_torch
+from aac.models.trunk import Trunk
+
+
+def make_encoder(experiment: Experiment, seed: int, stored: Mapping[str, Any] | None) -> Trunk:
+    """`stored` is the `config.json` of a `transformers` model."""
+    seed_torch(seed, "init", "encoder")
+    bands = experiment.frontend.spectrogram.bands
+    for own in plugins_of(experiment, "encoder"):
+        return PluggedEncoder(own.cls(bands, **options_of(experiment, own)), bands)
+    if stored is None:
+        return TRUNKS[experiment.encoder.name](experiment.encoder, bands)
+    from aac.models.hub_encoders import FAMILIES  # `transformers` takes seconds to import
+
+    return FAMILIES[stored["model_type"]](stored)

@@ -1,0 +1,29 @@
+"""`torch.compile` for the blocks that a training step spends its time in."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import nn
+
+from aac.models.panns import Block
+from aac.models.transformer import Layer
+
+_REGIONS = {Block: "compute", Layer: "forward"}
+#: Blocks share their code, and each width of each model that a worker trains is one more version.
+_VERSIONS = 256
+
+
+def compile_blocks(model: nn.Module) -> None:
+    """The weights keep their names, and captioning stays as it is."""
+    torch._dynamo.config.recompile_limit = _VERSIONS
+    for module in model.modules():
+        for kind, method in _REGIONS.items():
+            if isinstance(module, kind):
+                setattr(module, method, _in_training(module, getattr(module, method)))
+
+
+def _in_training(module: nn.Module, plain: Callable[..., Any]) -> Callable[..., Any]:
+    # With torch's own generator, a seed gives the dropout that it gives without compiling.
+    compiled = torch.compile(plain, dynamic=True, options={"fallback_random": True})
+    return lambda *given: (compiled if module.training else plain)(*given)
