@@ -10,7 +10,7 @@ INSTALLED := $(VENV)/.aac-sweep-installed
 WANTED := $(CURDIR) $(shell cat pyproject.toml constraints.txt | cksum)
 PYTEST := "$(BIN)/python" -m pytest --numprocesses=$(JOBS) --dist=loadfile --no-loadscope-reorder
 
-.PHONY: demo test test-slow lint format install
+.PHONY: demo test test-slow bench lint format install
 
 # The demo is the same whatever aac.toml says.
 demo: install
@@ -21,6 +21,10 @@ test: install
 
 test-slow: install
 	$(PYTEST) -m slow
+
+# BENCH=--quick takes less than ten minutes.
+bench: install
+	"$(BIN)/python" -m benchmarks $(BENCH)
 
 lint: install
 	"$(BIN)/ruff" check .
