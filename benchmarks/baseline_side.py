@@ -84,15 +84,15 @@ class Text:
 
 
 class Beam:
-    def __init__(self, weights: Path, audio: Path, device: str) -> None:
-        stored = torch.load(weights, weights_only=True)
+    def __init__(self, given: Path, device: str) -> None:
+        stored, clips = torch.load(given, weights_only=True)
         self._model = baseline.Model(len(stored["embedding.weight"]))
         self._model.load_state_dict(self._model.state_dict() | stored)
         self._model.to(device).eval()
-        self._clips = [clip[None].to(device) for clip in torch.load(audio, weights_only=True)]
+        self._clips = [clip[None].to(device) for clip in clips]
 
-    def search(self, width: int = 3, every: int = 1) -> list[list[int]]:
-        return [baseline.beam(self._model, clip, width) for clip in self._clips[::every]]
+    def search(self, width: int = 3) -> list[list[int]]:
+        return [baseline.beam(self._model, clip, width) for clip in self._clips]
 
 
 @contextmanager

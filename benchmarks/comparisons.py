@@ -118,44 +118,44 @@ class Comparisons:
         return {"train_frozen": result}
 
     def beam(self) -> Results:
-        count = self._scale.beam_clips
-        weights, clips = talking_decoder(self._scale.lengths(count))
-        ours, theirs, audio = (self._folder / f"{name}.pt" for name in ("ours", "theirs", "audio"))
-        for content, path in ((weights, ours), (for_baseline(weights), theirs), (clips, audio)):
-            torch.save(content, path)
-        kinds = {
-            BASELINE: (baseline_side.Beam, theirs),
-            PRODUCT: (product_side.Beam, ours),
-            "generate": (generate_side.Beam, ours),
+        scale, folder = self._scale, self._folder
+        weights, clips = talking_decoder(scale.lengths(scale.split_clips))
+        sample = clips[:: scale.beam_stride]
+        given = {
+            BASELINE: (baseline_side.Beam, for_baseline(weights), sample),
+            PRODUCT: (product_side.Beam, weights, clips),
+            "generate": (generate_side.Beam, weights, sample),
+            "sample": (product_side.Beam, weights, sample),
         }
         with ExitStack() as stack:
-            sides = {
-                name: stack.enter_context(Side(kind, path, audio, self._device))
-                for name, (kind, path) in kinds.items()
-            }
+            sides = {}
+            for name, (kind, *content) in given.items():
+                torch.save(content, folder / "beam.pt")
+                sides[name] = stack.enter_context(Side(kind, folder / "beam.pt", self._device))
             captions = {name: side.call("search") for name, side in sides.items()}
-            timings = in_turn(sides, self._scale.rounds, "search")
-            narrow = [sides[BASELINE].seconds("search", width, 4) * 4 for width in (1, 2)]
+            taken = in_turn(sides, scale.rounds, "search")
+            narrow = [sides[BASELINE].seconds("search", width) / len(sample) for width in (1, 2)]
             memory = {name: side.peak_memory() for name, side in sides.items()}
-        same = {
-            name: sum(a == b for a, b in zip(found, captions[PRODUCT], strict=True))
-            for name, found in captions.items()
-        }
+        timings = {name: each.times(1 / len(captions[name])) for name, each in taken.items()}
         costs, widths = self._costs[BASELINE], (*narrow, timings[BASELINE].median)
-        one, two, three = (costs.captioning[0] + s * HELD_OUT_CLIPS / count for s in widths)
+        one, two, three = (costs.captioning[0] + seconds * HELD_OUT_CLIPS for seconds in widths)
         costs.captioning = one, two, three
-        timings = {name: timing.times(1 / count) for name, timing in timings.items()}
+
+        def same(name: str) -> int:
+            pairs = zip(captions[name], captions[PRODUCT][:: scale.beam_stride], strict=True)
+            return sum(theirs == ours for theirs, ours in pairs)
+
         result = _compared("a clip", PRODUCT, timings, memory)
-        result |= {"clips": count, "same_captions": same[BASELINE]}
+        result |= {"clips": len(sample), "same_captions": same(BASELINE)}
         result["mean_words"] = fmean(map(len, captions[PRODUCT]))
         result["generate"] = _side(timings["generate"], memory["generate"]) | {
-            "ratio": timings["generate"].median / timings[PRODUCT].median,
-            "same_captions": same["generate"],
+            "ratio": timings["generate"].median / timings["sample"].median,
+            "same_captions": same("generate"),
         }
         return {"beam": result}
 
     def text(self) -> Results:
-        scale, made = self._scale, texts(self._scale.score_clips, CAPTIONS + 2)
+        scale, made = self._scale, texts(self._scale.split_clips, CAPTIONS + 2)
         references = [[f"{text.capitalize()}." for text in clip[2:]] for clip in made]
         earlier, captions = ([clip[at] for clip in made] for at in (0, 1))
         train = min(scale.stage1_clips, len(made))

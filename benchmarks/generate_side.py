@@ -13,10 +13,10 @@ from benchmarks.same_weights import for_marian
 
 
 class Beam:
-    def __init__(self, weights: Path, audio: Path, device: str) -> None:
+    def __init__(self, given: Path, device: str) -> None:
         from transformers import MarianConfig, MarianMTModel
 
-        ours, positions = torch.load(weights, weights_only=True), Decode.max_tokens + 2
+        (ours, clips), positions = torch.load(given, weights_only=True), Decode.max_tokens + 2
         sizes: dict[str, Any] = {
             "vocab_size": len(ours["embedding.weight"]),
             "d_model": Decoder.width,
@@ -39,7 +39,7 @@ class Beam:
         given = for_marian(ours) | {"model.decoder.embed_positions.weight": places}
         self._model.load_state_dict(self._model.state_dict() | given)
         self._model.to(device).eval()
-        clips, size = torch.load(audio, weights_only=True), TransformerDecoder.at_once
+        size = TransformerDecoder.at_once
         self._batches = [
             [
                 pad_sequence(each, batch_first=True).to(device)

@@ -52,7 +52,7 @@ def _remarks(results: Mapping[str, Any]) -> list[str]:
         f"The beams agree on {beam['same_captions']} of {beam['clips']} captions, of "
         f"{beam['mean_words']:.1f} words on average. transformers' generate takes "
         f"{_duration(generate['seconds'])} a clip, {generate['ratio']:.1f} times as long as "
-        f"aac-sweep, and agrees on {generate['same_captions']}.",
+        f"aac-sweep on the same batches, and agrees on {generate['same_captions']}.",
         f"If the baseline ran λ = 0 once, and not for each M, the sweep's ratio would be "
         f"{_figure(sweep['ratio_on_distinct_cells'])}×.",
     ]

@@ -107,15 +107,12 @@ def decoder_only(words: int) -> Captioner:
 
 
 class Beam:
-    def __init__(self, weights: Path, audio: Path, device: str) -> None:
-        stored = torch.load(weights, weights_only=True)
+    def __init__(self, given: Path, device: str) -> None:
+        stored, audio = torch.load(given, weights_only=True)
         self._model = decoder_only(len(stored["embedding.weight"])).eval()
         self._model.load_state_dict(stored)
         claim_hardware(runtime_on(device)).place(self._model)
-        clips = [
-            Frames(clip[None].to(device), torch.tensor([len(clip)]))
-            for clip in torch.load(audio, weights_only=True)
-        ]
+        clips = [Frames(clip[None].to(device), torch.tensor([len(clip)])) for clip in audio]
         self._heard = [[join(clips[at : at + 4])] for at in range(0, len(clips), 4)]
 
     def search(self) -> list[list[int]]:

@@ -33,9 +33,10 @@ class Scale:
     steps: int
     rounds: int
     validation_clips: int
-    beam_clips: int
+    #: aac-sweep's beam takes a whole split, and the slower ones every so many of its clips.
+    beam_stride: int
     stage1_clips: int
-    score_clips: int = HELD_OUT_CLIPS
+    split_clips: int = HELD_OUT_CLIPS
     #: The shortest and the longest clip, in tenths of a second.
     tenths: tuple[int, int] = (150, 300)
 

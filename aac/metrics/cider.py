@@ -1,68 +1,61 @@
 """CIDEr-D (Vedantam et al., arXiv 1411.5726), equal to pycocoevalcap's `Cider`."""
 
-import math
-from collections import Counter
 from collections.abc import Sequence
 from statistics import fmean
-from typing import NamedTuple
 
-from aac.metrics.score import ORDERS, Ngram, Score, Unavailable, ngrams
+import numpy as np
+from numpy.typing import NDArray
+
+from aac.metrics.ngrams import ORDERS, Counts, Ints, ReferenceNgrams
+from aac.metrics.score import Score, Unavailable
 
 _SIGMA = 6.0
 
 
-class _Weighted(NamedTuple):
-    #: By order: each n-gram's tf-idf, and the norm of them all.
-    vectors: list[dict[Ngram, float]]
-    norms: list[float]
-    #: pycocoevalcap measures a caption's length in pairs of words.
-    length: int
-
-
 class CiderD:
-    def __init__(self, references: Sequence[Sequence[str]]) -> None:
-        clips_with: Counter[Ngram] = Counter()
-        for clip in references:
-            split = [text.split() for text in clip]
-            clips_with.update(
-                {gram for words in split for n in ORDERS for gram in ngrams(words, n)}
-            )
-        self._rarest = math.log(len(references))
-        self._idf = {gram: self._rarest - math.log(count) for gram, count in clips_with.items()}
-        self._references = [[self._weigh(text) for text in clip] for clip in references]
+    def __init__(self, references: ReferenceNgrams) -> None:
+        self._references, self._idf = references, []
+        for counts, known in zip(references.counts, references.known, strict=True):
+            pairs = np.unique(references.clip[counts.text] * len(known) + counts.gram)
+            clips_with = np.bincount(pairs % max(1, len(known)), minlength=len(known))
+            # The last is for the n-grams that no reference has.
+            self._idf.append(np.log(references.clips) - np.log(np.append(clips_with, 1)))
+        texts = len(references.clip)
+        self._theirs = [
+            _weigh(*each, texts) for each in zip(references.counts, self._idf, strict=True)
+        ]
 
     def __call__(self, captions: Sequence[str]) -> Score:
-        if len(self._references) < 2:
+        references = self._references
+        if references.clips < 2:
             raise Unavailable(
                 "CIDEr-D weighs words by how few clips have them, so it needs two clips or more"
             )
-        per_clip = [
-            10 * fmean(_similarity(caption, reference) for reference in clip)
-            for caption, clip in zip(map(self._weigh, captions), self._references, strict=True)
-        ]
+        lengths, counted, matches = references.compare(captions)
+        similarity = np.zeros(len(references.clip))
+        for at, match in enumerate(matches):
+            ours, our_norms = _weigh(counted[at], self._idf[at], references.clips)
+            theirs, their_norms = self._theirs[at]
+            products = np.minimum(ours[match.ours], theirs[match.theirs]) * theirs[match.theirs]
+            text = references.counts[at].text[match.theirs]
+            overlap = np.bincount(text, products, len(similarity))
+            similarity += overlap / np.where(overlap, our_norms[references.clip] * their_norms, 1)
+        shares = reference_shares(references, lengths)
+        per_clip = np.bincount(references.clip, similarity * shares).tolist()
         return Score(fmean(per_clip), per_clip)
 
-    def _weigh(self, text: str) -> _Weighted:
-        words = text.split()
-        vectors = [
-            {
-                gram: n * self._idf.get(gram, self._rarest)
-                for gram, n in ngrams(words, order).items()
-            }
-            for order in ORDERS
-        ]
-        norms = [math.hypot(*vector.values()) for vector in vectors]
-        return _Weighted(vectors, norms, max(0, len(words) - 1))
+
+def reference_shares(references: ReferenceNgrams, lengths: Ints) -> NDArray[np.float64]:
+    """What each reference's cosines count in its clip's score, for captions of these lengths."""
+    # pycocoevalcap measures a caption's length in pairs of words.
+    gaps = np.maximum(1, lengths)[references.clip] - np.maximum(1, references.lengths)
+    each = 10 / len(ORDERS) / np.bincount(references.clip)[references.clip]
+    return each * np.exp(-(gaps**2) / (2 * _SIGMA**2))
 
 
-def _similarity(caption: _Weighted, reference: _Weighted) -> float:
-    total = 0.0
-    for index, theirs in enumerate(reference.vectors):
-        ours = caption.vectors[index]
-        overlap = sum(
-            min(w, theirs[gram]) * theirs[gram] for gram, w in ours.items() if gram in theirs
-        )
-        if overlap:
-            total += overlap / (caption.norms[index] * reference.norms[index])
-    gap = caption.length - reference.length
-    return total / len(ORDERS) * math.exp(-(gap**2) / (2 * _SIGMA**2))
+def _weigh(
+    counts: Counts, idf: NDArray[np.float64], texts: int
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Each entry's tf-idf, and each text's norm."""
+    weights = counts.count * idf[np.minimum(counts.gram, len(idf) - 1)]
+    return weights, np.sqrt(np.bincount(counts.text, weights**2, texts))

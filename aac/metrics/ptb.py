@@ -53,10 +53,14 @@ _ORDINARY = re.compile(
     """,
     re.VERBOSE | re.IGNORECASE | re.ASCII,
 )
+#: What a model writes, and the tokenizer leaves as it is.
+_PLAIN = re.compile(rf"(?!.*\b(?:{'|'.join(_FUSED)})\b)[a-z]+(?: [a-z]+)*")
 
 
 def split_in_process(caption: str) -> str:
     """Lower-case tokens joined by spaces: Java's where `is_ordinary`, and near them elsewhere."""
+    if _PLAIN.fullmatch(caption):
+        return caption
     tokens = []
     for match in _TOKEN.finditer(caption.lower().translate(_QUOTES)):
         token = match["word"] or match[0]
@@ -69,6 +73,8 @@ def split_in_process(caption: str) -> str:
 
 def is_ordinary(caption: str) -> bool:
     """Whether a caption has only words, numbers and punctuation that are known to split alike."""
+    if _PLAIN.fullmatch(caption):
+        return True
     chunks = [chunk for chunk in caption.split(" ") if chunk]
     for index, chunk in enumerate(chunks):
         match = _ORDINARY.fullmatch(chunk)

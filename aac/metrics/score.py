@@ -1,11 +1,6 @@
 """What every metric returns."""
 
-from collections import Counter
-from collections.abc import Sequence
 from typing import NamedTuple
-
-ORDERS = (1, 2, 3, 4)
-Ngram = tuple[str, ...]
 
 
 class Score(NamedTuple):
@@ -21,7 +16,3 @@ class Unavailable(Exception):
 
 class Failed(Unavailable):
     """The program behind a metric is there, and died or never answered."""
-
-
-def ngrams(words: Sequence[str], order: int) -> Counter[Ngram]:
-    return Counter(zip(*(words[shift:] for shift in range(order)), strict=False))

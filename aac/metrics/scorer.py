@@ -10,6 +10,7 @@ from aac.metrics.cider import CiderD
 from aac.metrics.corenlp import find_corenlp
 from aac.metrics.java import find_java
 from aac.metrics.names import DIVERSITY, METRICS, USUAL
+from aac.metrics.ngrams import ReferenceNgrams
 from aac.metrics.rouge import RougeL
 from aac.metrics.score import Failed, Score, Unavailable
 from aac.metrics.tokenizer import Tokenized, tokenize
@@ -46,9 +47,9 @@ class Scorer:
         texts = iter(tokenized.texts)
         self._references = [list(islice(texts, len(clip))) for clip in references]
         self._lack = tokenized.lack
-        self._bleu = Bleu(self._references)
+        ngrams = ReferenceNgrams(self._references)
+        self._bleu, self._cider = Bleu(ngrams), CiderD(ngrams)
         self._rouge = RougeL(self._references)
-        self._cider = CiderD(self._references)
 
     def __call__(
         self,

@@ -11,8 +11,8 @@ from aac.models.frames import Frames, to_device
 
 #: Off the CPU, asking which clips have ended waits for the device, so it is asked only this often.
 _STEPS_UNSEEN = 4
-#: Dropping ended clips copies the others' audio, which pays when at most this share is left.
-_WORTH_DROPPING = 0.75
+#: Dropping ended clips copies the others' words, which pays when at most this share is left.
+_WORTH_DROPPING = 0.95
 _CHUNK = 64
 
 
@@ -97,7 +97,10 @@ class Beam:
     def drop_ended(self) -> int:
         """Stop computing for clips whose hypotheses have all ended, and count the others."""
         count, held = self._scores.shape
-        alive = (self._scores > -torch.inf).any(dim=1).cpu().nonzero()[:, 0]
+        lives = (self._scores > -torch.inf).any(dim=1).cpu()
+        # The last live clips take the ended ones' places, so that the others need not move.
+        alive = torch.arange(int(lives.sum()))
+        alive[~lives[: len(alive)]] = lives[len(alive) :].nonzero()[:, 0] + len(alive)
         if 0 < len(alive) <= _WORTH_DROPPING * count:
             rows = (alive[:, None] * held + torch.arange(held)).flatten()
             for state in self._states:

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from aac.config.settings import Decoder
 from aac.models.decoder import CaptionDecoder
 from aac.models.frames import Frames, to_device
+from aac.models.kernels import WideLinear, attend
 
 KeysValues = tuple[Tensor, Tensor]  # each (rows, heads, positions, width / heads)
 
@@ -19,7 +19,7 @@ class Attention(nn.Module):
         super().__init__()
         self.heads, self.dropout = settings.heads, settings.dropout
         self.query = nn.Linear(settings.width, settings.width)
-        self.key_value = nn.Linear(settings.width, 2 * settings.width)
+        self.key_value = WideLinear(settings.width, 2 * settings.width)
         self.output = nn.Linear(settings.width, settings.width)
         # The start that torch.nn.MultiheadAttention takes: Xavier over the three projections.
         bound = math.sqrt(6 / (4 * settings.width))
@@ -35,13 +35,8 @@ class Attention(nn.Module):
     def forward(
         self, hidden: Tensor, source: KeysValues, mask: Tensor | None = None, causal: bool = False
     ) -> Tensor:
-        attended = functional.scaled_dot_product_attention(
-            self._by_head(self.query(hidden)),
-            *source,
-            attn_mask=mask,
-            dropout_p=self.dropout if self.training else 0.0,
-            is_causal=causal,
-        )
+        queries, dropout = self._by_head(self.query(hidden)), self.dropout * self.training
+        attended = attend(queries, *source, mask, causal, dropout)
         return self.output(attended.transpose(1, 2).flatten(2))
 
     def _by_head(self, values: Tensor) -> Tensor:
@@ -54,10 +49,10 @@ class Layer(nn.Module):
         self.self_attention = Attention(settings)
         self.cross_attention = Attention(settings)
         self.feedforward = nn.Sequential(
-            nn.Linear(settings.width, settings.feedforward),
+            WideLinear(settings.width, settings.feedforward),
             nn.GELU(),
             nn.Dropout(settings.dropout),
-            nn.Linear(settings.feedforward, settings.width),
+            WideLinear(settings.feedforward, settings.width),
         )
         self.norms = nn.ModuleList(nn.LayerNorm(settings.width) for _ in range(3))
         self.drop = nn.Dropout(settings.dropout)
@@ -91,9 +86,16 @@ class Cache:
         self.words = [past and _select(past, rows) for past in self.words]
 
     def keep(self, clips: Tensor, rows: Tensor) -> None:
-        clips = to_device(clips, self.mask.device)
-        self.audio, self.mask = [_select(each, clips) for each in self.audio], self.mask[clips]
-        self.reorder(to_device(rows, self.mask.device))
+        device = self.mask.device
+        moved = (clips != torch.arange(len(clips))).nonzero()[:, 0]
+        places, origins = to_device(moved, device), to_device(clips[moved], device)
+
+        def kept(source: Tensor) -> Tensor:
+            """In place, since most clips keep their row."""
+            return source.index_copy_(0, places, source.index_select(0, origins))[: len(clips)]
+
+        self.audio, self.mask = [(kept(k), kept(v)) for k, v in self.audio], kept(self.mask)
+        self.reorder(to_device(rows, device))
 
 
 def _select(source: KeysValues, rows: Tensor) -> KeysValues:
@@ -108,10 +110,12 @@ class TransformerDecoder(CaptionDecoder):
         self.width = settings.width
         self.drop = nn.Dropout(settings.dropout)
         self.layers = nn.ModuleList(Layer(settings) for _ in range(settings.layers))
-        self.output = nn.Linear(settings.width, vocabulary_size)
+        self.output = WideLinear(settings.width, vocabulary_size)
 
     def start(self, audio: Frames) -> Cache:
         sources = [layer.cross_attention.keys_values(audio.values) for layer in self._layers()]
+        if not self.training:  # a beam reads them at every step
+            sources = [(keys.contiguous(), values.contiguous()) for keys, values in sources]
         return Cache(sources, audio.valid[:, None, None, :], [None] * len(sources))
 
     def forward(self, words: Tensor, state: Cache) -> Tensor:

@@ -8,13 +8,15 @@ import numpy as np
 
 from aac.config.errors import InputError
 from aac.data.vocabulary import spelled_out
+from aac.metrics.bleu import Bleu, from_tallies
 from aac.metrics.names import DIVERSITY
+from aac.metrics.ngrams import ReferenceNgrams
 from aac.metrics.signature import tokenizer_name
 from aac.metrics.tokenizer import tokenize
 from aac.reports.analysis import Analysis
 from aac.reports.rows import Files, RunRow
 from aac.reports.sources.clips import read_clips
-from aac.reports.stats.resampled import BleuTallies, CiderCounts, bleu
+from aac.reports.stats.resampled import CiderCounts
 from aac.reports.stats.t_tests import ALPHA, Floats
 from aac.store.files import read_by_clip
 from aac.store.layout import CAPTION_COLUMNS
@@ -125,8 +127,8 @@ def _recomputed(
 ) -> Iterator[tuple[tuple[str, int], dict[str, Floats]]]:
     """For each run, its scores on every column of `weights`."""
     texts = iter(_tokens(runs[0], [text for clip in references.values() for text in clip]))
-    tokenized = [list(islice(texts, len(clip))) for clip in references.values()]
-    tallies, cider = BleuTallies(tokenized), CiderCounts(tokenized)
+    ngrams = ReferenceNgrams([list(islice(texts, len(clip))) for clip in references.values()])
+    bleu, cider = Bleu(ngrams), CiderCounts(ngrams)
     parts = np.array_split(weights, -(-weights.shape[1] // _RESAMPLES_AT_ONCE), axis=1)
     for start in range(0, len(runs), _RUNS_AT_ONCE):
         some = runs[start : start + _RUNS_AT_ONCE]
@@ -135,7 +137,8 @@ def _recomputed(
         ciders = np.hstack([cider(prepared, np.ascontiguousarray(part)) for part in parts])
         for run, own, cider_d in zip(some, captions, ciders, strict=True):
             scores = _means(run, list(references), weights) | {"cider_d": cider_d}
-            scores |= {f"bleu_{n + 1}": s for n, s in enumerate(bleu(tallies.of(own), weights))}
+            bleus = from_tallies(bleu.tallies(own) @ weights)
+            scores |= {f"bleu_{order}": each for order, each in enumerate(bleus, start=1)}
             if "spice" in scores:
                 scores["spider"] = (cider_d + scores["spice"]) / 2
             yield (run.config, run.seed), {m: scores[m] for m in wanted if m in scores}

@@ -9,6 +9,7 @@ from aac.config.runtime import Runtime
 from aac.data.vocabulary import Vocabulary, spelled_out
 from aac.metrics.bleu import Bleu
 from aac.metrics.cider import CiderD
+from aac.metrics.ngrams import ReferenceNgrams
 from aac.metrics.ptb import split_in_process
 from aac.metrics.rouge import RougeL
 from aac.models.captioner import Captioner
@@ -109,7 +110,8 @@ def validator(job: TrainJob, model: Captioner, vocabulary: Vocabulary) -> Callab
         (spelled_out, _VALIDATION_LETTERS) if characters else (split_in_process, _VALIDATION_TOKENS)
     )
     references = [list(map(split, clip)) for clip in job.val.split.captions]
-    cider, bleu, rouge = CiderD(references), Bleu(references), RougeL(references)
+    ngrams = ReferenceNgrams(references)
+    cider, bleu, rouge = CiderD(ngrams), Bleu(ngrams), RougeL(references)
 
     def validate() -> Epoch:
         captions = list(map(split, caption_clips(model, vocabulary, features, width, longest)))

@@ -116,7 +116,7 @@ def test_the_script_trains_a_cell_by_itself(tmp_path):
 @pytest.mark.usefixtures("java")
 def test_every_comparison_runs_and_both_sides_agree(monkeypatch):
     monkeypatch.setattr(torch, "set_num_threads", lambda count: None)
-    scale = Scale(2, 1, 1, 2, beam_clips=8, stage1_clips=8, score_clips=20, tenths=(3, 6))
+    scale = Scale(2, 1, 1, 2, beam_stride=3, stage1_clips=8, split_clips=24, tenths=(3, 6))
     results = json.loads(json.dumps(measure(scale, claim_hardware(Runtime()))))
     assert all(results[name]["ratio"] > 0 for name in TARGETS)
     assert results["beam"]["same_captions"] == 8 and 8 <= results["beam"]["mean_words"] <= 20

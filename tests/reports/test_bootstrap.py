@@ -9,12 +9,14 @@ from pycocoevalcap.cider.cider import Cider
 from pycocoevalcap.rouge.rouge import Rouge
 
 from aac.config.errors import InputError
+from aac.metrics import bleu
+from aac.metrics.ngrams import ReferenceNgrams
 from aac.metrics.signature import sign
 from aac.reports.bootstrap import bootstrap, difference_interval
 from aac.reports.csv_files import write_csv_files
 from aac.reports.layout.comparisons import bootstrap_table
 from aac.reports.rows import Files
-from aac.reports.stats.resampled import BleuTallies, CiderCounts, bleu
+from aac.reports.stats.resampled import CiderCounts
 from aac.store.files import write_csv, write_json
 from tests.reports.made_up import analysis_of, row, texts
 from tests.support import read_csv
@@ -44,9 +46,9 @@ def test_a_resample_scores_as_pycocoevalcap_scores_the_clips_that_it_drew(seed):
     drawn = rng.integers(7, size=7)
     weights = np.bincount(drawn, minlength=7)[:, None].astype(float)
     expected, _ = official(captions, references, drawn)
-    cider = CiderCounts(references)
+    cider = CiderCounts(ReferenceNgrams(references))
     found = [
-        *bleu(BleuTallies(references).of(captions), weights),
+        *bleu.from_tallies(bleu.Bleu(ReferenceNgrams(references)).tallies(captions) @ weights),
         *cider([cider.of(captions)], weights),
     ]
     del expected["rouge_l"]

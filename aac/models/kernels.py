@@ -1,0 +1,43 @@
+"""What a beam step spends its time in, with the ways that are faster on a CPU.
+
+Training and GPUs take torch's usual ones. The results differ by rounding only.
+"""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+_HAS_ONEDNN = torch.backends.mkldnn.is_available() and hasattr(
+    torch.ops.mkldnn, "_linear_pointwise"
+)
+#: Under this many multiplications, choosing oneDNN's method for a new shape does not pay.
+_LARGE = 2**23
+
+
+def _decodes_on_cpu(values: Tensor) -> bool:
+    return values.is_cpu and not torch.is_grad_enabled() and not torch.is_autocast_enabled("cpu")
+
+
+class WideLinear(nn.Linear):
+    """On AMD's CPUs oneDNN multiplies about 1.4 times as fast as MKL, which torch would use."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if _HAS_ONEDNN and _decodes_on_cpu(input) and input.numel() * self.out_features >= _LARGE:
+            return torch.ops.mkldnn._linear_pointwise(input, self.weight, self.bias, "none", [], "")
+        return super().forward(input)
+
+
+def attend(
+    queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None, causal: bool, dropout: float
+) -> Tensor:
+    """Scaled dot-product attention over (rows, heads, positions, width)."""
+    if causal or dropout or not _decodes_on_cpu(queries):
+        return functional.scaled_dot_product_attention(queries, keys, values, mask, dropout, causal)
+    # The fused kernel is made for many queries, and here a row has one, or one per hypothesis.
+    queries = queries * queries.shape[3] ** -0.5
+    if mask is None and queries.shape[2] == 1:
+        return ((queries * keys).sum(3, keepdim=True).softmax(2) * values).sum(2, keepdim=True)
+    scores = queries @ keys.mT
+    if mask is not None:
+        scores += torch.where(mask, 0.0, -torch.inf)
+    return scores.softmax(3) @ values
