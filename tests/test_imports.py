@@ -14,7 +14,7 @@ GPU_TESTS = "import pytest; sys.exit(pytest.main(['-m', 'gpu', '--collect-only']
 @pytest.mark.parametrize(
     ("code", "missing"),
     [
-        (HELP, "torch ray mlflow optuna scipy matplotlib transformers"),
+        (HELP, "numpy torch ray mlflow"),
         ("import benchmarks.__main__", "ray mlflow"),
         (GPU_TESTS, "ray mlflow"),
     ],

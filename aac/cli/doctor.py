@@ -1,5 +1,6 @@
 """`aac doctor`: what this machine can run, and the command that mends each lack."""
 
+import argparse
 import json
 import os
 import platform
@@ -12,6 +13,8 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from aac.config.arguments import add_root_flag
+from aac.config.defaults import choose_root
 from aac.config.published import PANNS
 from aac.config.runtime import cache_folder, usable_cpus
 from aac.metrics.corenlp import find_corenlp
@@ -37,9 +40,13 @@ class Finding(NamedTuple):
     text: str
 
 
-def doctor(root: Path) -> int:
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_root_flag(parser)
+
+
+def run(flags: argparse.Namespace) -> int:
     broken = False
-    for topic, state, text in _findings(root):
+    for topic, state, text in _findings(choose_root(flags.root)):
         print(f"{state:9}{topic:12}{text}")
         broken |= state == "broken"
     return int(broken)

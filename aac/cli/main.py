@@ -1,65 +1,63 @@
 """The `aac` command."""
 
-import argparse
-from collections.abc import Callable, Sequence
-from typing import Any, NoReturn
+import sys
+from collections.abc import Collection, Sequence
+from importlib import import_module
+from typing import NoReturn
 
 import aac
-from aac.cli import caption, clean, data_check, fetch, score, status, sync
-from aac.cli.doctor import doctor
-from aac.config.arguments import Parser, add_root_flag
-from aac.config.defaults import choose_root
+from aac.config.arguments import Parser
 from aac.config.errors import exit_with
 
+#: Each one's summary and example. Its module has `add_arguments` and `run`.
+COMMANDS = {
+    "init": ("make a working folder with the shipped sweeps/ and cluster/", "work"),
+    "doctor": ("show what this machine can run, and how to mend each lack", ""),
+    "fetch": ("download PANNs weights, CoreNLP for SPICE, or Clotho", "cnn10"),
+    "data check": ("read a corpus as a sweep would, and list its faults", "/data/clotho"),
+    "status": ("show what is done, running and failed, and the time left", "--root /scratch/aac"),
+    "sync": ("bring MLflow up to date with the run folders", "--root /scratch/aac"),
+    "clean": ("list what no sweep refers to, ask, and remove it", "--forget first-try"),
+    "caption": (
+        "caption sound files with a trained run",
+        "runs/train/KEY recordings/ --out submission.csv",
+    ),
+    "score": (
+        "score any system's captions",
+        "predictions.csv clotho_captions_evaluation.csv --per-clip clips.csv",
+    ),
+}
 
-def make_parser() -> Parser:
-    parser = Parser(
-        prog="aac", description="Tools beside the sweeps.", epilog="example:\n  aac doctor"
-    )
-    parser.add_argument("--version", action="version", version=f"aac-sweep {aac.__version__}")
-    commands = parser.add_subparsers(metavar="COMMAND", required=True)
 
-    def add(
-        name: str,
-        summary: str,
-        example: str,
-        run: Callable[[argparse.Namespace], int],
-        under: Any = commands,
-    ) -> argparse.ArgumentParser:
-        epilog = f"example:\n  aac {name} {example}".rstrip()
-        command = under.add_parser(
-            name.split()[-1], help=summary, description=summary, epilog=epilog
+def make_parsers(wanted: Collection[str]) -> dict[str, Parser]:
+    """By command, and `aac`'s own under "". Only the `wanted` are loaded, so help is quick."""
+    top = Parser(prog="aac", description="Tools beside the sweeps.", epilog=_example("doctor"))
+    top.add_argument("--version", action="version", version=f"aac-sweep {aac.__version__}")
+    parsers, groups = {"": top}, {"": top.add_subparsers(metavar="COMMAND", required=True)}
+    for name, (summary, _) in COMMANDS.items():
+        group, _, word = name.rpartition(" ")
+        if group not in groups:
+            above = groups[""].add_parser(group, help=f"{word}: {summary}", epilog=_example(name))
+            groups[group] = above.add_subparsers(metavar="ACTION", required=True)
+        parsers[name] = groups[group].add_parser(
+            word, help=summary, description=summary, epilog=_example(name)
         )
-        command.set_defaults(command=run)
-        return command
+        if name in wanted:
+            module = import_module(f"aac.cli.{name.replace(' ', '_')}")
+            module.add_arguments(parsers[name])
+            parsers[name].set_defaults(command=module.run)
+    return parsers
 
-    summary = "caption sound files with a trained run"
-    example = "runs/train/KEY recordings/ --out submission.csv"
-    caption.add_arguments(add("caption", summary, example, caption.run))
-    data = commands.add_parser(
-        "data", help="check a corpus", epilog="example:\n  aac data check DIR"
-    )
-    summary = "read a corpus as a sweep would, and list what is wrong with it"
-    actions = data.add_subparsers(metavar="ACTION", required=True)
-    data_check.add_arguments(add("data check", summary, "/data/clotho", data_check.run, actions))
-    example = "predictions.csv clotho_captions_evaluation.csv --per-clip clips.csv"
-    score.add_arguments(add("score", "score any system's captions", example, score.run))
-    summary = "show what this machine can run, and how to mend each lack"
-    add_root_flag(add("doctor", summary, "", lambda flags: doctor(choose_root(flags.root))))
-    summary = "download PANNs weights, CoreNLP for SPICE, or Clotho"
-    fetch.add_arguments(add("fetch", summary, "cnn10", fetch.run))
-    summary = "show what is done, running and failed, and the time left"
-    status.add_arguments(add("status", summary, "grid_m_lambda-clotho-paper", status.run))
-    summary = "list what no sweep refers to, ask, and remove it"
-    clean.add_arguments(add("clean", summary, "--forget first-try", clean.run))
-    summary = "bring MLflow up to date with the run folders"
-    add_root_flag(add("sync", summary, "--root /scratch/aac", sync.run))
-    return parser
+
+def _example(name: str) -> str:
+    return f"example:\n  aac {name} {COMMANDS[name][1]}".rstrip()
 
 
 def main(argv: Sequence[str] | None = None) -> NoReturn:
     def run() -> int:
-        flags = make_parser().parse(argv)
+        words = sys.argv[1:] if argv is None else argv
+        wanted = [name for name in COMMANDS if name.split()[0] in words]
+        flags = make_parsers(wanted)[""].parse(words)
         return int(flags.command(flags))
 
     exit_with(run)

@@ -4,6 +4,7 @@ import argparse
 import sys
 from contextlib import suppress
 
+from aac.config.arguments import add_root_flag
 from aac.config.defaults import choose_root
 from aac.config.errors import InputError
 from aac.store.manifest import load_manifests, stored_sweeps
@@ -11,6 +12,10 @@ from aac.tracking import sqlite_file
 from aac.tracking.backend import Backend, Unreachable
 from aac.tracking.health import address_fault
 from aac.tracking.mirror import Mirror, stop_abandoned
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_root_flag(parser)
 
 
 def run(flags: argparse.Namespace) -> int:

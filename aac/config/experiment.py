@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
+from functools import cache
 from typing import Any, get_type_hints
 
 from aac.config import settings as groups
@@ -56,7 +57,9 @@ class Experiment:
     score: groups.Score
 
     def __init__(self, settings: Mapping[str, object] | None = None, /, **short: object) -> None:
-        given = checked({**(settings or {}), **short})
+        self._settle(checked({**(settings or {}), **short}))
+
+    def _settle(self, given: dict[str, Value]) -> None:
         chosen = _with_preset(given)
         values = {path: chosen.get(path, spec.default) for path, spec in SPECS.items()}
         encoder = str(values["encoder.name"])
@@ -74,9 +77,10 @@ class Experiment:
             for name in str(values[path]).split("+")
             if name in REGISTERED and _has_effect(path, values)
         ]
-        for used in plugins:
-            values |= {path: chosen.get(path, spec.default) for path, spec in used.specs.items()}
-        self.__dict__.update(_given=given, _values=values, _plugins=plugins)
+        for own in plugins:
+            values |= {path: chosen.get(path, spec.default) for path, spec in own.specs.items()}
+        used = {path: value for path, value in values.items() if _has_effect(path, values)}
+        self.__dict__.update(_given=given, _values=values, _effective=used, _plugins=plugins)
         for name, group in _GROUPS.items():
             self.__dict__[name] = group(*(values[path] for path in _PATHS[name]))
 
@@ -106,9 +110,10 @@ PRESET = Spec("baseline", "A published system's settings.", choices=tuple(PRESET
 def path_of(key: str) -> str:
     """The dotted path that a key names."""
     key = _SPELLINGS.get(key, key)
-    path = SHORT_KEYS.get(key, key)
+    if (path := SHORT_KEYS.get(key, key)) in SPECS:
+        return path
     own = [known for each in REGISTERED.values() for known in each.specs]
-    if path in SPECS or path in ("preset", *own):
+    if path in ("preset", *own):
         return path
     # A bare "dropout" is nearer to "encoder.dropout" than to anything spelled like it.
     endings = [known for known in (*SPECS, *own) if known.endswith(f".{key}")]
@@ -138,7 +143,7 @@ def check(path: str, value: object) -> Value:
     if path == "encoder.name" and text.startswith(HUB_PREFIX) and text != HUB_PREFIX:
         return text
     names = [name for name, each in REGISTERED.items() if KINDS[each.kind] == path]
-    spec = replace(SPECS[path], choices=(*SPECS[path].choices, *names))
+    spec = replace(SPECS[path], choices=(*SPECS[path].choices, *names)) if names else SPECS[path]
     parts = text.split("+") if spec.default == groups.NONE else [text]
     valid = {str(spec.check(key_of(path), part)) for part in parts}
     return "+".join(sorted(valid - {groups.NONE})) or groups.NONE
@@ -157,8 +162,7 @@ def given(experiment: Experiment) -> dict[str, Value]:
 
 def effective(experiment: Experiment) -> dict[str, Value]:
     """The full value of every setting that has an effect; equal for equivalent experiments."""
-    values = experiment.__dict__["_values"]
-    return {path: value for path, value in values.items() if _has_effect(path, values)}
+    return dict(experiment.__dict__["_effective"])
 
 
 def plugins_of(experiment: Experiment, kind: str) -> list[Plugin]:
@@ -172,10 +176,17 @@ def options_of(experiment: Experiment, used: Plugin) -> dict[str, Value]:
 
 def resolve(size: str, *layers: Mapping[str, object]) -> Experiment:
     """The experiment at `size` with `layers` over it, later ones winning."""
-    merged = dict(SIZES[size])
+    merged = dict(_checked_size(size))
     for layer in layers:
         merged |= _with_preset(checked(layer))
-    return Experiment(merged)
+    experiment = Experiment.__new__(Experiment)
+    experiment._settle(merged)  # a grid resolves each of its cells, so nothing is checked twice
+    return experiment
+
+
+@cache
+def _checked_size(size: str) -> dict[str, Value]:
+    return checked(SIZES[size])
 
 
 def _with_preset(settings: Mapping[str, Value]) -> dict[str, Value]:

@@ -25,10 +25,18 @@ def prepare_report(sweep: SweepRows, options: Options) -> Document:
     return Document(analysis, bootstrap(analysis, options.bootstrap) if options.bootstrap else None)
 
 
-def publish_report(document: Document, folder: Path) -> None:
+def publish_report(document: Document, folder: Path, write: bool = True) -> None:
     """The terminal gets one metric's matrix; the files get them all."""
     width = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
     _say(as_text(document, width))
+    if write:
+        _write_files(document, folder)
+    if (paired := metrics_of_pairs(document.analysis)) != document.analysis.metrics:
+        _say(f"note: for its size, ttest.csv has {paired[0]} alone. --metrics names others.")
+    _say(f"Report: {folder / 'report.html'}, with Markdown, LaTeX, CSV and PDF beside it")
+
+
+def _write_files(document: Document, folder: Path) -> None:
     try:
         write_csv_files(document.analysis, folder, document.bootstrap)
         write_text(folder / "report.md", as_markdown(document))
@@ -39,9 +47,6 @@ def publish_report(document: Document, folder: Path) -> None:
             f"Cannot write the report to {folder}: {error.strerror}. "
             "Write it elsewhere with `python -m aac.reports.tables --out DIR`."
         ) from error
-    if (paired := metrics_of_pairs(document.analysis)) != document.analysis.metrics:
-        _say(f"note: for its size, ttest.csv has {paired[0]} alone. --metrics names others.")
-    _say(f"Report: {folder / 'report.html'}, with Markdown, LaTeX, CSV and PDF beside it")
 
 
 def _say(text: str) -> None:

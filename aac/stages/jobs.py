@@ -24,6 +24,7 @@ VERSIONS = {"features": 1, "encode": 1, "proxy": 1, "train": 1, "decode": 1}
 VERSIONS["score"] = signature.VERSION
 
 PART_CLIPS = 256
+_ALSO_IN_STAGE1 = ("train.merge_validation", "train.tokens")
 
 #: For a `transformers` encoder: its `family` and its `extractor`'s configuration.
 Frontend = Spectrogram | Mapping[str, Any]
@@ -180,74 +181,103 @@ def run_jobs(
     root: Path, corpus: Corpus, experiment: Experiment, seed: int, sources: Sources | None = None
 ) -> ScoreJob:
     """The jobs of one configuration at one seed."""
+    return JobMaker(root, corpus).runs(experiment, [seed], sources or Sources())[0]
 
-    def step(stage: str, home: Path | Step, **inputs: object) -> Step:
-        return Step.keyed(stage, home, {"version": VERSIONS[stage], **inputs})
 
-    sources = sources or Sources()
-    frontend: Frontend = experiment.frontend.spectrogram
-    if sources.encoder and sources.encoder.config:
-        family = sources.encoder.config["model_type"]
-        frontend = {"family": family, "extractor": sources.encoder.extractor}
-    described = frontend._asdict() if isinstance(frontend, Spectrogram) else frontend
-    features = [
-        FeaturesJob(step("features", root, settings=described, audio=s.audio_digest), s, frontend)
-        for s in corpus.splits
-    ]
-    settings = keyed_settings(experiment, sources)
-    audio: Sequence[AudioJob] = features
-    if "encoder.stored" in settings:
-        encoder = _encoder_inputs(experiment, settings, seed, sources)
-        steps = [step("encode", root, features=job.step.key, **encoder) for job in features]
-        audio = [
-            EncodeJob(own, job, experiment, seed, sources)
-            for own, job in zip(steps, features, strict=True)
-        ]
-    train, val, test = audio
-    merged = experiment.train.merge_validation
-    learns, chooses = ((train, val), None) if merged else ((train,), val)
+class JobMaker:
+    """A shared step is keyed once, however many runs read it."""
 
-    decoding = _take(settings, ["decode"])
-    scoring = _take(settings, ["score", *(own.name for own in plugins_of(experiment, "metric"))])
-    captions = [corpus.train.caption_digest, corpus.val.caption_digest]
-    proxy = None
-    if stage1 := _take(dict(settings), ["stage1"]):
-        stage1 |= {
-            p: settings[p] for p in ("train.merge_validation", "train.tokens") if p in settings
-        }
-        proxy = ProxyJob(
-            step("proxy", root, settings=stage1, seed=seed, captions=captions),
-            experiment.stage1,
-            seed,
-            tuple(source.split for source in learns),
-            None if merged else corpus.val,
-            experiment.train.characters,
+    def __init__(self, root: Path, corpus: Corpus) -> None:
+        self._root, self._corpus = root, corpus
+        self._shared: dict[str, Step] = {}
+
+    def runs(
+        self, experiment: Experiment, seeds: Iterable[int], sources: Sources
+    ) -> list[ScoreJob]:
+        corpus, merged = self._corpus, experiment.train.merge_validation
+        features, settings = (
+            self._features(experiment, sources),
+            keyed_settings(experiment, sources),
         )
-    train_step = step(
-        "train",
-        root,
-        settings=settings,
-        seed=seed,
-        captions=captions,
-        features=[job.step.key for job in features[:2]],
-        proxy=proxy and proxy.step.key,
-    )
-    decode_step = step("decode", train_step, settings=decoding, features=features[2].step.key)
-    references = [corpus.val.caption_digest, corpus.test.caption_digest]
-    score_step = step("score", decode_step, references=references, **scoring)
-    training = TrainJob(train_step, experiment, seed, learns, chooses, proxy, sources)
-    return ScoreJob(score_step, DecodeJob(decode_step, training, test))
+        decoding = _take(settings, ["decode"])
+        scoring = _take(
+            settings, ["score", *(own.name for own in plugins_of(experiment, "metric"))]
+        )
+        if stage1 := _take(dict(settings), ["stage1"]):
+            stage1 |= {p: settings[p] for p in _ALSO_IN_STAGE1 if p in settings}
+        captions, references = ([s.caption_digest for s in corpus.splits[at:][:2]] for at in (0, 1))
+        keys, jobs = [job.step.key for job in features], []
+        for seed in seeds:
+            audio: Sequence[AudioJob] = features
+            if "encoder.stored" in settings:
+                audio = self._encodings(features, experiment, settings, seed, sources)
+            learns, chooses = (tuple(audio[:2]), None) if merged else ((audio[0],), audio[1])
+            proxy = None
+            if stage1:
+                proxy = ProxyJob(
+                    self._shared_step("proxy", settings=stage1, seed=seed, captions=captions),
+                    experiment.stage1,
+                    seed,
+                    tuple(source.split for source in learns),
+                    None if merged else corpus.val,
+                    experiment.train.characters,
+                )
+            train = _step(
+                "train",
+                self._root,
+                settings=settings,
+                seed=seed,
+                captions=captions,
+                features=keys[:2],
+                proxy=proxy and proxy.step.key,
+            )
+            decode = _step("decode", train, settings=decoding, features=keys[2])
+            score = _step("score", decode, references=references, **scoring)
+            training = TrainJob(train, experiment, seed, learns, chooses, proxy, sources)
+            jobs.append(ScoreJob(score, DecodeJob(decode, training, audio[2])))
+        return jobs
+
+    def _features(self, experiment: Experiment, sources: Sources) -> list[FeaturesJob]:
+        frontend: Frontend = experiment.frontend.spectrogram
+        if sources.encoder and sources.encoder.config:
+            family = sources.encoder.config["model_type"]
+            frontend = {"family": family, "extractor": sources.encoder.extractor}
+        own = frontend._asdict() if isinstance(frontend, Spectrogram) else frontend
+        return [
+            FeaturesJob(
+                self._shared_step("features", settings=own, audio=s.audio_digest), s, frontend
+            )
+            for s in self._corpus.splits
+        ]
+
+    def _encodings(
+        self,
+        features: Sequence[FeaturesJob],
+        experiment: Experiment,
+        settings: Mapping[str, Value],
+        seed: int,
+        sources: Sources,
+    ) -> list[EncodeJob]:
+        """Keyed by all that the outputs depend on. The tap is kept whether or not it is read."""
+        groups = ["encoder", *(own.name for own in plugins_of(experiment, "encoder"))]
+        own = _take(dict(settings), groups) | {"fusion.tap": experiment.fusion.tap}
+        if sources.init:
+            own["train.init"] = settings["train.init"]
+        inputs = {"settings": own, "seed": None if sources.encoder or sources.init else seed}
+        steps = [self._shared_step("encode", features=job.step.key, **inputs) for job in features]
+        return [
+            EncodeJob(step, job, experiment, seed, sources)
+            for step, job in zip(steps, features, strict=True)
+        ]
+
+    def _shared_step(self, stage: str, **inputs: object) -> Step:
+        if (name := repr((stage, inputs))) not in self._shared:
+            self._shared[name] = _step(stage, self._root, **inputs)
+        return self._shared[name]
 
 
-def _encoder_inputs(
-    experiment: Experiment, settings: Mapping[str, Value], seed: int, sources: Sources
-) -> dict[str, object]:
-    """All that a frozen encoder's outputs depend on. The tap is kept whether or not it is read."""
-    groups = ["encoder", *(own.name for own in plugins_of(experiment, "encoder"))]
-    own = _take(dict(settings), groups) | {"fusion.tap": experiment.fusion.tap}
-    if sources.init:
-        own["train.init"] = settings["train.init"]
-    return {"settings": own, "seed": None if sources.encoder or sources.init else seed}
+def _step(stage: str, home: Path | Step, **inputs: object) -> Step:
+    return Step.keyed(stage, home, {"version": VERSIONS[stage], **inputs})
 
 
 def decodings_of(trained: Step) -> list[Decode]:
@@ -279,4 +309,5 @@ def keyed_settings(experiment: Experiment, sources: Sources) -> dict[str, Value]
 
 
 def _take(settings: dict[str, Value], groups: list[str]) -> dict[str, Value]:
-    return {path: settings.pop(path) for path in list(settings) if path.split(".")[0] in groups}
+    starts = tuple(f"{group}." for group in groups)
+    return {path: settings.pop(path) for path in list(settings) if path.startswith(starts)}

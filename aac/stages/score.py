@@ -33,7 +33,8 @@ def score_is_due(job: ScoreJob, redo: Collection[str] = ()) -> bool:
     """Scoring is also due where it went without something that this machine has."""
     if job.step.is_due(redo):
         return True
-    return not set(job.step.require().details["lacked"]) <= _lacks(job)
+    lacked = set(job.step.require().details["lacked"])
+    return bool(lacked) and not lacked <= _lacks(job)
 
 
 def _lacks(job: ScoreJob) -> set[str]:

@@ -11,6 +11,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+_CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"), allow_nan=False)
+
 
 def temporary_beside(path: Path) -> Path:
     return path.with_name(f".{uuid.uuid4().hex}.tmp")
@@ -71,5 +73,4 @@ def file_digest(path: Path) -> str:
 
 def digest(content: object) -> str:
     """A short hash of canonical JSON, the same in every process and on every machine."""
-    text = json.dumps(content, sort_keys=True, separators=(",", ":"), allow_nan=False)
-    return hashlib.sha256(text.encode()).hexdigest()[:20]
+    return hashlib.sha256(_CANONICAL.encode(content).encode()).hexdigest()[:20]

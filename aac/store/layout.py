@@ -1,5 +1,6 @@
 """The names of what is stored under a root, and the version of its format."""
 
+from functools import lru_cache
 from pathlib import Path
 
 from aac.config.errors import InputError
@@ -22,6 +23,7 @@ SCORES = "scores.json"
 CAPTION_COLUMNS = ("file_name", "caption_predicted")
 
 
+@lru_cache
 def runs_folder(root: Path) -> Path:
     return root / "runs"
 

@@ -36,12 +36,16 @@ class Paces:
         """With `gpu`, finished runs count only if they ran on one, or only if they did not."""
         self._root, self._gpu = root, gpu
         self._runs: dict[str, list[Run]] = {}
+        begun = {folder.name for folder in (runs_folder(root) / "train").glob("*")}
         for sweep in sweeps:
             for each in sweep.configurations:
-                self._runs.setdefault(_kind(sweep, each.settings), []).extend(each.runs)
+                if runs := [run for run in each.runs if run.train in begun]:
+                    self._runs.setdefault(_kind(sweep, each.settings), []).extend(runs)
         self._known: dict[str, Pace | None] = {}
 
     def of(self, sweep: Manifest, configuration: Configuration) -> Pace | None:
+        if not self._runs:
+            return None
         kind = _kind(sweep, configuration.settings)
         if kind not in self._known:
             self._known[kind] = self._measure(self._runs.get(kind, []))
@@ -52,8 +56,6 @@ class Paces:
         decodings: list[float] = []
         proxies: list[float] = []
         for train, decode, _ in (run.steps(self._root) for run in runs):
-            if not train.folder.exists():
-                continue
             trained = train.record()
             if trained and self._gpu == (trained.device == "cpu"):
                 continue

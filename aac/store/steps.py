@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import json
+import os
 import shutil
 import time
 import traceback
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -46,7 +49,7 @@ class Record:
     details: dict[str, Any] = field(default_factory=dict)
     format: int = FORMAT
 
-    @property
+    @cached_property
     def content(self) -> str:
         """One digest for all the files."""
         return digest({name: output["sha256"] for name, output in self.outputs.items()})
@@ -71,8 +74,8 @@ class Step:
         """The step that `inputs` name, under a root or inside a parent step."""
         if isinstance(home, Step):
             inputs = {**inputs, home.stage: home.key}
-            return cls(stage, home.folder / stage / digest([stage, inputs]), home, inputs)
-        return cls(stage, runs_folder(home) / stage / digest([stage, inputs]), None, inputs)
+            return cls(stage, home.folder / f"{stage}/{digest([stage, inputs])}", home, inputs)
+        return cls(stage, runs_folder(home) / f"{stage}/{digest([stage, inputs])}", None, inputs)
 
     @property
     def key(self) -> str:
@@ -85,7 +88,7 @@ class Step:
 
     def record(self) -> Record | None:
         """The marker, if the step is done, its files are as written, and so are its parents'."""
-        record = _read_marker(self.folder / MARKER)
+        record = _read_marker(self.folder)
         if record is None or not _intact(self.folder, record):
             return None
         if self.parent is not None:
@@ -96,9 +99,10 @@ class Step:
 
     def damaged(self) -> bool:
         """Whether the step was finished and one of its files has changed or gone since."""
-        marker = self.folder / MARKER
-        record = _read_marker(marker)
-        return marker.exists() and (record is None or not _intact(self.folder, record))
+        if not (self.folder / MARKER).exists():
+            return False
+        record = _read_marker(self.folder)
+        return record is None or not _intact(self.folder, record)
 
     def require(self) -> Record:
         record = self.record()
@@ -225,15 +229,23 @@ def stale_stages(sources: Mapping[str, list[str]]) -> set[str]:
     return {stage for stage, seen in sources.items() if seen != [fingerprint(stage)]}
 
 
-def _read_marker(path: Path) -> Record | None:
+def _read_marker(folder: Path) -> Record | None:
+    # A plan looks at markers a hundred thousand times, and a `Path` costs more than the look.
+    path = f"{folder}/{MARKER}"
     try:
-        content = read_json(path)
-        check_format(content["format"], path)
-        return Record(**content)
+        with open(path, "rb", buffering=0) as file:  # noqa: PTH123
+            return _parsed(file.read(), path)
     except InputError:
         raise
     except (FileNotFoundError, ValueError, KeyError, TypeError):
         return None
+
+
+@lru_cache(maxsize=64)
+def _parsed(marker: bytes, path: str) -> Record:
+    content = json.loads(marker)
+    check_format(content["format"], Path(path))
+    return Record(**content)
 
 
 def _describe(path: Path) -> dict[str, Any]:
@@ -245,7 +257,7 @@ def _intact(folder: Path, record: Record) -> bool:
     # An untouched file is taken on trust; a copied or edited one is read.
     for name, output in record.outputs.items():
         try:
-            status = (folder / name).stat()
+            status = os.stat(f"{folder}/{name}")  # noqa: PTH116
         except FileNotFoundError:
             return False
         untouched = (status.st_size, status.st_mtime_ns) == (output["bytes"], output["modified_ns"])

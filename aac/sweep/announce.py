@@ -45,7 +45,8 @@ def heading(
 def warnings(plan: Plan) -> list[str]:
     lines = [f"note: {note}" for note in plan.manifest.notes]
     lines += _lacks(plan)
-    steps = {job.step for t in plan.due("score") for job in (t.training, t.job.decoding, t.job)}
+    begun = [trial for trial in plan.due("score") if trial.training.step.folder.exists()]
+    steps = {job.step for t in begun for job in (t.training, t.job.decoding, t.job)}
     steps |= {job.step for job in plan.shared}
     for folder in sorted(step.folder for step in steps if step.damaged()):
         lines.append(f"warning: a file in {folder} was changed or removed; that step runs again.")
@@ -66,7 +67,7 @@ def _lacks(plan: Plan) -> list[str]:
 def _displaced(plan: Plan) -> list[str]:
     """A name has one report, of the grid that it last ran with."""
     earlier = earlier_manifest(plan.root, plan.manifest.name)
-    kept = {trial.job.step.key for trial in plan.trials}
+    kept = {run.score for each in plan.manifest.configurations for run in each.runs}
     runs = [run for each in earlier.configurations for run in each.runs] if earlier else []
     lost = sum(run.score not in kept and not run.steps(plan.root)[2].is_due() for run in runs)
     line = (

@@ -1,12 +1,11 @@
 """A sweep file as a command: check, plan, run, report."""
 
+import gc
 import sys
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from aac.config.errors import InputError
-from aac.reports.analysis import Options
-from aac.reports.publish import prepare_report, publish_report
-from aac.reports.rows import read_rows
 from aac.store.drivers import driving
 from aac.store.layout import report_folder
 from aac.store.root import check_lasting, check_root
@@ -21,27 +20,42 @@ from aac.sweep.grid import expand
 from aac.sweep.isolation import restore_home
 from aac.sweep.plan import Plan
 from aac.sweep.planner import Planner
+from aac.sweep.receipt import Receipt
 from aac.sweep.resources import trials_at_once
-from aac.sweep.search.command import run_search
 from aac.sweep.search.definition import Search
 from aac.tracking.follower import attach_report
 
 
+class _Ending(NamedTuple):
+    plan: Plan
+    #: Lines on what went wrong.
+    troubles: list[str]
+    #: Whether MLflow is known to have every run.
+    mirrored: bool = False
+    #: Whether the report's files and MLflow are as they would be written.
+    unchanged: bool = False
+
+
 def run_command(definition: Sweep | Search, argv: Sequence[str] | None) -> int:
     restore_home()
+    # Plans and imports make millions of lasting objects, which the collector would keep visiting.
+    gc.set_threshold(100_000)
     flags = parse_flags(argv, searches=isinstance(definition, Search))
     check_lasting(flags.root)
     check_root(flags.root)
     with Cluster() as cluster:
         if isinstance(definition, Search) or flags.screen:
-            ending = run_search(definition, flags, cluster)
+            from aac.sweep.search.command import run_search
+
+            searched = run_search(definition, flags, cluster)
+            ending = searched and _Ending(*searched)
         else:
             ending = _run_grid(definition, flags, cluster)
     if ending is None:
         return 0
-    plan, troubles = ending
+    troubles = ending.troubles
     try:
-        _report(plan)
+        _report(ending)
     except InputError as error:
         if not troubles:
             raise
@@ -52,8 +66,8 @@ def run_command(definition: Sweep | Search, argv: Sequence[str] | None) -> int:
     return 1 if troubles else 0
 
 
-def _run_grid(sweep: Sweep, flags: Flags, cluster: Cluster) -> tuple[Plan, list[str]] | None:
-    """The plan that ran, and lines on what went wrong. None after a dry run."""
+def _run_grid(sweep: Sweep, flags: Flags, cluster: Cluster) -> _Ending | None:
+    """None after a dry run."""
     grid = expand(sweep, flags.size, flags.overrides)
     planner = Planner(flags, sweep.published, cluster)
     plan, nodes = planner.plan(grid), cluster.nodes()
@@ -71,16 +85,28 @@ def _run_grid(sweep: Sweep, flags: Flags, cluster: Cluster) -> tuple[Plan, list[
     planner.settle()
     plan = plan if flags.data else planner.plan(grid)
     plan.manifest.save(flags.root)
+    if not plan.due("score") and Receipt(plan).holds():
+        return _Ending(plan, [], unchanged=True)
     execution = Execution(plan, runtime, at_once)
     with driving(flags.root, plan.manifest.name, at_once):
         execution.run(cluster)
-    return plan, announce.failures(plan, execution.failures, execution.stopped)
+    troubles = announce.failures(plan, execution.failures, execution.stopped)
+    return _Ending(plan, troubles, mirrored=execution.mirrored)
 
 
-def _report(plan: Plan) -> None:
+def _report(ending: _Ending) -> None:
+    # A dry run need not load SciPy.
+    from aac.reports.analysis import Options
+    from aac.reports.publish import prepare_report, publish_report
+    from aac.reports.rows import read_rows
+
     print()
+    plan = ending.plan
+    receipt = Receipt(plan) if ending.mirrored and not ending.troubles else None
     document = prepare_report(read_rows(plan.root, plan.manifest), Options())
-    publish_report(document, report_folder(plan.root, plan.manifest.name))
-    attach_report(plan.root, plan.manifest, warn=print)
+    publish_report(document, report_folder(plan.root, plan.manifest.name), not ending.unchanged)
+    attached = not ending.unchanged and attach_report(plan.root, plan.manifest, warn=print)
+    if receipt and attached:
+        receipt.leave()
     for line in caption_hint(plan) + announce.stale_warning(plan):
         print(line)

@@ -47,6 +47,7 @@ class Execution:
         self.failures: list[str] = []
         #: If the sweep stopped early: a line that says why, and how many trials never ran.
         self.stopped: str | None = None
+        self.mirrored = False
 
     def run(self, cluster: Cluster) -> None:
         wind_down_on_sigterm()
@@ -68,7 +69,7 @@ class Execution:
             for metric in (self._meteor, self._spice):
                 metric.close()
             self._progress.close()
-            self._mirror.close()
+            self.mirrored = self._mirror.close()
 
     def _run_on_ray(self, cluster: Cluster) -> None:
         # These import Ray, which a finished sweep never needs.

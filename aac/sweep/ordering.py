@@ -15,7 +15,8 @@ def in_running_order(plan: Plan) -> list[list[Trial]]:
     lacking = Counter(trial.config for trial in plan.due("train"))
 
     def rank(trial: Trial) -> tuple[bool, bool, int]:
-        failed = any(job.step.failure() for job in (trial.training, trial.job.decoding))
+        jobs = (trial.training, trial.job.decoding) if trial.training.step.folder.exists() else ()
+        failed = any(job.step.failure() for job in jobs)
         return failed, trial.config != plan.manifest.baseline, lacking[trial.config]
 
     groups: dict[str, list[Trial]] = {}

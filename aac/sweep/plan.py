@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
+from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
@@ -13,17 +14,18 @@ from aac.data.corpus import Corpus
 from aac.stages.jobs import (
     EncodeJob,
     FeaturesJob,
+    JobMaker,
     ProxyJob,
     ScoreJob,
     SharedJob,
     Sources,
     TrainJob,
-    run_jobs,
     with_features,
 )
 from aac.stages.score import score_is_due
 from aac.store.layout import STAGES
 from aac.store.manifest import Configuration, Manifest, Run
+from aac.store.steps import Step
 from aac.sweep.grid import Grid
 
 MAX_TRIALS = 300_000
@@ -93,9 +95,9 @@ def make_plan(
     """`sources` has what each cell starts from, by the cell's name. Nothing is written."""
     if (count := len(grid.cells) * len(seeds)) > MAX_TRIALS:
         raise InputError(f"The sweep has {count:,} trials; the limit is {MAX_TRIALS:,}. Narrow it.")
-    trials, configurations = [], []
+    trials, configurations, maker = [], [], JobMaker(root, corpus)
     for cell in grid.cells:
-        jobs = [run_jobs(root, corpus, cell.experiment, seed, sources[cell.name]) for seed in seeds]
+        jobs = maker.runs(cell.experiment, seeds, sources[cell.name])
         trials += [Trial(cell.name, job, _due(job, redo)) for job in jobs]
         check_held_out(corpus, jobs[0].decoding.training)
         labels = _labels(corpus, size, jobs[0].decoding.training)
@@ -129,16 +131,25 @@ def make_plan(
 
 def stale_counts(plan: Plan, redo: Collection[str] = ()) -> dict[str, int]:
     """By stage, how many trials rest on work of an older source that `redo` will not replace."""
+
+    def kept(step: Step) -> set[str] | None:
+        """Its stale stages, or None if it is due."""
+        record = step.record()
+        return None if record is None or not record.stale.isdisjoint(redo) else record.stale
+
     counts: Counter[str] = Counter()
+    shared = cache(kept)
     for trial in plan.trials:
         training, decoding = trial.training, trial.job.decoding
-        kept = [job.step for job in (training, decoding, trial.job) if not job.step.is_due(redo)]
-        # What is still to be made will read the shared steps as they are stored.
-        if decoding.step not in kept:
-            read = [*decoding.splits, *([] if kept else training.upstream)]
-            read += with_features(job for job in read if job.step.is_due(redo))
-            kept += [job.step for job in read if not job.step.is_due(redo)]
-        counts.update({stage for step in kept for stage in step.require().stale})
+        trained = kept(training.step)
+        decoded = None if trained is None else kept(decoding.step)
+        if decoded is not None:
+            found = [trained, decoded, kept(trial.job.step)]
+        else:  # what is still to be made will read the shared steps as they are stored
+            read = [*decoding.splits, *(training.upstream if trained is None else [])]
+            read += with_features(job for job in read if shared(job.step) is None)
+            found = [trained, *(shared(job.step) for job in read)]
+        counts.update({stage for stale in found for stage in stale or ()})
     return {stage: counts[stage] for stage in STAGES if counts[stage]}
 
 

@@ -21,8 +21,8 @@ _AT_THE_END = Limits(silence=15, waiting=30)
 _IN_A_HURRY = Limits(silence=5, waiting=10, wall=10)
 
 
-def attach_report(root: Path, manifest: Manifest, warn: Callable[[str], None]) -> None:
-    """Attach the report that a sweep has just written."""
+def attach_report(root: Path, manifest: Manifest, warn: Callable[[str], None]) -> bool:
+    """Attach the report that a sweep has just written, and say whether MLflow took it."""
     backend = Backend(root)
     try:
         if backend.is_stuck():
@@ -31,6 +31,8 @@ def attach_report(root: Path, manifest: Manifest, warn: Callable[[str], None]) -
     except Exception as error:
         trouble = backend.explain(error, "did not take the report")
         warn(f"warning: {trouble}. `aac sync` attaches it.")
+        return False
+    return True
 
 
 class Follower:
@@ -57,8 +59,8 @@ class Follower:
         with self._lock:
             self._changed.update(names)
 
-    def close(self) -> None:
-        """Bring the sweep up to date and leave no run marked as running, or warn and give up.
+    def close(self) -> bool:
+        """Bring the sweep up to date and leave no run marked as running, or warn and return False.
 
         While an exception such as Ctrl-C's is on its way up, it hurries.
         """
@@ -75,6 +77,7 @@ class Follower:
         if error:
             trouble = self._backend.explain(error)
             self._warn(f"warning: {trouble}. The results are safe; `aac sync` catches it up.")
+        return error is None
 
     def _follow(self) -> None:
         pause, failures, warned = 0.0, 0, False

@@ -1,0 +1,57 @@
+"""What all-captions batches and stored encoder outputs do to the score, at `tiny` size.
+
+It takes a sweep's flags. The encoder that is frozen is first trained on the same training split.
+"""
+
+import sys
+from pathlib import Path
+
+import torch
+
+from aac import Sweep
+from aac.config.errors import InputError, exit_with
+from aac.config.experiment import resolve
+from aac.config.runtime import Runtime
+from aac.data.loading import read_corpus
+from aac.stages.features import run_features
+from aac.stages.jobs import FeaturesJob, run_jobs
+from aac.stages.train import run_train
+from aac.store.layout import WEIGHTS
+from aac.store.root import prepare_root
+from aac.sweep.flags import parse_flags
+from aac.training.checkpoint import load_tensors
+
+#: The paper's stripes, at a hop that is four times as long.
+_AUGMENT = {"augment.time_stripes": 2, "augment.time_width": 16, "augment.band_stripes": 2}
+_OTHER_SEED = 99
+
+
+def pretrained_trunk(data: Path, root: Path) -> Path:
+    if not (path := root / "trunk.pth").exists():
+        prepare_root(root)
+        job = run_jobs(root, read_corpus(data), resolve("tiny"), _OTHER_SEED).decoding.training
+        for features in job.upstream:
+            assert isinstance(features, FeaturesJob)
+            run_features(features)
+        run_train(job, Runtime())
+        weights = load_tensors(job.step.folder / WEIGHTS)[0].items()
+        trunk = {n.removeprefix("encoder."): t for n, t in weights if n.startswith("encoder.")}
+        torch.save({"model": trunk}, path)
+    return path
+
+
+def main() -> int:
+    argv = ["--size", "tiny", *sys.argv[1:]]
+    flags = parse_flags(argv)
+    if flags.data is None:
+        raise InputError("This measures on real sound. Name the corpus with --data.")
+    frozen = {"encoder.weights": pretrained_trunk(flags.data, flags.root), "encoder.frozen": True}
+    grid: list[dict[str, object]] = [
+        {"train.all_captions": [False, True]},
+        {**frozen, **_AUGMENT, "encoder.stored": [False, True]},
+    ]
+    Sweep(grid=grid).main(argv)
+
+
+if __name__ == "__main__":
+    exit_with(main)
