@@ -20,8 +20,8 @@ from benchmarks.printing import as_text
 from benchmarks.product_side import runtime_on
 from benchmarks.workload import PAPER_BATCH, Scale
 
-QUICK = Scale(batch=2, steps=2, rounds=3, validation_clips=2, beam_stride=9, stage1_clips=128)
-FULL = Scale(batch=4, steps=3, rounds=5, validation_clips=6, beam_stride=5, stage1_clips=512)
+QUICK = Scale(batch=2, steps=2, rounds=3, validation_clips=2, beam_stride=15, stage1_clips=128)
+FULL = Scale(batch=4, steps=3, rounds=5, validation_clips=6, beam_stride=7, stage1_clips=512)
 #: What the three training processes hold together for each clip of 30 s, with room to spare.
 _GPU_BYTES_PER_CLIP = 2 * 10**9
 

@@ -75,9 +75,9 @@ class Text:
         with _java_silenced():
             return baseline.score(captions, self._references)
 
-    def stage1(self, train: int, val: int, m: int) -> None:
+    def stage1(self, train: int, val: int, epochs: int) -> None:
         clips = self._tokens[:train], self._tokens[:val]
-        baseline.train_proxies(*clips, self._words, m, 1, self._device)
+        baseline.train_proxies(*clips, self._words, 4, epochs, self._device)
 
     def word2vec(self, clips: int) -> None:
         baseline.word2vec([each for clip in self._tokens[:clips] for each in clip], self._words)

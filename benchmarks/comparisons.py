@@ -4,6 +4,7 @@ import shutil
 import time
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -24,6 +25,7 @@ from benchmarks.talking import talking_decoder
 from benchmarks.workload import (
     CAPTIONS,
     HELD_OUT_CLIPS,
+    PAPER_BATCH,
     TRAIN_CLIPS,
     Scale,
     batch_of,
@@ -53,9 +55,16 @@ class Comparisons:
         self._device = hardware.device.type
         self._runtime = product_side.runtime_on(self._device, hardware.compile)
         self._costs = {BASELINE: Costs(), PRODUCT: Costs()}
-        self._random = timed_steps(scale, sorting=False)
-        self._sorted = {each: timed_steps(scale, True, each) for each in (False, True)}
-        steps = [*self._random, *self._sorted[False], *self._sorted[True]]
+        # Without the encoder's gradients a larger batch fits, and a step's fixed costs matter.
+        larger = min(PAPER_BATCH, 4 * scale.batch)
+        self._frozen = replace(
+            scale, batch=larger, steps=max(1, scale.steps * scale.batch * 2 // larger)
+        )
+        kinds = [
+            (each, sorting, False) for each in (scale, self._frozen) for sorting in (False, True)
+        ]
+        kinds.append((scale, True, True))
+        steps = [step for kind in kinds for step in timed_steps(*kind)]
         lengths = [scale.tenths[1], *(sample.clip for step in steps for sample in step)]
         self._corpus = write_corpus(folder, lengths, scale.lengths(scale.validation_clips))
         #: The seconds that each shared step took.
@@ -79,9 +88,11 @@ class Comparisons:
         scale, pairs = self._scale, TRAIN_CLIPS * CAPTIONS
         timed, names = scale.steps * scale.batch, ("train", "train_all_captions")
         with ExitStack() as stack:
-            sides = {BASELINE: stack.enter_context(self._baseline_training(frozen=False))}
+            sides = {BASELINE: stack.enter_context(self._baseline_training(scale, frozen=False))}
             for name, every in zip(names, (False, True), strict=True):
-                sides[name] = stack.enter_context(self._training({"train.all_captions": every}))
+                sides[name] = stack.enter_context(
+                    self._training(scale, {"train.all_captions": every})
+                )
             in_turn(sides, 1, "warm_up")
             steps = in_turn(sides, scale.rounds, "steps")
             self._costs[BASELINE].sound = sides[BASELINE].seconds("read_sounds")
@@ -105,8 +116,11 @@ class Comparisons:
         return results
 
     def frozen(self) -> Results:
-        scale, stored = self._scale, {"encoder.stored": True}
-        with self._baseline_training(frozen=True) as plain, self._training(stored) as ours:
+        scale, stored = self._frozen, {"encoder.stored": True}
+        with (
+            self._baseline_training(scale, frozen=True) as plain,
+            self._training(scale, stored) as ours,
+        ):
             sides = {BASELINE: plain, PRODUCT: ours}
             in_turn(sides, 1, "warm_up")
             steps = in_turn(sides, scale.rounds, "steps")
@@ -114,6 +128,7 @@ class Comparisons:
         share = TRAIN_CLIPS * CAPTIONS / (scale.steps * scale.batch)
         epochs = {name: timing.times(share) for name, timing in steps.items()}
         result = _compared("an epoch of Clotho", PRODUCT, epochs, memory)
+        result["batch"] = scale.batch
         result["storing_seconds"] = self._per_clip(self._job(stored).train[0]) * TRAIN_CLIPS
         return {"train_frozen": result}
 
@@ -131,7 +146,9 @@ class Comparisons:
             sides = {}
             for name, (kind, *content) in given.items():
                 torch.save(content, folder / "beam.pt")
-                sides[name] = stack.enter_context(Side(kind, folder / "beam.pt", self._device))
+                sides[name] = stack.enter_context(
+                    Side(kind, folder / "beam.pt", self._device, trial=kind is product_side.Beam)
+                )
             captions = {name: side.call("search") for name, side in sides.items()}
             taken = in_turn(sides, scale.rounds, "search")
             narrow = [sides[BASELINE].seconds("search", width) / len(sample) for width in (1, 2)]
@@ -174,9 +191,12 @@ class Comparisons:
                 for name, timing in timings.items():
                     self._costs[name].scoring = timing.median * HELD_OUT_CLIPS / len(made)
             for name, side in sides.items():
-                side.call("stage1", 2, 2, 2)
+                side.call("stage1", 2, 2, 1)
                 side.call("word2vec", 2)
-                epoch = side.seconds("stage1", train, train * HELD_OUT_CLIPS // TRAIN_CLIPS, 4)
+                # The difference leaves out what is done once, before and after the epochs.
+                val = train * HELD_OUT_CLIPS // TRAIN_CLIPS
+                one, two = (side.seconds("stage1", train, val, epochs) for epochs in (1, 2))
+                epoch = max(0, two - one)
                 self._costs[name].stage1_epoch = epoch * TRAIN_CLIPS / train
                 self._costs[name].word2vec = side.seconds("word2vec", train) * TRAIN_CLIPS / train
         return {"score": result}
@@ -203,7 +223,7 @@ class Comparisons:
         chosen = {"train.precision": self._hardware.precision, **settings}
         return product_side.training_job(self._folder, self._corpus, chosen)
 
-    def _training(self, settings: Mapping[str, object]) -> Side:
+    def _training(self, scale: Scale, settings: Mapping[str, object]) -> Side:
         job = self._job(settings)
         for above in reversed(with_features(job.upstream)):
             started = time.perf_counter()
@@ -216,12 +236,19 @@ class Comparisons:
             self._made.setdefault(above.step.key, time.perf_counter() - started)
         torch.set_num_threads(self._runtime.cpus)
         every = job.experiment.train.all_captions
-        longest = [batch_of([self._scale.tenths[1]] * self._scale.batch, every)]
-        return Side(product_side.Training, job, self._sorted[every], longest, self._runtime)
+        longest = [batch_of([scale.tenths[1]] * scale.batch, every)]
+        return Side(
+            product_side.Training,
+            job,
+            timed_steps(scale, True, every),
+            longest,
+            self._runtime,
+            trial=True,
+        )
 
-    def _baseline_training(self, frozen: bool) -> Side:
-        longest = [batch_of([self._scale.tenths[1]] * self._scale.batch, False)]
-        given = self._corpus, self._random, longest, self._device, frozen
+    def _baseline_training(self, scale: Scale, frozen: bool) -> Side:
+        longest = [batch_of([scale.tenths[1]] * scale.batch, False)]
+        given = self._corpus, timed_steps(scale, sorting=False), longest, self._device, frozen
         return Side(baseline_side.Training, *given)
 
     def _per_clip(self, job: FeaturesJob | EncodeJob) -> float:

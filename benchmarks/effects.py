@@ -12,6 +12,7 @@ from aac import Sweep
 from aac.config.errors import InputError, exit_with
 from aac.config.experiment import resolve
 from aac.config.runtime import Runtime
+from aac.config.settings import SCRATCH
 from aac.data.loading import read_corpus
 from aac.stages.features import run_features
 from aac.stages.jobs import FeaturesJob, run_jobs
@@ -27,9 +28,9 @@ _OTHER_SEED = 99
 
 
 def pretrained_trunk(data: Path, root: Path) -> Path:
-    if not (path := root / "trunk.pth").exists():
+    job = run_jobs(root, read_corpus(data), resolve("tiny"), _OTHER_SEED).decoding.training
+    if not (path := root / f"trunk-{job.step.key[:6]}.pth").exists():
         prepare_root(root)
-        job = run_jobs(root, read_corpus(data), resolve("tiny"), _OTHER_SEED).decoding.training
         for features in job.upstream:
             assert isinstance(features, FeaturesJob)
             run_features(features)
@@ -45,7 +46,8 @@ def main() -> int:
     flags = parse_flags(argv)
     if flags.data is None:
         raise InputError("This measures on real sound. Name the corpus with --data.")
-    frozen = {"encoder.weights": pretrained_trunk(flags.data, flags.root), "encoder.frozen": True}
+    trunk = SCRATCH if flags.dry_run else pretrained_trunk(flags.data, flags.root)
+    frozen = {"encoder.weights": trunk, "encoder.frozen": True}
     grid: list[dict[str, object]] = [
         {"train.all_captions": [False, True]},
         {**frozen, **_AUGMENT, "encoder.stored": [False, True]},

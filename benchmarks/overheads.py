@@ -60,9 +60,12 @@ def main() -> None:
             print(f"{trials:,} trials planned: {seconds:.1f} s", flush=True)
         for trials in (flags.trials, 10 * flags.trials):
             (seconds, memory), (again, _) = (timed(sweep_of(trials, folder), folder) for _ in "12")
+            (folder / f"root-{trials}" / "mlflow.db").touch()
+            anew, _ = timed(sweep_of(trials, folder), folder)
             print(
                 f"{trials:,} trials run: {seconds:.0f} s, or {seconds / trials:.2f} s each; the "
-                f"driver holds {memory:.0f} MB. Run again: {again:.1f} s",
+                f"driver holds {memory:.0f} MB. Run again: {again:.1f} s, and {anew:.1f} s once "
+                "MLflow's database has changed",
                 flush=True,
             )
 

@@ -20,7 +20,8 @@ def as_text(results: Mapping[str, Any]) -> str:
         f"{on_gpu}{machine['cores']} cores of {machine['cpu']} ({machine['instructions']}), torch "
         f"{machine['torch']}. aac-sweep trains in {machine['precision']}"
         f"{', compiled' * machine['compiled']}. Medians of {scale['rounds']} rounds; "
-        f"batches of {scale['batch']}, padded as batches of 32."
+        f"batches of {scale['batch']} ({results['train_frozen']['batch']} on a frozen encoder), "
+        "padded as batches of 32."
     )
     return "\n".join([heading, "", *table, "", *_remarks(results)])
 
@@ -29,6 +30,7 @@ def _row(name: str, result: Mapping[str, Any]) -> list[str]:
     if result["ratio"] is None:
         return [name, f"n/a: {result['why']}", *[""] * (len(_HEADER) - 2)]
     sides = result[BASELINE], result[PRODUCT]
+    unlike = result.get("same_captions") != result.get("clips")
     memory = "peak_gpu_mb" if "peak_gpu_mb" in sides[0] else "peak_mb"
     return [
         name,
@@ -36,7 +38,7 @@ def _row(name: str, result: Mapping[str, Any]) -> list[str]:
         *(_duration(side["seconds"]) for side in sides),
         f"{_figure(result['ratio'])}×",
         " to ".join(map(_figure, result.get("ratio_range", ()))),
-        f"{result['target']:g}×" + ", missed" * (result["ratio"] < result["target"]),
+        f"{result['target']:g}×" + ", missed" * (result["ratio"] < result["target"] or unlike),
         " / ".join(f"{side[memory]:,.0f}" for side in sides if memory in side),
     ]
 

@@ -1,7 +1,6 @@
 """The parts of aac-sweep that are timed, as its stages call them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -89,9 +88,9 @@ class Text:
         scores = scorer_for(self._references, None)(captions, {}, METRICS)
         return {name: score.corpus for name, score in scores.metrics.items()}
 
-    def stage1(self, train: int, val: int, m: int) -> None:
+    def stage1(self, train: int, val: int, epochs: int) -> None:
         settings, clips = (
-            replace(Stage1(), m=m, epochs=1),
+            Stage1(epochs=epochs),
             (self._tokens[:train], self._tokens[:val]),
         )
         train_proxies(settings, *clips, self._words, 0, self._device)

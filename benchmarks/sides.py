@@ -10,10 +10,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 from typing import Any, Self
+from unittest.mock import patch
 
 import torch
 
-from aac.config.runtime import usable_cpus
+from aac.config.runtime import HUGE_PAGES, usable_cpus
 
 _subject: Any = None
 
@@ -33,10 +34,14 @@ class Timing:
 class Side:
     """An object that `build` makes in a new process. Its methods are called by name."""
 
-    def __init__(self, build: Callable[..., object], *arguments: object) -> None:
+    def __init__(
+        self, build: Callable[..., object], *arguments: object, trial: bool = False
+    ) -> None:
+        """A `trial`'s process gets the environment that aac-sweep gives its workers."""
         self._process = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
         started = time.perf_counter()
-        self._process.submit(_build, build, arguments).result()
+        with patch.dict(os.environ, (HUGE_PAGES if trial else {}) | dict(os.environ)):
+            self._process.submit(_build, build, arguments).result()
         self.start_seconds = time.perf_counter() - started
 
     def __enter__(self) -> Self:

@@ -19,6 +19,8 @@ from aac.sweep.plan import make_plan
 from aac.sweep.sources import SourceFinder
 
 PROJECT = Path(__file__).resolve().parents[1]
+MANUAL = [PROJECT / "README.md", PROJECT / "reports" / "esc10" / "README.md"]
+MANUAL += sorted((PROJECT / "docs").glob("*.md"))
 
 #: Enough training for captions to differ by seed, in about a second.
 QUICK = {

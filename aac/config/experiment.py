@@ -12,7 +12,7 @@ from aac.config.errors import InputError, nearest
 from aac.config.fields import Spec, Value
 from aac.config.plugins import KINDS, REGISTERED, Plugin, name_of
 from aac.config.presets import PRESETS
-from aac.config.published import HUB_PREFIX, PANNS
+from aac.config.published import HUB_PREFIX, usual_tap
 from aac.config.sizes import SIZES
 
 SHORT_KEYS = {
@@ -62,10 +62,7 @@ class Experiment:
     def _settle(self, given: dict[str, Value]) -> None:
         chosen = _with_preset(given)
         values = {path: chosen.get(path, spec.default) for path, spec in SPECS.items()}
-        encoder = str(values["encoder.name"])
-        values["fusion.tap"] = chosen.get(
-            "fusion.tap", PANNS[encoder].tap if encoder in PANNS else 1
-        )
+        values["fusion.tap"] = chosen.get("fusion.tap", usual_tap(str(values["encoder.name"])))
         values["encoder.frozen"] = chosen.get("encoder.frozen", values["encoder.stored"])
         values["encoder.stored"] = values["encoder.stored"] and values["encoder.frozen"]
         if values["train.tokens"] == "characters":
@@ -120,7 +117,7 @@ def path_of(key: str) -> str:
     hint = "' or '".join(endings) or nearest(str(key), [*SHORT_KEYS, *SPECS, *own])
     raise InputError(
         f"There is no setting '{key}'. Did you mean '{hint}'? The short keys are "
-        f"{', '.join(SHORT_KEYS)}; docs/settings.md lists the dotted paths."
+        f"{', '.join(SHORT_KEYS)}; the manual's docs/settings.md has the dotted paths."
     )
 
 

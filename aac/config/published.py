@@ -34,6 +34,11 @@ PANNS = {
     "resnet38": Panns("ResNet38_mAP=0.434.pth", "bf12f36aaabac4e0855e22d3c3239c1b", 6, 5),
 }
 
+
+def usual_tap(encoder: str) -> int:
+    return PANNS[encoder].tap if encoder in PANNS else 1
+
+
 #: By decoder, which is also the `model_type` in its configuration.
 LANGUAGE_MODELS = {"bert": "google-bert/bert-base-uncased", "gpt2": "openai-community/gpt2"}
 

@@ -4,6 +4,9 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+#: For a trial's process, before it imports torch: large tensors then take far fewer page faults.
+HUGE_PAGES = {"THP_MEM_ALLOC_ENABLE": "1"}
+
 
 @dataclass(frozen=True)
 class Runtime:

@@ -60,7 +60,8 @@ class LanguageModelDecoder(CaptionDecoder):
         found = self.model.base_model(
             input_ids=words,
             encoder_hidden_states=state.audio.values,
-            encoder_attention_mask=state.audio.valid,
+            # Given (rows, frames), `transformers` would wait for the GPU to see if any is false.
+            encoder_attention_mask=state.audio.valid[:, None, None],
             cache=state.cache,
             use_cache=True,
         )

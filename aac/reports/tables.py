@@ -65,8 +65,13 @@ def make_parser() -> Parser:
     )
     add("--metrics", nargs="+", default=[], metavar="M", help="the columns (default: all)")
     add("--baseline", metavar="CONFIG", help="a row's name (default: the sweep file's baseline)")
-    add("--test", default="student", metavar="|".join(TESTS), help="default: student")
-    add("--correction", default="holm", metavar="holm|none", help="default: holm")
+    add("--test", default="student", metavar="|".join(TESTS), help="the t-test (default: student)")
+    add(
+        "--correction",
+        default="holm",
+        metavar="holm|none",
+        help="for the number of comparisons (default: holm)",
+    )
     add(
         "--bootstrap",
         nargs="?",

@@ -28,7 +28,7 @@ def run_encode(job: EncodeJob, runtime: Runtime, redo: Collection[str] = ()) -> 
         upstream, encoder = [job.features.step.require()], _encoder(job)
         hardware.place(encoder)
         last, features = len(encoder.widths), Features(job.features.step.folder)
-        stages = sorted({min(job.experiment.fusion.tap, last), last})
+        stages = sorted({min(job.tap, last), last})
         _store(encoder.eval(), features, stages, hardware.device, claim.draft)
         write_json(claim.draft / INDEX, {"stages": stages, "lengths": features.lengths.tolist()})
         files = [INDEX, *(name for stage in stages for name in stage_files(stage))]

@@ -10,7 +10,7 @@ from typing import Any
 from aac.config.experiment import SPECS, Experiment, effective, plugins_of
 from aac.config.fields import Value
 from aac.config.plugins import KINDS
-from aac.config.published import HUB_PREFIX
+from aac.config.published import HUB_PREFIX, usual_tap
 from aac.config.settings import SCRATCH, Decode, Spectrogram, Stage1
 from aac.data.corpus import Clip, Corpus, Split
 from aac.metrics import signature
@@ -105,6 +105,10 @@ class EncodeJob:
     @property
     def split(self) -> Split:
         return self.features.split
+
+    @property
+    def tap(self) -> int:
+        return int(self.step.inputs["settings"]["fusion.tap"])
 
 
 #: What a run reads of a split's sound.
@@ -258,9 +262,10 @@ class JobMaker:
         seed: int,
         sources: Sources,
     ) -> list[EncodeJob]:
-        """Keyed by all that the outputs depend on. The tap is kept whether or not it is read."""
+        """Keyed by all that the outputs depend on. A run that reads no tap shares the usual one."""
         groups = ["encoder", *(own.name for own in plugins_of(experiment, "encoder"))]
-        own = _take(dict(settings), groups) | {"fusion.tap": experiment.fusion.tap}
+        tap = settings.get("fusion.tap", usual_tap(experiment.encoder.name))
+        own = _take(dict(settings), groups) | {"fusion.tap": tap}
         if sources.init:
             own["train.init"] = settings["train.init"]
         inputs = {"settings": own, "seed": None if sources.encoder or sources.init else seed}

@@ -9,7 +9,7 @@ from aac.stages.jobs import ProxyJob
 from aac.store.files import write_json
 from aac.store.layout import HISTORY, PROXIES
 from aac.training.checkpoint import save_tensors
-from aac.training.hardware import claim_hardware
+from aac.training.hardware import claim_hardware, cuda_modes
 from aac.training.proxy_loop import train_proxies
 
 
@@ -22,9 +22,10 @@ def run_proxy(job: ProxyJob, runtime: Runtime, redo: Collection[str] = ()) -> No
         vocabulary = Vocabulary.of(captions, job.characters)
         train = vocabulary.encode_clips(captions)
         val = vocabulary.encode_clips(job.val.captions) if job.val else None
-        proxies = train_proxies(
-            job.settings, train, val, len(vocabulary), job.seed, hardware.device
-        )
+        with cuda_modes(tf32=False):
+            proxies = train_proxies(
+                job.settings, train, val, len(vocabulary), job.seed, hardware.device
+            )
         save_tensors(claim.draft / PROXIES, {"proxies": proxies.vectors})
         write_json(claim.draft / HISTORY, proxies.history)
         details = {

@@ -92,6 +92,8 @@ def _train(
         "lineage": asdict(job.lineage),
         "compiled": hardware.compile,
     }
+    if encodings := [above for above in upstream if above.stage == "encode"]:
+        details["encode_seconds"] = sum(above.finished - above.started for above in encodings)
     files = [WEIGHTS, VOCABULARY, HISTORY]
     if job.sources.configs:
         write_json(claim.draft / CONFIGS, job.sources.configs)

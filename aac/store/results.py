@@ -12,7 +12,7 @@ from aac.store.steps import Record, Step
 State = Literal["done", "failed", "pending"]
 Epoch = dict[str, Any]
 
-#: What a run cost. Stage 1 is shared by every run with the same M and seed.
+#: What a run cost. Stage 1 and the storing of an encoder's outputs are shared with other runs.
 COSTS = (
     "trained_epochs",
     "chosen_epoch",
@@ -20,6 +20,7 @@ COSTS = (
     "stage1_seconds",
     "decode_seconds",
     "weights_bytes",
+    "encode_seconds",
 )
 
 
@@ -121,6 +122,8 @@ def _cost(root: Path, result: Result) -> dict[str, float]:
         "decode_seconds": decoded.finished - decoded.started,
         "weights_bytes": trained.outputs[WEIGHTS]["bytes"],
     }
+    if "encode_seconds" in trained.details:
+        cost["encode_seconds"] = trained.details["encode_seconds"]
     key = trained.inputs.get("proxy")
     if key and (proxy := Step("proxy", runs_folder(root) / "proxy" / key).record()):
         cost["stage1_seconds"] = proxy.finished - proxy.started

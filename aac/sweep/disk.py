@@ -93,7 +93,7 @@ def features_bytes(job: FeaturesJob) -> int:
 
 
 def encoded_bytes(job: EncodeJob) -> int:
-    encoder, tap, front = job.experiment.encoder, job.experiment.fusion.tap, job.features.frontend
+    encoder, tap, front = job.experiment.encoder, job.tap, job.features.frontend
     if encoder.name in PANNS and isinstance(front, Spectrogram):
         stages = _STAGES[encoder.name]
         per_frame = stages[-1] + (stages[tap - 1] if tap < len(stages) else 0)

@@ -68,10 +68,19 @@ def make_parser() -> Parser:
         const=True,
         help="leave out clips that are missing, damaged or without captions, and record it",
     )
-    add("--size", metavar="|".join(SIZES), help="default: tiny without --data, paper with it")
+    add(
+        "--size",
+        metavar="|".join(SIZES),
+        help="the settings' starting values (default: tiny without --data, paper with it)",
+    )
     add_root_flag(parser)
     add("--name", help="the sweep's name (default: made from the file, the corpus and the size)")
-    add("--seeds", nargs="+", metavar="N", help="default: 0 1 2")
+    add(
+        "--seeds",
+        nargs="+",
+        metavar="N",
+        help="each configuration is trained at each of these (default: 0 1 2)",
+    )
     add(
         "--set",
         action="append",
@@ -88,8 +97,16 @@ def make_parser() -> Parser:
         metavar="STAGE",
         help=f"run again what an older source of STAGE made; repeatable: {', '.join(STAGES)}",
     )
-    add("--gpus-per-trial", metavar="F", help="default: 1 where the cluster has any")
-    add("--cpus-per-trial", metavar="N", help="default: 1, or up to 4 beside a GPU")
+    add(
+        "--gpus-per-trial",
+        metavar="F",
+        help="a trial's share of a GPU, from 0 to 1 (default: 1 where the cluster has any)",
+    )
+    add(
+        "--cpus-per-trial",
+        metavar="N",
+        help="a trial's CPUs, and torch's threads (default: 1, or up to 4 beside a GPU)",
+    )
     add(
         "--max-concurrent", metavar="N", help="run at most N trials at once (default: all that fit)"
     )
@@ -97,7 +114,7 @@ def make_parser() -> Parser:
         "--keep-checkpoint",
         action="store_const",
         const=True,
-        help="keep each run's last checkpoint beside its chosen weights",
+        help="keep each run's last checkpoint, with the optimiser's state, beside its weights",
     )
     add(
         "--compile",

@@ -92,6 +92,8 @@ def expand(sweep: Sweep, size: str, overrides: Mapping[str, Iterable[object]]) -
         if path not in (*axes, *overridden, "preset")
         and not any(cell.get(path) == value for cell in settings)
     ]
+    if True in axes.get("encoder.stored", ()) and seen["encoder.stored"] == {False}:
+        idle.append("With encoder.frozen=false, encoder.stored")
     notes = [f"{what} has no effect on any configuration of this sweep." for what in idle]
     notes += [
         f"The exclude entry for {' and '.join(map(key_of, rule))} fits no cell."

@@ -194,7 +194,8 @@ def _labels(corpus: Corpus, size: str, training: TrainJob) -> list[str]:
         "encoder not pretrained": training.lineage.encoder_from_scratch,
         "decoder not pretrained": used.get("decoder.weights") == SCRATCH,
         "started from another run": experiment.train.init != NONE,
-        "stored encoder outputs, no SpecAugment": bool(used.get("encoder.stored")),
+        "encoder frozen": bool(used.get("encoder.frozen")),
+        "no SpecAugment on its stored outputs": bool(used.get("encoder.stored")),
         "audio withheld": experiment.train.blind,
         "trained on validation too": experiment.train.merge_validation,
     }

@@ -11,7 +11,7 @@ from ray.experimental import internal_kv
 from threadpoolctl import threadpool_limits
 
 from aac.config.errors import InputError, cause_of
-from aac.config.runtime import Runtime
+from aac.config.runtime import HUGE_PAGES, Runtime
 from aac.stages.jobs import EncodeJob, FeaturesJob, FeaturesPart, ProxyJob
 from aac.store.fingerprint import fingerprint
 from aac.store.layout import STAGES
@@ -35,6 +35,8 @@ class _Stopped(BaseException):
 
 def _settle() -> None:
     restore_home()
+    for name, value in HUGE_PAGES.items():
+        os.environ.setdefault(name, value)
     # Read the source as it is imported, not as it may have been edited by the end of a trial.
     for stage in STAGES:
         fingerprint(stage)

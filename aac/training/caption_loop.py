@@ -32,7 +32,7 @@ class CaptionTrainer:
         self.model, self.experiment, self.data = model, experiment, data
         self.seed, self.hardware = seed, hardware
         self.objective = Objective(model, experiment, data, seed, hardware)
-        hardware.place(self.objective)
+        hardware.place(self.objective, trains=True)
         if hardware.compile:
             compile_blocks(model)
         self.trained = [weight for weight in self.objective.parameters() if weight.requires_grad]

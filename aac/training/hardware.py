@@ -11,6 +11,7 @@ from torch import nn
 from aac.config.runtime import Runtime
 
 _HALF_TYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
+_WIDE = 64
 
 
 @dataclass(frozen=True)
@@ -31,8 +32,15 @@ class Hardware:
         half = _HALF_TYPES.get(self.precision)
         return torch.autocast(self.device.type, half, enabled=half is not None)
 
-    def place(self, model: nn.Module) -> None:
-        model.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    def place(self, model: nn.Module, trains: bool = False) -> None:
+        """With channels last, but for AVX2 that makes wide convolutions' gradients slow."""
+        learning = (
+            m for m in model.modules() if isinstance(m, nn.Conv2d) and m.weight.requires_grad
+        )
+        wide = trains and min((each.out_channels for each in learning), default=0) >= _WIDE
+        avx2 = self.device.type == "cpu" and torch.backends.cpu.get_cpu_capability() == "AVX2"
+        layout = torch.contiguous_format if wide and avx2 else torch.channels_last
+        model.to(self.device, memory_format=layout)  # type: ignore[call-overload]
 
     def facts(self) -> dict[str, Any]:
         """What a step records of it."""

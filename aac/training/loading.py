@@ -13,9 +13,9 @@ from aac.models.frames import Frames
 
 _Given, _Made = TypeVar("_Given"), TypeVar("_Made")
 
-#: Outside training: the clips and frames that an encoder takes at once. Larger batches fall out
+#: Outside training: the clips and numbers that an encoder takes at once. Larger batches fall out
 #: of a CPU's caches, and would need more of a GPU's memory than a small training batch does.
-_CLIPS, _CPU_FRAMES, _GPU_FRAMES = 32, 2**13, 2**15
+_CLIPS, _CPU_NUMBERS, _GPU_NUMBERS = 32, 2**19, 2**21
 
 
 def load_frames(
@@ -23,7 +23,9 @@ def load_frames(
 ) -> Frames:
     """On the CPU still, and pinned if `device` is a GPU. `moved` takes them there."""
     lengths = features.lengths[list(clips)]
-    total = usual_length(int(lengths.max())) if few_shapes else int(lengths.max())
+    total = int(lengths.max())
+    if few_shapes:  # clips that are all of one length need no padding
+        total = min(usual_length(total), int(features.lengths.max()))
     values = torch.empty(len(clips), total, features.bands, pin_memory=device.type == "cuda")
     features.fill(values.numpy(), clips)
     return Frames(values, torch.from_numpy(lengths))
@@ -35,9 +37,10 @@ def moved(frames: Frames, device: torch.device) -> Frames:
 
 def batches_in_order(audio: Features | Encoded, device: torch.device) -> list[list[int]]:
     """For a pass without gradients, from the shortest clip to the longest."""
-    frames = _CPU_FRAMES if device.type == "cpu" else _GPU_FRAMES
     if isinstance(audio, Encoded):
         frames = _CLIPS * int(audio.lengths.max())
+    else:
+        frames = (_CPU_NUMBERS if device.type == "cpu" else _GPU_NUMBERS) // audio.bands
     return sorted_batches(audio.lengths, _CLIPS, frames)
 
 

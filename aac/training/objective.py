@@ -103,9 +103,8 @@ class Objective(nn.Module):
     def forward(self, loaded: Loaded, draws: Draws, progress: float) -> dict[str, Tensor]:
         """`loss` and its terms. `progress` runs from 0 at a run's first step to 1 at its last."""
         experiment, device, batch = self.experiment, self.hardware.device, loaded.samples
-        inputs, targets, valid = self._tokens(
-            [self.data.captions[clip][c] for clip, chosen in batch for c in chosen]
-        )
+        captions = [self.data.captions[clip][c] for clip, chosen in batch for c in chosen]
+        (inputs, targets, valid), longest = self._tokens(captions), max(map(len, captions)) - 1
         counts = [len(sample.captions) for sample in batch]
         owner = torch.arange(len(batch)).repeat_interleave(torch.tensor(counts))  # (S,)
         clip_of = torch.tensor([sample.clip for sample in batch])[owner]
@@ -114,7 +113,7 @@ class Objective(nn.Module):
             audio = self.hear(loaded.frames, augment)
             if len(set(counts)) > 1:  # with equal counts the decoders share each clip's audio
                 audio = [frames.select(owner) for frames in audio]
-            log_p, hidden = self._predict(inputs, audio, draws.sampling, progress)
+            log_p, hidden = self._predict(inputs, longest, audio, draws.sampling, progress)
 
         terms = {
             "caption_loss": caption_loss(log_p, targets, valid, experiment.train.label_smoothing)
@@ -144,12 +143,21 @@ class Objective(nn.Module):
         return tokens[:, :-1], tokens[:, 1:], length_mask(lengths, total, device)
 
     def _predict(
-        self, inputs: Tensor, audio: list[Frames], rng: np.random.Generator, progress: float
+        self,
+        inputs: Tensor,
+        longest: int,
+        audio: list[Frames],
+        rng: np.random.Generator,
+        progress: float,
     ) -> tuple[Tensor, list[Tensor]]:
         decoder, states = self.experiment.decoder, self.model.start(audio)
         if decoder.name not in RECURRENT or decoder.teacher_forcing == 1:
             return self.model(inputs, states)
-        taught = rng.random(tuple(inputs.shape)) < teacher_share(decoder.teacher_forcing, progress)
+        # The draws are for the longest caption, whatever a device pads it to.
+        taught = rng.random((len(inputs), longest)) < teacher_share(
+            decoder.teacher_forcing, progress
+        )
+        taught = np.pad(taught, ((0, 0), (0, inputs.shape[1] - longest)))
         return sampled_forward(
             self.model, inputs, states, to_device(torch.from_numpy(taught), inputs.device)
         )

@@ -21,7 +21,7 @@ def trainer_on(runtime, job, precision="fp32"):
 
 
 @pytest.mark.parametrize("precision", ["auto", "tf32", "fp16"])
-@pytest.mark.parametrize("preset", ["lhdff", "cl4ac", "at_cnn10"])
+@pytest.mark.parametrize("preset", ["lhdff", "cl4ac", "at_cnn10", "pre_bert"])
 def test_no_step_waits_for_the_gpu(tmp_path, corpus, preset, precision):
     job = quick_job(tmp_path, corpus, {"preset": preset, "lambda": 1, "augment.time_stripes": 2})
     trainer, vocabulary = trainer_on(GPU, job, precision)

@@ -155,3 +155,15 @@ def test_long_names_become_a_column_per_axis_unless_that_would_lose_something():
     analysis = analysis_of({}, [*rows, dataclasses.replace(rows[0], config="again")])
     named = main_table(analysis, whole=True)
     assert with_axis_columns(analysis, named) is named
+
+
+def test_an_axis_that_follows_another_is_named_and_keeps_no_cell_from_the_pivot():
+    rows = grid_rows({"encoder": FULL["encoder"], "decoder": FULL["decoder"]}, additive)
+    for each in rows:
+        each.axes["encoder.stored"] = str(each.axes["encoder"] == "cnn14").lower()
+    (table,) = pivot_tables(analysis_of({}, rows))
+    assert [[cell[:5] for cell in row] for row in texts(table)] == [
+        ["cnn10", "0.310", "0.270"],
+        ["cnn14", "0.410", "0.370"],
+    ]
+    assert "encoder.stored changes with encoder" in " ".join(table.notes)

@@ -6,14 +6,17 @@ import pytest
 import torch
 
 import aac
+from aac import Sweep
 from aac.config.experiment import Experiment, effective, resolve
 from aac.config.presets import PRESETS
 from aac.config.runtime import Runtime
 from aac.models.panns import Cnn10
+from aac.reports.rows import read_rows
 from aac.stages.train import run_train
 from aac.store.files import read_json
 from aac.store.unused import bytes_of, find_unused
 from aac.sweep.disk import encoded_bytes
+from aac.sweep.grid import expand
 from aac.sweep.plan import stale_counts
 from tests.support import (
     finished_root,
@@ -121,6 +124,7 @@ def test_what_shares_them_and_what_does_not(tmp_path, corpus, named):
     trained = named("cnn10")
     same = [{"fusion": each} for each in ("high", "low", "fused", "dual")]
     same += [{"decoder": "gru"}, {"lambda": 1}, {"lr": 0.1}, {"train.precision": "bf16"}]
+    same += [{"fusion": "high", "fusion.tap": 1}]
     assert len({key(trained | each, seed) for each in same for seed in (0, 1)}) == 1
     others = [{"fusion": "low", "fusion.tap": 2}, {"frontend.preset": "panns"}, named("whisper")]
     keys = [key(trained), key({}), key({}, seed=1), key({"encoder.width": 4})]
@@ -132,6 +136,8 @@ def test_it_freezes_the_encoder_ends_specaugment_and_is_off_in_every_preset():
     used = effective(Experiment(STORED))
     assert used["encoder.frozen"] and not [path for path in used if path.startswith("augment.")]
     assert Experiment(STORED | {"encoder.frozen": False}) == Experiment()
+    thawed = Sweep(base=Experiment({"encoder.frozen": False}), grid=STORED)
+    assert "encoder.stored has no effect" in " ".join(expand(thawed, "paper", {}).notes)
     for experiment in (Experiment(preset=preset) for preset in PRESETS):
         assert not experiment.encoder.stored and not experiment.train.all_captions
 
@@ -142,8 +148,9 @@ def test_the_plan_makes_only_what_is_missing_and_names_what_is_stale(tmp_path, c
     plan = quick_plan(tmp_path, corpus, grid)
     # An untrained encoder differs by seed: three splits for each of two.
     assert (len(plan.features), len(plan.encodings), len(plan.trainings)) == (3, 6, 4)
-    assert "stored encoder outputs, no SpecAugment" in plan.manifest.configurations[0].labels
+    assert "encoder frozen" in plan.manifest.configurations[0].labels
     finished_root(tmp_path, corpus, grid)
+    assert all(row.cost["encode_seconds"] > 0 for row in read_rows(tmp_path, plan.manifest).rows)
     assert find_unused(tmp_path, [plan.manifest], []) == []
     assert [each.kind for each in find_unused(tmp_path, [], [])].count("encode") == 6
 

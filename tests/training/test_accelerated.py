@@ -19,13 +19,14 @@ from aac.data.batches import usual_length
 from aac.data.vocabulary import Vocabulary
 from aac.models.beam import Beam
 from aac.models.caption_encoder import CaptionEncoder
+from aac.models.panns import ConvBlock
 from aac.stages.assembly import make_trainer, new_vocabulary
 from aac.training.hardware import Hardware, claim_hardware
 from aac.training.hearing import Hearing
 from aac.training.loading import prefetched
 from aac.training.losses import GE2ELoss
 from aac.training.proxy_loop import _encode
-from tests.support import losses_of, prepare, quick_job, trainer_for
+from tests.support import prepare, quick_job, trainer_for
 
 META, CPU = torch.device("meta"), torch.device("cpu")
 RANDOM = {"augment.time_stripes": 2, "augment.band_stripes": 2, "lambda": 1, "decoder.dropout": 0.1}
@@ -34,6 +35,8 @@ RECIPES = [
     {"preset": "cl4ac", "encoder": "resnet38", "pooling": "mean_max"},
     {"preset": "at_cnn10", "encoder.stored": True},
     {"preset": "lhdff_fused", "decoder": "gru", "encoder": "cnn14"},
+    {"preset": "pre_bert"},
+    {"decoder": "gpt2", "fusion": "low"},
 ]
 
 
@@ -89,18 +92,22 @@ def test_a_step_of_stage_one_does_not_wait_for_the_device():
 
 
 @pytest.mark.parametrize("recipe", RECIPES, ids=str)
-def test_padding_to_a_usual_shape_changes_no_loss(tmp_path, corpus, monkeypatch, recipe):
-    job = quick_job(tmp_path, corpus, recipe | {"lambda": 1, "decoder.teacher_forcing": 1})
-    found, shapes = [], []
+def test_padding_to_a_usual_shape_changes_no_step_behind_the_trunks_batch_norms(
+    tmp_path, corpus, monkeypatch, recipe
+):
+    """In training those do count padded frames, so here the trunk is frozen."""
+    settings = {"lambda": 1, "encoder.frozen": True, "frontend.preset": "panns"}
+    settings["augment.time_stripes"] = 2
+    job, found, shapes = quick_job(tmp_path, corpus, recipe | settings), [], []
     monkeypatch.setattr("aac.training.loading.usual_length", lambda length: length + 19)
     for accelerated in (False, True):
         monkeypatch.setattr(Hardware, "accelerated", accelerated)
         trainer, _ = trainer_for(job)
-        batch = trainer.batches(0)[0]
-        found.append(losses_of(trainer.objective.eval(), batch))
-        shapes.append(trainer.objective.load(batch).frames[0].values.shape[1])
-    assert shapes[1] == shapes[0] + 19
-    torch.testing.assert_close(*found)
+        loaded = list(map(trainer.objective.load, trainer.batches(0)))
+        shapes.append([batch.frames[0].values.shape[1] for batch in loaded])
+        found.append(trainer.run_epoch(2))
+    assert shapes[0] != shapes[1] and max(shapes[0]) == max(shapes[1])
+    assert found[0] == pytest.approx(found[1], rel=1e-4)
 
 
 @given(st.integers(1, 10**6))
@@ -137,6 +144,16 @@ def test_tf32_and_tuning_hold_for_the_steps_alone(precision, tf32):
     with Hardware(CPU, precision).stepping():
         assert modes() == (tf32, tf32, True)
     assert modes() == before
+
+
+@pytest.mark.parametrize(
+    ("cpu", "width", "last"), [("AVX2", 64, False), ("AVX2", 8, True), ("AVX512", 64, True)]
+)
+def test_the_layout_follows_the_cpu_and_the_width(monkeypatch, cpu, width, last):
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: cpu)
+    block = ConvBlock(1, width)
+    Hardware(CPU, "fp32").place(block, trains=True)
+    assert block.conv2.weight.is_contiguous(memory_format=torch.channels_last) == last
 
 
 def test_a_cpu_does_not_claim_tf32():

@@ -7,7 +7,7 @@ from aac.reports.colours import BASELINE, BASELINE_MARKER, MARKERS, SERIES
 from aac.reports.figures.drawing import CHARACTER, Drawing, canvas, label, place, saved
 from aac.reports.layout import wording
 from aac.reports.layout.caveats import reminder
-from aac.reports.layout.pivots import grid_axes, margin_of, shortfall
+from aac.reports.layout.pivots import grid_axes, margin_of, shortfall, ties
 from aac.reports.rows import heading
 from aac.reports.sources.columns import is_number
 from aac.reports.stats.margins import Average, Margin
@@ -34,7 +34,9 @@ def lambda_plot(analysis: Analysis) -> Drawing | None:
         over = wording.and_list([wording.symbol(axis) for axis in found.over])
         foot += f" Each averages the same {wording.count(found.settings, 'setting')} of {over}."
         foot = f"{foot} {shortfall(found)}".strip()
-    figure, floor = canvas(title, 4.6 + legend, 2.9, " ".join([foot, *reminder(analysis)]))
+    figure, floor = canvas(
+        title, 4.6 + legend, 2.9, " ".join([foot, *ties(analysis), *reminder(analysis)])
+    )
     axes = place(figure, 0.7, floor + 0.45, 3.8, 2.4)
 
     def plot(points: dict[str, Average], shift: float, **style: Any) -> Any:

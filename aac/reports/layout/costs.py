@@ -18,6 +18,7 @@ _COLUMNS: dict[str, tuple[str, Callable[[float], str]]] = {
     "chosen_epoch": ("epoch kept", "{:.1f}".format),
     "train_seconds": ("training", duration),
     "stage1_seconds": ("stage 1", duration),
+    "encode_seconds": ("stored outputs", duration),
     "decode_seconds": ("decoding", duration),
     "weights_bytes": ("weights", lambda size: f"{size / 1e6:,.1f} MB"),
 }
@@ -45,6 +46,8 @@ def cost_table(analysis: Analysis) -> Table | None:
         f"{duration(sum(trainings.values()))} in all.",
     ]
     notes += ["Runs with the same M and seed share one stage 1."] * ("stage1_seconds" in columns)
+    stored = "Runs with the same encoder share its outputs for the training and validation clips."
+    notes += [stored] * ("encode_seconds" in columns)
     return Table(
         key="cost",
         title=wording.titled(analysis, "Cost of one run"),

@@ -11,7 +11,7 @@ from aac.reports.layout.table import Cell, Table, table_key
 from aac.reports.layout.wording import and_list, count, symbol
 from aac.reports.rows import heading
 from aac.reports.sources.selection import SWEEP
-from aac.reports.stats.margins import Average, Margin, margin, varying
+from aac.reports.stats.margins import Average, Margin, followers, margin, varying
 
 _PAPERS_PAIRS = (("m", "lambda"), ("loss", "pooling"), ("encoder", "decoder"))
 _MOST_COLUMNS, _MOST_LEVELS, _MOST_NAMED = 12, 40, 4
@@ -48,6 +48,13 @@ def shortfall(found: Margin) -> str:
         f"Only {found.settings:,} of the {count(found.offered, 'setting')} can be averaged, as "
         f"some cell lacks the others: {'; '.join(kept[:_MOST_NAMED])}{rest}."
     )
+
+
+def ties(analysis: Analysis) -> list[str]:
+    return [
+        f"{symbol(axis)} changes with {symbol(leader)}, so a difference may be that of either."
+        for axis, leader in _followers(analysis).items()
+    ]
 
 
 def pivot_tables(analysis: Analysis) -> list[Table]:
@@ -109,12 +116,21 @@ def effects_table(analysis: Analysis) -> Table | None:
         rows=rows,
         rules=frozenset(rules - {0}),
         stubs=2,
-        notes=notes + reminder(analysis),
+        notes=notes + ties(analysis) + reminder(analysis),
     )
 
 
 def _points(analysis: Analysis) -> list[Mapping[str, str]]:
-    return [runs[0].axes for runs in analysis.configs.values()]
+    tied = _followers(analysis)
+    return [
+        {axis: value for axis, value in runs[0].axes.items() if axis not in tied}
+        for runs in analysis.configs.values()
+    ]
+
+
+def _followers(analysis: Analysis) -> dict[str, str]:
+    points = [runs[0].axes for runs in analysis.configs.values()]
+    return followers(points, varying(points, analysis.sweep.axes))
 
 
 def _effect(analysis: Analysis, found: Margin) -> list[list[Cell]]:
@@ -184,7 +200,7 @@ def _pivot(analysis: Analysis, found: Margin) -> Table:
         header=[f"{symbol(down)} \\ {symbol(across)}", *found.levels[1]],
         rows=rows,
         rules=frozenset([len(found.levels[0])] if below else []),
-        notes=notes + reminder(analysis),
+        notes=notes + ties(analysis) + reminder(analysis),
         legend=f"Blue deepens from {' to '.join(ends)}, a range of at least {_LEAST_SPAN} standard "
         "deviations.",
     )

@@ -73,6 +73,22 @@ def varying(configs: Sequence[Mapping[str, str]], axes: Iterable[str]) -> list[s
     return [axis for axis in axes if len({each[axis] for each in configs if axis in each}) > 1]
 
 
+def followers(configs: Sequence[Mapping[str, str]], axes: Sequence[str]) -> dict[str, str]:
+    """The axes whose value another one fixes, as an encoder may fix whether it is frozen.
+
+    Each maps to that other. No average can tell the two apart, so they count as one.
+    """
+    found: dict[str, str] = {}
+    for axis in reversed(axes):
+        for leader in (other for other in axes if other != axis and other not in found):
+            pairs = {(each.get(leader), each.get(axis)) for each in configs}
+            values = {value for value, _ in pairs}
+            if len(pairs) == len(values) and None not in values:
+                found[axis] = leader
+                break
+    return found
+
+
 def margin(
     configs: Sequence[Mapping[str, str]], scores: Floats, axes: tuple[str, ...]
 ) -> Margin | None:

@@ -7,10 +7,10 @@ from aac.config.meter import size
 from aac.data.vocabulary import Vocabulary
 from aac.reports.layout.search import objective
 from aac.reports.layout.wording import and_list, count
-from aac.stages.jobs import TrainJob
+from aac.stages.jobs import EncodeJob, TrainJob
 from aac.store.study import Study
 from aac.sweep.announce import failure_lines
-from aac.sweep.disk import checkpoint_bytes, free_bytes
+from aac.sweep.disk import checkpoint_bytes, encoded_bytes, free_bytes
 from aac.sweep.forecast import disk_outlook
 from aac.sweep.plan import Plan
 from aac.sweep.search.halving import FACTOR
@@ -55,11 +55,14 @@ def forecast(study: Study, rungs: set[tuple[int, ...]], job: TrainJob, always: b
     paused = max(0, trials - len(study.trials)) if not study.terms.screen else trials // FACTOR
     words = len(Vocabulary.of(job.captions, job.experiment.train.characters))
     need, free = paused * checkpoint_bytes(job, words), free_bytes(job.step.folder)
+    stored = [j for j in job.upstream if isinstance(j, EncodeJob) and j.step.is_due()]
+    outputs = sum(map(encoded_bytes, stored))
     line = (
         f"Search: about {epochs:,} epochs in all, against {round(trials * usual[-1]):,} without "
-        f"halving; paused trials keep about {size(need)} of checkpoints, and {size(free)} are free"
+        f"halving; paused trials keep about {size(need)} of checkpoints"
+        f"{f' and {size(outputs)} of encoder outputs' * bool(stored)}, and {size(free)} are free"
     )
-    return disk_outlook(line, need > free, always)
+    return disk_outlook(line, need + outputs > free, always)
 
 
 def tally(study: Study, plan: Plan, searching: bool) -> str:

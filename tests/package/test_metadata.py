@@ -1,0 +1,79 @@
+"""What the package says of itself."""
+
+import ast
+import re
+import sys
+import tomllib
+from importlib import metadata
+
+import pytest
+import yaml
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+import aac
+from tests.support import PROJECT, run_aac
+
+PROJECT_TABLE = tomllib.loads((PROJECT / "pyproject.toml").read_text())["project"]
+NEEDED = list(map(Requirement, PROJECT_TABLE["dependencies"]))
+FOR_DEVELOPMENT = list(map(Requirement, PROJECT_TABLE["optional-dependencies"]["dev"]))
+#: Declared, and used without an import: jars, programs, and a plug-in of pytest.
+JARS, PROGRAMS = {"pycocoevalcap"}, {"import-linter", "mypy", "pytest-xdist", "ruff"}
+
+
+def names(requirements):
+    return {canonicalize_name(each.name) for each in requirements}
+
+
+def imported(*folders):
+    """For each module that is not Python's or the project's, the distributions that give it."""
+    modules = set()
+    for path in (path for folder in folders for path in (PROJECT / folder).rglob("*.py")):
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            if isinstance(node, ast.Import):
+                modules |= {alias.name.partition(".")[0] for alias in node.names}
+            elif isinstance(node, ast.ImportFrom) and not node.level:
+                modules.add(node.module.partition(".")[0])
+    modules -= {*sys.stdlib_module_names, "aac", "benchmarks", "tests"}
+    giving = metadata.packages_distributions()
+    return {name: set(map(canonicalize_name, giving.get(name, ()))) for name in modules}
+
+
+@pytest.mark.parametrize(
+    ("folders", "declared", "also", "unimported"),
+    [
+        (("aac", "sweeps"), NEEDED, [], JARS),
+        (("tests", "benchmarks", "docs"), FOR_DEVELOPMENT, NEEDED, PROGRAMS),
+    ],
+    ids=["package", "development"],
+)
+def test_each_import_is_declared_and_nothing_declared_is_unused(
+    folders, declared, also, unimported
+):
+    found = imported(*folders)
+    assert [name for name, giving in found.items() if not giving & names(declared + also)] == []
+    assert names(declared) - set().union(*found.values()) == unimported
+
+
+def test_the_tested_versions_lie_in_the_ranges():
+    pins = re.findall(r"^(\S+)==(\S+)", (PROJECT / "constraints.txt").read_text(), re.MULTILINE)
+    pinned = {canonicalize_name(name): version for name, version in pins}
+    for each in NEEDED + FOR_DEVELOPMENT:
+        assert pinned[canonicalize_name(each.name)] in each.specifier, each
+
+
+def test_the_version_is_the_same_everywhere():
+    assert run_aac("--version")[:2] == (0, f"aac-sweep {aac.__version__}\n")
+    assert citation()["version"] == aac.__version__
+    assert f"aac_sweep-{aac.__version__}-" in (PROJECT / "docs" / "installing.md").read_text()
+
+
+def citation():
+    return yaml.safe_load((PROJECT / "CITATION.cff").read_text(encoding="utf-8"))
+
+
+def test_every_paper_that_the_source_names_is_credited():
+    source = "".join(path.read_text(encoding="utf-8") for path in (PROJECT / "aac").rglob("*.py"))
+    credited = {paper.get("url", "").rpartition("/")[2] for paper in citation()["references"]}
+    named = set(re.findall(r"arXiv (\d+\.\d+)", source))
+    assert named and named <= credited
