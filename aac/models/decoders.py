@@ -6,7 +6,7 @@ from typing import Any
 from aac.config.experiment import Experiment, options_of, plugins_of
 from aac.config.published import LANGUAGE_MODELS
 from aac.models.decoder import CaptionDecoder
-from aac.models.plugged import PluggedDecoder
+from aac.models.plugged_decoder import PluggedDecoder
 from aac.models.recurrent import AttentionGruDecoder, GruDecoder
 from aac.models.transformer import TransformerDecoder
 

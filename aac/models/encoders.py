@@ -5,7 +5,7 @@ from typing import Any
 
 from aac.config.experiment import Experiment, options_of, plugins_of
 from aac.models.panns import TRUNKS
-from aac.models.plugged import PluggedEncoder
+from aac.models.plugged_encoder import PluggedEncoder
 from aac.models.seeds import seed_torch
 from aac.models.trunk import Trunk
 

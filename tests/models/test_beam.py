@@ -10,7 +10,7 @@ from aac.data.vocabulary import END, START, Vocabulary
 from aac.models.beam import Beam, beam_search, best_extensions
 from aac.models.captioner import Captioner
 from aac.models.frames import Frames, pool
-from aac.models.plugged import PluggedDecoder
+from aac.models.plugged_decoder import PluggedDecoder
 
 SPECIAL = Vocabulary.special
 LENGTHS = [83, 16, 47, 5, 64]
