@@ -15,7 +15,7 @@ from aac.reports.rows import read_rows
 from aac.stages.train import run_train
 from aac.store.files import read_json
 from aac.store.unused import bytes_of, find_unused
-from aac.sweep.disk import encoded_bytes
+from aac.sweep.footprint import encoded_bytes
 from aac.sweep.grid import expand
 from aac.sweep.plan import stale_counts
 from tests.support import (

@@ -10,7 +10,8 @@ from aac.stages.train import run_train
 from aac.store.files import write_json
 from aac.store.unused import bytes_of
 from aac.sweep import forecast
-from aac.sweep.disk import disk_need, weights_bytes
+from aac.sweep.disk import disk_need
+from aac.sweep.footprint import weights_bytes
 from tests.support import prepare, quick_job, quick_plan
 
 WIDE = {"encoder.width": 32, "decoder.width": 128}

@@ -10,7 +10,8 @@ from aac.reports.layout.wording import and_list, count
 from aac.stages.jobs import EncodeJob, TrainJob
 from aac.store.study import Study
 from aac.sweep.announce import failure_lines
-from aac.sweep.disk import checkpoint_bytes, encoded_bytes, free_bytes
+from aac.sweep.disk import checkpoint_bytes, free_bytes
+from aac.sweep.footprint import encoded_bytes
 from aac.sweep.forecast import disk_outlook
 from aac.sweep.plan import Plan
 from aac.sweep.search.halving import FACTOR
