@@ -26,9 +26,9 @@ class Run:
     score: str
 
     def steps(self, root: Path) -> tuple[Step, Step, Step]:
-        train = Step("train", runs_folder(root) / "train" / self.train)
-        decode = Step("decode", train.folder / "decode" / self.decode, train)
-        return train, decode, Step("score", decode.folder / "score" / self.score, decode)
+        train = Step.stored("train", root, self.train)
+        decode = Step.stored("decode", train, self.decode)
+        return train, decode, Step.stored("score", decode, self.score)
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,7 @@ from aac.config.fields import Value
 from aac.store.files import digest
 from aac.store.layout import runs_folder
 from aac.store.manifest import Configuration, Manifest, Run
-from aac.store.results import read_history
-from aac.store.steps import Record, Step
+from aac.store.results import proxy_behind, read_history
 
 #: Settings that change what an epoch learns, and hardly how long it takes.
 _FREE = tuple(
@@ -61,9 +60,10 @@ class Paces:
                 continue
             if history := read_history(train):
                 epochs.append(median(entry["seconds"] for entry in history))
-            decodings += _seconds(decode.record())
-            if trained and (key := trained.inputs.get("proxy")):
-                proxies += _seconds(Step("proxy", runs_folder(self._root) / "proxy" / key).record())
+            if decoded := decode.record():
+                decodings.append(decoded.seconds)
+            if trained and (proxy := proxy_behind(self._root, trained)):
+                proxies.append(proxy.seconds)
             if min(len(epochs), len(decodings), len(proxies)) >= _ENOUGH:
                 break
         if not epochs:
@@ -82,7 +82,3 @@ def makespan(durations: Iterable[float], at_once: int) -> float:
 def _kind(sweep: Manifest, settings: Mapping[str, Value]) -> str:
     costly = {path: value for path, value in settings.items() if not path.startswith(_FREE)}
     return digest([sweep.corpus_digest, costly])
-
-
-def _seconds(record: Record | None) -> list[float]:
-    return [record.finished - record.started] if record else []

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from aac.store.files import read_json
-from aac.store.layout import HISTORY, SCORES, WEIGHTS, runs_folder
+from aac.store.layout import HISTORY, SCORES, WEIGHTS
 from aac.store.manifest import Run
 from aac.store.steps import Record, Step
 
@@ -88,6 +88,12 @@ def read_history(train: Step, work: bool = False) -> list[Epoch]:
     return []
 
 
+def proxy_behind(root: Path, trained: Record) -> Record | None:
+    """The marker of the proxy step that a training read, if it read one and that is still there."""
+    key = trained.inputs.get("proxy")
+    return Step.stored("proxy", root, key).record() if key else None
+
+
 def outcome_of(root: Path, result: Result) -> Outcome:
     run_dir = result.folder.relative_to(root).as_posix()
     if result.state != "done":
@@ -119,12 +125,11 @@ def _cost(root: Path, result: Result) -> dict[str, float]:
         "chosen_epoch": trained.details["chosen_epoch"],
         # The marker's own times would leave out the epochs before a stop.
         "train_seconds": sum(epoch["seconds"] for epoch in history),
-        "decode_seconds": decoded.finished - decoded.started,
+        "decode_seconds": decoded.seconds,
         "weights_bytes": trained.outputs[WEIGHTS]["bytes"],
     }
     if "encode_seconds" in trained.details:
         cost["encode_seconds"] = trained.details["encode_seconds"]
-    key = trained.inputs.get("proxy")
-    if key and (proxy := Step("proxy", runs_folder(root) / "proxy" / key).record()):
-        cost["stage1_seconds"] = proxy.finished - proxy.started
+    if proxy := proxy_behind(root, trained):
+        cost["stage1_seconds"] = proxy.seconds
     return cost

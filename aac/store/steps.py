@@ -55,6 +55,11 @@ class Record:
         return digest({name: output["sha256"] for name, output in self.outputs.items()})
 
     @property
+    def seconds(self) -> float:
+        """Of the attempt that finished the step. Earlier ones are not counted."""
+        return self.finished - self.started
+
+    @property
     def stale(self) -> set[str]:
         """The stages whose source has changed since they contributed to this result."""
         return stale_stages(self.sources)
@@ -76,6 +81,13 @@ class Step:
             inputs = {**inputs, home.stage: home.key}
             return cls(stage, home.folder / f"{stage}/{digest([stage, inputs])}", home, inputs)
         return cls(stage, runs_folder(home) / f"{stage}/{digest([stage, inputs])}", None, inputs)
+
+    @classmethod
+    def stored(cls, stage: str, home: Path | Step, key: str) -> Step:
+        """The step with a known key, to be read. It lacks the inputs that running it would need."""
+        if isinstance(home, Step):
+            return cls(stage, home.folder / stage / key, home)
+        return cls(stage, runs_folder(home) / stage / key)
 
     @property
     def key(self) -> str:

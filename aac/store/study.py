@@ -97,7 +97,7 @@ class Trial:
         return stale_stages(self.sources)
 
     def step(self, root: Path) -> Step:
-        return Step("train", runs_folder(root) / "train" / self.keys["train"][0])
+        return Step.stored("train", root, self.keys["train"][0])
 
 
 @dataclass(frozen=True)
