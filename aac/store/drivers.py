@@ -26,5 +26,13 @@ def driving(root: Path, sweep: str, at_once: int) -> Iterator[None]:
 
 def drivers_of(root: Path, sweep: str | None = None) -> list[Owner]:
     """The living drivers of a sweep, or of all. Their notes have `sweep` and `at_once`."""
-    owners = filter(None, map(owner_of, sorted(drivers_folder(root).glob("*"))))
-    return [owner for owner in owners if sweep in (None, owner.notes["sweep"])]
+    return list(drivers_by_folder(root, sweep).values())
+
+
+def drivers_by_folder(root: Path, sweep: str | None = None) -> dict[Path, Owner]:
+    """`drivers_of`, each under the folder that goes when it ends."""
+    return {
+        folder: owner
+        for folder in sorted(drivers_folder(root).glob("*"))
+        if (owner := owner_of(folder)) and sweep in (None, owner.notes["sweep"])
+    }

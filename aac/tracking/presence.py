@@ -5,8 +5,7 @@ Without the difference, two drivers that stop together would each leave the runs
 
 from pathlib import Path
 
-from aac.store.drivers import drivers_folder
-from aac.store.lease import Owner, owner_of
+from aac.store.drivers import drivers_by_folder
 
 _LEAVING = "leaving"
 
@@ -14,7 +13,7 @@ _LEAVING = "leaving"
 def at_work(root: Path, sweep: str, others_only: bool = False) -> bool:
     return any(
         not (folder / _LEAVING).exists() and not (others_only and driver.is_this_process)
-        for folder, driver in _drivers(root, sweep)
+        for folder, driver in drivers_by_folder(root, sweep).items()
     )
 
 
@@ -31,9 +30,5 @@ def come_back(root: Path, sweep: str) -> None:
 
 
 def _own_marks(root: Path, sweep: str) -> list[Path]:
-    return [folder / _LEAVING for folder, each in _drivers(root, sweep) if each.is_this_process]
-
-
-def _drivers(root: Path, sweep: str) -> list[tuple[Path, Owner]]:
-    found = [(folder, owner_of(folder)) for folder in drivers_folder(root).glob("*")]
-    return [(folder, each) for folder, each in found if each and each.notes["sweep"] == sweep]
+    drivers = drivers_by_folder(root, sweep)
+    return [folder / _LEAVING for folder, driver in drivers.items() if driver.is_this_process]
