@@ -171,6 +171,11 @@ def study_file(root: Path, name: str) -> Path:
     return studies_folder(root) / name / "study.json"
 
 
+def journal_file(root: Path, name: str) -> Path:
+    """A view of the study, for optuna-dashboard."""
+    return study_file(root, name).with_name("optuna.log")
+
+
 def stored_studies(root: Path) -> list[str]:
     return sorted(path.parent.name for path in studies_folder(root).glob("*/study.json"))
 

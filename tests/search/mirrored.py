@@ -4,7 +4,7 @@ import optuna
 from optuna.storages import JournalStorage
 from optuna.storages.journal import JournalFileBackend
 
-from aac.sweep.search.journal import journal_file
+from aac.store.study import journal_file
 from tests.search.pretend import NAME
 
 STATES = {"finished": "COMPLETE", "stopped": "PRUNED", "diverged": "FAIL"}

@@ -13,7 +13,7 @@ from aac.reports.layout.wording import and_list
 from aac.stages.jobs import TrainJob
 from aac.store.drivers import driving
 from aac.store.lease import SILENCE, Held, Lease, owner_of
-from aac.store.study import Study, load_study, study_file
+from aac.store.study import Study, journal_file, load_study, study_file
 from aac.sweep import announce as sweep_lines
 from aac.sweep.agenda import Agenda
 from aac.sweep.capacity import Capacity
@@ -90,7 +90,7 @@ class _Command:
         troubles = announce.failures(study, root, stopped)
         plan = self._saved_plan(study)
         print(summary(study), *announce.stale_warning(study), sep="\n")
-        print("To explore it:", shlex.join(["optuna-dashboard", str(self._folder / "optuna.log")]))
+        print("To explore it:", shlex.join(["optuna-dashboard", str(journal_file(root, name))]))
         if stopped or not study.finalists:
             return plan, troubles
         if gone := [str(number) for number in earlier if number not in study.finalists]:

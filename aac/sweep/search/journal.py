@@ -8,7 +8,7 @@ from optuna.storages import JournalStorage
 from optuna.storages.journal import JournalFileBackend, JournalFileSymlinkLock
 from optuna.trial import FrozenTrial, TrialState
 
-from aac.store.study import Study, Trial, study_file
+from aac.store.study import Study, Trial, journal_file
 from aac.sweep.search.sampler import optuna_trial
 
 _STATES = {
@@ -21,10 +21,6 @@ _STATES = {
 }
 # A lock is held for one line, so one that is this old was left by a killed process.
 _STALE_LOCK = 5
-
-
-def journal_file(root: Path, name: str) -> Path:
-    return study_file(root, name).with_name("optuna.log")
 
 
 class Journal:
