@@ -72,6 +72,11 @@ def check_preset_holds(cell: Mapping[str, Value]) -> None:
             )
 
 
+def fits(settings: Mapping[str, Value], rule: Axes) -> bool:
+    """Whether an `exclude` entry leaves out the cell that has these settings."""
+    return all(settings.get(path) in values for path, values in rule.items())
+
+
 def listed_axes(given: object, argument: str) -> list[Axes]:
     maps: Sequence[Any] = given if isinstance(given, list | tuple) else [given]
     if not all(isinstance(each, Mapping) for each in maps):

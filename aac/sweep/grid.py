@@ -17,6 +17,7 @@ from aac.sweep.axes import (
     base_settings,
     check_preset_holds,
     checked_axes,
+    fits,
     laid_over_base,
     listed_axes,
     own_products,
@@ -131,7 +132,7 @@ def _points(
             settings = effective(experiment)
             identity = frozenset(settings.items())
             settings |= _pick(cell, ["preset"])
-            if fitting := [r for r in excluded if all(settings.get(p) in v for p, v in r.items())]:
+            if fitting := [rule for rule in excluded if fits(settings, rule)]:
                 idle = [rule for rule in idle if rule not in fitting]
                 continue
             check_preset_holds(cell)

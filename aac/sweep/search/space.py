@@ -14,6 +14,7 @@ from aac.sweep.axes import (
     base_settings,
     check_preset_holds,
     checked_axes,
+    fits,
     listed_axes,
     preset_paths,
 )
@@ -139,7 +140,7 @@ class Space(Field):
     def _is_excluded(self, point: Point) -> bool:
         cell = self._fixed | point
         settings = effective(self._resolve(point)) | {p: cell[p] for p in cell if p == "preset"}
-        return any(all(settings.get(p) in v for p, v in rule.items()) for rule in self._excluded)
+        return any(fits(settings, rule) for rule in self._excluded)
 
     def _in_effect(self, point: Point, experiment: Experiment) -> Point:
         """Without the settings that mean nothing here, which the sampler then never learns of."""
