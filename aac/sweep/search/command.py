@@ -104,13 +104,13 @@ class _Command:
 
     def _search(self, study: Study, lease: Lease) -> str | None:
         """Returns why it stopped before its budget was spent, if it did."""
-        from aac.sweep.search.record import Record  # loads Optuna, which grids never need
+        from aac.sweep.search.recorder import Recorder  # loads Optuna, which grids never need
 
         root, manifest = self._flags.root, self._saved_plan(study).manifest
         wind_down_on_sigterm()
-        with closing(Record(study, root, manifest, lease, self._at_once)) as record:
+        with closing(Recorder(study, root, manifest, lease, self._at_once)) as recorder:
             searcher = self._searcher(study)
-            searcher.witness = record
+            searcher.witness = recorder
             agenda = Agenda(searcher, self._flags.redo)
             if study.ranking:  # or the retries of its failures would pass for the first trials
                 agenda.brake.succeeded()

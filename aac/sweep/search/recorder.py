@@ -15,7 +15,7 @@ from aac.tracking.follower import Follower
 _STATUS_EVERY = 30.0
 
 
-class Record:
+class Recorder:
     """A searcher's witness."""
 
     def __init__(
