@@ -1,1 +1,1 @@
-"""Keys, run folders and atomic writes."""
+"""Keys, run folders, atomic writes, leases, source fingerprints, downloads and hub models."""

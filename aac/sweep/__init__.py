@@ -1,1 +1,1 @@
-"""Grids, the plan, a sweep file's flags, and running the plan on Ray."""
+"""Grids and searches, the plan, a sweep file's flags, and running the plan on Ray."""

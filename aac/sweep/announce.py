@@ -1,4 +1,4 @@
-"""What a sweep says about itself before it runs."""
+"""What a sweep says about itself: its heading, warnings and listing, and what failed."""
 
 from collections.abc import Collection, Sequence, Sized
 from pathlib import Path

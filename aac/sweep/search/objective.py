@@ -30,7 +30,11 @@ def check_objective(metric: object) -> str:
 
 
 def kept_scores(history: Sequence[Epoch], metric: str) -> list[float]:
-    """After each epoch, the score of the weights that a run which ended there would keep."""
+    """After each epoch, the score of the weights that a run which ended there would keep.
+
+    This must agree with `_chosen` in `stages/train.py`, which planning cannot import: it loads
+    torch. The rule stays there because the stage's fingerprint does not cover `aac.store`.
+    """
     scores: list[float] = []
     kept = None
     for entry in history:
