@@ -8,7 +8,9 @@ from hypothesis import strategies as st
 from aac.reports.analysis import Options, analyse
 from aac.reports.layout import main_table
 from aac.reports.layout.axis_columns import with_axis_columns
-from aac.reports.layout.pivots import effects_table, margin_of, pivot_tables
+from aac.reports.layout.effects import effects_table
+from aac.reports.layout.grid import margin_of
+from aac.reports.layout.pivots import pivot_tables
 from tests.reports.made_up import analysis_of, grid_rows, m_lambda_rows, sweep_of, texts
 
 FULL = {

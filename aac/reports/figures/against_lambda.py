@@ -7,7 +7,7 @@ from aac.reports.colours import BASELINE, BASELINE_MARKER, MARKERS, SERIES
 from aac.reports.figures.drawing import CHARACTER, Drawing, canvas, label, place, saved
 from aac.reports.layout import wording
 from aac.reports.layout.caveats import reminder
-from aac.reports.layout.pivots import grid_axes, margin_of, shortfall, ties
+from aac.reports.layout.grid import grid_axes, margin_of, shortfall, ties
 from aac.reports.rows import heading
 from aac.reports.sources.columns import is_number
 from aac.reports.stats.margins import Average, Margin

@@ -6,7 +6,8 @@ from functools import cached_property
 from aac.reports.analysis import Analysis
 from aac.reports.bootstrap import Bootstrap
 from aac.reports.layout.comparisons import baseline_table, bootstrap_table, matrix_table
-from aac.reports.layout.pivots import effects_table, pivot_tables
+from aac.reports.layout.effects import effects_table
+from aac.reports.layout.pivots import pivot_tables
 from aac.reports.layout.scores import diversity_table, main_table
 from aac.reports.layout.search import importance_table, trials_table
 from aac.reports.layout.table import Table

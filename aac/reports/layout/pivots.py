@@ -1,60 +1,22 @@
-"""The lead metric by two axes, as papers print it, and by each axis alone."""
+"""The lead metric by two axes, as papers print it."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import combinations
 
 from aac.reports.analysis import Analysis
 from aac.reports.layout import wording
 from aac.reports.layout.caveats import reminder
+from aac.reports.layout.grid import MOST_LEVELS, grid_axes, margin_of, shortfall, ties
 from aac.reports.layout.table import Cell, Table, table_key
 from aac.reports.layout.wording import and_list, count, symbol
 from aac.reports.rows import heading
-from aac.reports.sources.selection import SWEEP
-from aac.reports.stats.margins import Average, Margin, followers, margin, varying
+from aac.reports.stats.margins import Average, Margin
 
 _PAPERS_PAIRS = (("m", "lambda"), ("loss", "pooling"), ("encoder", "decoder"))
-_MOST_COLUMNS, _MOST_LEVELS, _MOST_NAMED = 12, 40, 4
+_MOST_COLUMNS = 12
 # Colours cover at least this many standard deviations, so that noise is not painted as a pattern.
 _LEAST_SPAN = 4
-
-
-def grid_axes(analysis: Analysis) -> list[str]:
-    """The axes that vary. Joined sweeps have no one grid, and unlike clips are not averaged."""
-    if analysis.sweep.searched:  # an average over winners says nothing of an axis
-        return []
-    points, axes = _points(analysis), analysis.sweep.axes
-    # In another code's file, two configurations may differ in something that has no column.
-    told_apart = len({frozenset(point.items()) for point in points}) == len(points)
-    alike = analysis.comparable(analysis.lead).all()
-    return varying(points, axes) if told_apart and alike and SWEEP not in axes else []
-
-
-def margin_of(analysis: Analysis, *axes: str) -> Margin | None:
-    found = margin(_points(analysis), analysis.scores[analysis.lead], axes)
-    return found if found and any(not math.isnan(c.mean) for c in found.cells.values()) else None
-
-
-def shortfall(found: Margin) -> str:
-    """What an average is of, where that is less than the grid has."""
-    if found.settings >= found.offered:
-        return ""
-    kept = [
-        ",".join(f"{axis}={value}" for axis in found.over if (value := dict(setting).get(axis)))
-        for setting in found.common
-    ]
-    rest = f"; and {len(kept) - _MOST_NAMED:,} more" * (len(kept) > _MOST_NAMED)
-    return (
-        f"Only {found.settings:,} of the {count(found.offered, 'setting')} can be averaged, as "
-        f"some cell lacks the others: {'; '.join(kept[:_MOST_NAMED])}{rest}."
-    )
-
-
-def ties(analysis: Analysis) -> list[str]:
-    return [
-        f"{symbol(axis)} changes with {symbol(leader)}, so a difference may be that of either."
-        for axis, leader in _followers(analysis).items()
-    ]
 
 
 def pivot_tables(analysis: Analysis) -> list[Table]:
@@ -72,85 +34,11 @@ def pivot_tables(analysis: Analysis) -> list[Table]:
             found = margin_of(analysis, *reversed(pair))
         if (
             found
-            and 1 < len(found.levels[0]) <= _MOST_LEVELS
+            and 1 < len(found.levels[0]) <= MOST_LEVELS
             and 1 < len(found.levels[1]) <= _MOST_COLUMNS
         ):
             tables.append(_pivot(analysis, found))
     return tables
-
-
-def effects_table(analysis: Analysis) -> Table | None:
-    """With one axis, the main table says the same."""
-    axes, metric = grid_axes(analysis), analysis.lead
-    if len(axes) < 2:
-        return None
-    rows: list[list[Cell]] = []
-    rules, left_out, partial = set(), [], []
-    for axis in axes:
-        found = margin_of(analysis, axis)
-        if found and len(found.cells) > 1 and len(found.levels[0]) <= _MOST_LEVELS:
-            rules.add(len(rows))
-            rows += _effect(analysis, found)
-            partial += [f"{symbol(axis)}: {note}" for note in [shortfall(found)] if note]
-        else:
-            left_out.append(symbol(axis))
-    if not rows:
-        return None
-    spread = any("±" in cell.text for row in rows for cell in row)
-    notes = [
-        "An axis's values are averaged over the same settings of the other axes: those that all of "
-        "them have finished." + " ± is that average's standard deviation over n seeds." * spread,
-        "Differences are from the row marked ·, which has the baseline's value of the axis if "
-        "there is one. They are not tested.",
-        *partial,
-    ]
-    if left_out:
-        notes.append(
-            f"Not shown: {and_list(left_out)}. An axis needs 2 to {_MOST_LEVELS} values with a "
-            "finished setting in common."
-        )
-    return Table(
-        key="main-effects",
-        title=wording.titled(analysis, f"Main effect of each axis on {heading(metric)}", [metric]),
-        header=["axis", "value", "settings", "n", heading(metric), "difference"],
-        rows=rows,
-        rules=frozenset(rules - {0}),
-        stubs=2,
-        notes=notes + ties(analysis) + reminder(analysis),
-    )
-
-
-def _points(analysis: Analysis) -> list[Mapping[str, str]]:
-    tied = _followers(analysis)
-    return [
-        {axis: value for axis, value in runs[0].axes.items() if axis not in tied}
-        for runs in analysis.configs.values()
-    ]
-
-
-def _followers(analysis: Analysis) -> dict[str, str]:
-    points = [runs[0].axes for runs in analysis.configs.values()]
-    return followers(points, varying(points, analysis.sweep.axes))
-
-
-def _effect(analysis: Analysis, found: Margin) -> list[list[Cell]]:
-    (axis,), metric, rows = found.axes, analysis.lead, []
-    finer = found.settings > 1
-    usual = (_points(analysis)[analysis.baseline].get(axis, ""),)
-    origin = found.cells.get(usual) or next(iter(found.cells.values()))
-    for place, level in enumerate(found.levels[0]):
-        cells = [Cell("–")] * 4
-        if (average := found.cells.get((level,))) and not math.isnan(average.mean):
-            gap = average.mean - origin.mean
-            shown = average is not origin and not math.isnan(gap)
-            cells = [
-                Cell(f"{found.settings:,}"),
-                Cell(str(average.n)),
-                Cell(wording.mean_std(analysis, metric, average.mean, average.std, finer)),
-                Cell(wording.number(analysis, metric, gap, "+", finer) if shown else "·"),
-            ]
-        rows.append([Cell("" if place else symbol(axis)), Cell(level), *cells])
-    return rows
 
 
 def _pivot(analysis: Analysis, found: Margin) -> Table:
