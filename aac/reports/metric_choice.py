@@ -12,7 +12,7 @@ def choose_metrics(
     sweep: SweepRows, first: str | None, columns: Sequence[str]
 ) -> tuple[list[str], list[str], str]:
     """The metrics that were asked for, those of them that have a value, and the one to lead."""
-    done = [row for row in sweep.rows if row.state == "done"]
+    done = sweep.done
     offered, scored = sweep.metrics, {metric for row in done for metric in row.test}
 
     def named(text: str) -> str:

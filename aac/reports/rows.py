@@ -61,6 +61,10 @@ class SweepRows:
     study: Study | None = None
 
     @property
+    def done(self) -> list[RunRow]:
+        return [row for row in self.rows if row.state == "done"]
+
+    @property
     def metrics(self) -> list[str]:
         """Those that were asked for, with or without a value, in the order of a paper's columns."""
         seen = {metric for row in self.rows for metric in (*row.test, *row.unavailable)}

@@ -28,8 +28,7 @@ def reminder(analysis: Analysis) -> list[str]:
 
 
 def caveats(analysis: Analysis) -> Iterator[Caveat]:
-    rows = analysis.sweep.rows
-    done = [row for row in rows if row.state == "done"]
+    rows, done = analysis.sweep.rows, analysis.sweep.done
     if failed := [f"{row.config} seed {row.seed}" for row in rows if row.state == "failed"]:
         text = f"Failed, and left out: {listed(failed)}. runs.csv has the causes."
         yield Caveat("failed runs", text)
@@ -54,7 +53,7 @@ def caveats(analysis: Analysis) -> Iterator[Caveat]:
 
 def _lacks(analysis: Analysis) -> list[str]:
     """Metrics that lack a value for one reason, in as many runs, share a note."""
-    done = [row for row in analysis.sweep.rows if row.state == "done"]
+    done = analysis.sweep.done
     shared: dict[tuple[str, int], list[str]] = {}
     for metric in analysis.asked:
         reasons = [

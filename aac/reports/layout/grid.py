@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 
 from aac.reports.analysis import Analysis
-from aac.reports.layout.wording import count, symbol
+from aac.reports.layout.wording import count, first_names, symbol
 from aac.reports.sources.selection import SWEEP
 from aac.reports.stats.margins import Margin, followers, margin, varying
 
@@ -37,10 +37,9 @@ def shortfall(found: Margin) -> str:
         ",".join(f"{axis}={value}" for axis in found.over if (value := dict(setting).get(axis)))
         for setting in found.common
     ]
-    rest = f"; and {len(kept) - _MOST_NAMED:,} more" * (len(kept) > _MOST_NAMED)
     return (
         f"Only {found.settings:,} of the {count(found.offered, 'setting')} can be averaged, as "
-        f"some cell lacks the others: {'; '.join(kept[:_MOST_NAMED])}{rest}."
+        f"some cell lacks the others: {first_names(kept, _MOST_NAMED)}."
     )
 
 

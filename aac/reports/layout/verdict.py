@@ -18,8 +18,7 @@ def verdict(analysis: Analysis) -> list[str]:
 
 
 def _of_the_tables(analysis: Analysis) -> list[str]:
-    rows = analysis.sweep.rows
-    done = sum(row.state == "done" for row in rows)
+    rows, done = analysis.sweep.rows, len(analysis.sweep.done)
     size = count(len(analysis.names), "configuration")
     size += f", {done:,} of {count(len(rows), 'run')} done."
     if not done or not len(analysis.others):
@@ -36,8 +35,7 @@ def _of_the_tables(analysis: Analysis) -> list[str]:
     against, lines = f"the baseline ({base})", [size]
     for word, side in (("higher", family.difference > 0), ("lower", family.difference < 0)):
         if names := [analysis.names[index] for index in analysis.others[starred & side]]:
-            rest = f"; and {len(names) - _NAMED:,} more" * (len(names) > _NAMED)
-            which = "; ".join(names[:_NAMED]) + rest
+            which = wording.first_names(names, _NAMED)
             lines.append(f"{heading(metric)} is significantly {word} than {against} in: {which}.")
     if (open_ := ~starred & ~np.isnan(family.p)).any():
         gaps, scale = analysis.power(metric).detectable[open_], wording.scale(analysis, metric)

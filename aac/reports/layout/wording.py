@@ -136,6 +136,11 @@ def and_list(items: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
+def first_names(names: Sequence[str], most: int) -> str:
+    """With semicolons between them, since a configuration's name has commas of its own."""
+    return "; ".join(names[:most]) + f"; and {len(names) - most:,} more" * (len(names) > most)
+
+
 def distinct(items: Iterable[str]) -> list[str]:
     return list(dict.fromkeys(items))
 
