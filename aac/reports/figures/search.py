@@ -1,6 +1,7 @@
 """A search's best score against its cost, its scores against each setting, and their importance."""
 
 import math
+from collections.abc import Iterator
 from itertools import accumulate
 from typing import Any
 
@@ -11,7 +12,7 @@ from aac.reports.analysis import Analysis
 from aac.reports.colours import BASELINE, MARKERS, SERIES
 from aac.reports.figures.drawing import CHARACTER, Drawing, canvas, label, place, saved
 from aac.reports.layout import wording
-from aac.reports.layout.search import importance_notes, objective
+from aac.reports.layout.search import importance_notes, importance_title, metric_of, objective
 from aac.reports.stats.importance import Importance
 from aac.store.study import Dimension, Study, Trial
 
@@ -31,15 +32,21 @@ def search_figures(analysis: Analysis, study: Study, found: list[Importance]) ->
 def best_so_far(study: Study) -> list[tuple[int, float]]:
     """After each trial's way to a rung: the epochs spent, and the best score seen."""
     points, best = [], -math.inf
-    for spent, stint in zip(accumulate(s.epochs for s in study.stints), study.stints, strict=True):
-        if stint.reached:
-            best = max(best, study.trials[stint.trial].scores[stint.reached - 1])
-            points.append((spent, best))
+    for spent, trial, epoch in _arrivals(study):
+        best = max(best, trial.scores[epoch - 1])
+        points.append((spent, best))
     return points
 
 
+def _arrivals(study: Study) -> Iterator[tuple[int, Trial, int]]:
+    """Each time a trial reached a rung: the epochs spent by then, the trial, and its epoch."""
+    for spent, stint in zip(accumulate(s.epochs for s in study.stints), study.stints, strict=True):
+        if stint.reached:
+            yield spent, study.trials[stint.trial], stint.reached
+
+
 def _progress(analysis: Analysis, study: Study) -> Drawing:
-    metric = study.terms.metric.removeprefix("val_")
+    metric = metric_of(study)
     factor = wording.scale(analysis, metric)
     title = wording.titled(analysis, f"Best {objective(study)} so far, against cost", [metric])
     foot = "A point is a trial at a rung, on one seed. The cost includes epochs that the store "
@@ -47,11 +54,9 @@ def _progress(analysis: Analysis, study: Study) -> Drawing:
     figure, floor = canvas(title, 6.4, 2.9, foot)
     axes = place(figure, 0.7, floor + 0.45, 4.0, 2.4)
     by_level: dict[int, list[tuple[int, float]]] = {}
-    for spent, stint in zip(accumulate(s.epochs for s in study.stints), study.stints, strict=True):
-        if stint.reached:
-            trial = study.trials[stint.trial]
-            level = sum(rung <= stint.reached for rung in trial.rungs)
-            by_level.setdefault(level, []).append((spent, trial.scores[stint.reached - 1] * factor))
+    for spent, trial, epoch in _arrivals(study):
+        level = sum(rung <= epoch for rung in trial.rungs)
+        by_level.setdefault(level, []).append((spent, trial.scores[epoch - 1] * factor))
     for level, points in sorted(by_level.items()):
         axes.plot(*zip(*points, strict=True), label=_rung_name(study, level), **_look(level))
     costs, scores = zip(*best_so_far(study), strict=True)
@@ -64,7 +69,7 @@ def _progress(analysis: Analysis, study: Study) -> Drawing:
 
 
 def _settings(analysis: Analysis, study: Study) -> Drawing:
-    metric, trials = study.terms.metric.removeprefix("val_"), study.ranking
+    metric, trials = metric_of(study), study.ranking
     factor = wording.scale(analysis, metric)
     keys = [key for key in study.terms.space if any(key in trial.settings for trial in trials)]
     title = wording.titled(analysis, f"Each trial's {objective(study)} by setting", [metric])
@@ -136,7 +141,7 @@ def _ticks(axes: Any, dimension: Dimension) -> None:
 
 
 def _importance(analysis: Analysis, study: Study, found: list[Importance]) -> Drawing:
-    title = wording.titled(analysis, f"Importance of each setting for {objective(study)}")
+    title = importance_title(analysis, study)
     names = [label(wording.symbol(each.key), 32) for each in found]
     left, height = CHARACTER * max(map(len, names)) + 0.25, _BAR * len(found)
     figure, floor = canvas(title, 6.4, height + 0.5, " ".join(importance_notes(study)))

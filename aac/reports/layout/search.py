@@ -15,8 +15,12 @@ from aac.store.study import Study, Trial
 _LEADING = 10
 
 
+def metric_of(study: Study) -> str:
+    return study.terms.metric.removeprefix("val_")
+
+
 def objective(study: Study) -> str:
-    return f"validation {heading(study.terms.metric.removeprefix('val_'))}"
+    return f"validation {heading(metric_of(study))}"
 
 
 def summary(study: Study) -> str:
@@ -36,7 +40,7 @@ def trials_table(analysis: Analysis, study: Study) -> Table | None:
     shown = study.ranking[: max(_LEADING, len(study.finalists))]
     if not shown:
         return None
-    keys, metric = list(study.terms.space), study.terms.metric.removeprefix("val_")
+    keys, metric = list(study.terms.space), metric_of(study)
 
     def row(place: int, trial: Trial) -> list[Cell]:
         score, epochs = trial.scores[-1], len(trial.scores)
@@ -71,6 +75,10 @@ def _setting(value: Value | None) -> Cell:
     return Cell(show(value), value=math.nan if isinstance(value, str | bool) else value)
 
 
+def importance_title(analysis: Analysis, study: Study) -> str:
+    return wording.titled(analysis, f"Importance of each setting for {objective(study)}")
+
+
 def importance_notes(study: Study) -> list[str]:
     notes = [
         "Importance is the share of the variance in the trials' ranks that a setting accounts for "
@@ -102,7 +110,7 @@ def importance_table(analysis: Analysis, study: Study, found: list[Importance]) 
     ] * any(math.isnan(each.share) for each in found)
     return Table(
         key="search-importance",
-        title=wording.titled(analysis, f"Importance of each setting for {objective(study)}"),
+        title=importance_title(analysis, study),
         header=["setting", "trials", "importance", "p, not adjusted"],
         rows=list(map(row, found)),
         notes=importance_notes(study) + lacking,
