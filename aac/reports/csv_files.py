@@ -15,8 +15,7 @@ from aac.config.fields import show
 from aac.metrics.names import USUAL
 from aac.reports.analysis import Analysis
 from aac.reports.bootstrap import Bootstrap
-from aac.reports.sources.columns import TRAILING, guarded
-from aac.reports.sources.results_file import ABOUT
+from aac.reports.sources.columns import ABOUT, TRAILING, guarded
 from aac.reports.stats.t_tests import Floats
 from aac.store.files import replacing, write_csv
 from aac.store.results import COSTS

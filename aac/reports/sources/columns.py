@@ -1,4 +1,4 @@
-"""The columns of `runs.csv`, and the other ways in which people spell them."""
+"""The columns of `runs.csv`, their other spellings, and cells that a spreadsheet must not run."""
 
 import re
 
@@ -14,6 +14,16 @@ TRAILING = (
 )
 #: Every column that is neither an axis nor a score.
 FACTS = ("config", "seed", "state", "run_dir", *TRAILING)
+#: What `about` says of the sweep as a whole, and of what type.
+ABOUT = {
+    "name": str,
+    "setup": str,
+    "known_corpus": str,
+    "axes": list,
+    "extra_metrics": list,
+    "notes": list,
+    "published": list,
+}
 
 _SPELLINGS = {name.replace("_", ""): name for name in METRICS | DIVERSITY}
 _SPELLINGS |= {"cider": "cider_d", "rouge": "rouge_l", "vocabulary": "vocabulary_size"}

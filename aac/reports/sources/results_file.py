@@ -12,7 +12,7 @@ from typing import Any
 from aac.config.errors import InputError, listed
 from aac.data.table import Row, column_name, read_table
 from aac.reports.rows import RunRow, SweepRows, by_config
-from aac.reports.sources.columns import FACTS, is_number, metric_named, split_of, unguarded
+from aac.reports.sources.columns import ABOUT, FACTS, is_number, metric_named, split_of, unguarded
 from aac.reports.sources.numbers import Numbers
 from aac.reports.sources.plausibility import check_runs, check_scales
 from aac.reports.sources.roles import Roles, axis_value, config_of, find_roles
@@ -24,16 +24,6 @@ _STATES |= {"finished": "done", "running": "pending", "killed": "pending"}
 _STATES |= dict.fromkeys(("ok", "success", "complete", "completed", "terminated"), "done")
 _STATES |= dict.fromkeys(("error", "crashed"), "failed")
 _COUNTS = ("vocabulary_size",)
-#: What `about` says of the sweep as a whole, and of what type.
-ABOUT = {
-    "name": str,
-    "setup": str,
-    "known_corpus": str,
-    "axes": list,
-    "extra_metrics": list,
-    "notes": list,
-    "published": list,
-}
 
 
 def read_results(path: Path, asked: Sequence[str] = ()) -> SweepRows:
