@@ -6,7 +6,7 @@ import importlib.util
 import sys
 from pathlib import Path
 
-from aac.cli.output import as_text, checked_output, save_csv
+from aac.cli.output import checked_output, guarded_name, save_csv
 from aac.config.errors import InputError
 from aac.store.layout import CAPTION_COLUMNS
 
@@ -40,7 +40,7 @@ def run(flags: argparse.Namespace) -> int:
     timed = flags.window is not None
     header = [*CAPTION_COLUMNS, *["start", "end"] * timed]
     rows = [
-        [as_text(c.file_name), c.text, *[f"{c.start:.2f}", f"{c.end:.2f}"] * timed]
+        [guarded_name(c.file_name), c.text, *[f"{c.start:.2f}", f"{c.end:.2f}"] * timed]
         for c in captions
     ]
     for note in notes:

@@ -28,7 +28,10 @@ def save_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]
         raise InputError(f"Cannot write {path}: {error.strerror}. Name another file.") from error
 
 
-def as_text(clip: str) -> str:
-    """An apostrophe stops a spreadsheet from running a name. YouTube's `-abc` stays, to join by."""
+def guarded_name(clip: str) -> str:
+    """An apostrophe stops a spreadsheet from running a name.
+
+    Unlike the reports' `guarded`, this leaves YouTube's `-abc` as it is, to join by.
+    """
     clip = clip.encode(errors="replace").decode()
     return f"'{clip}" if re.match(r"[=+@\t\r]|-.*[^\w. -]", clip, re.DOTALL) else clip

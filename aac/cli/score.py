@@ -5,7 +5,7 @@ import json
 import sys
 from pathlib import Path
 
-from aac.cli.output import as_text, checked_output, save_csv
+from aac.cli.output import checked_output, guarded_name, save_csv
 from aac.config.errors import InputError
 from aac.config.published import SENTENCE_MODEL
 from aac.metrics.names import DIVERSITY, METRICS
@@ -75,7 +75,7 @@ def _table(scores: Scores) -> str:
 def _write_per_clip(path: Path, scores: Scores) -> None:
     columns = [name for name in scores.corpus if name not in DIVERSITY]
     rows = (
-        [as_text(clip), *(own.get(name, "") for name in columns)]
+        [guarded_name(clip), *(own.get(name, "") for name in columns)]
         for clip, own in scores.per_clip.items()
     )
     save_csv(path, ["file_name", *columns], rows)

@@ -8,7 +8,7 @@ from aac.reports.layout import wording
 from aac.reports.layout.table import Cell, Table
 
 
-def duration(seconds: float) -> str:
+def _in_one_unit(seconds: float) -> str:
     unit, size = ("h", 3600) if seconds >= 5400 else ("min", 60) if seconds >= 120 else ("s", 1)
     return f"{seconds / size:,.1f} {unit}"
 
@@ -16,10 +16,10 @@ def duration(seconds: float) -> str:
 _COLUMNS: dict[str, tuple[str, Callable[[float], str]]] = {
     "trained_epochs": ("epochs", "{:.0f}".format),
     "chosen_epoch": ("epoch kept", "{:.1f}".format),
-    "train_seconds": ("training", duration),
-    "stage1_seconds": ("stage 1", duration),
-    "encode_seconds": ("stored outputs", duration),
-    "decode_seconds": ("decoding", duration),
+    "train_seconds": ("training", _in_one_unit),
+    "stage1_seconds": ("stage 1", _in_one_unit),
+    "encode_seconds": ("stored outputs", _in_one_unit),
+    "decode_seconds": ("decoding", _in_one_unit),
     "weights_bytes": ("weights", lambda size: f"{size / 1e6:,.1f} MB"),
 }
 
@@ -43,7 +43,7 @@ def cost_table(analysis: Analysis) -> Table | None:
         "Means over finished seeds, in wall-clock time on a machine that other trials may have "
         "shared. Training includes each epoch's validation.",
         f"The {wording.count(len(trainings), 'finished training')} took "
-        f"{duration(sum(trainings.values()))} in all.",
+        f"{_in_one_unit(sum(trainings.values()))} in all.",
     ]
     notes += ["Runs with the same M and seed share one stage 1."] * ("stage1_seconds" in columns)
     stored = "Runs with the same encoder share its outputs for the training and validation clips."
