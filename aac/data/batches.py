@@ -1,4 +1,4 @@
-"""Which samples go together in a batch."""
+"""Which samples go together in a batch, and how far it is padded."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

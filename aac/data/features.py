@@ -1,4 +1,4 @@
-"""A split's frames in one flat file, memory-mapped so that trials share its pages."""
+"""A split's frames or encoder outputs in flat files, memory-mapped so that trials share pages."""
 
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence

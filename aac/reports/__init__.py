@@ -1,1 +1,1 @@
-"""Statistics and their rendering."""
+"""From a sweep's results to its statistics, tables, figures and files."""

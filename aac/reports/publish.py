@@ -58,6 +58,7 @@ def _say(text: str) -> None:
 
 
 def _write_pictures(document: Document, folder: Path) -> None:
+    """The figures, and `report.html`, which shows them."""
     # Matplotlib is slow to load, and on a new machine announces that it is listing the fonts.
     logging.getLogger("matplotlib").setLevel(logging.ERROR)
     from aac.reports.figures import draw

@@ -1,4 +1,4 @@
-"""A sweep's results as plain rows: all that a report is made from, whichever source gave them."""
+"""A sweep's results as the plain rows of every report, and reading them from runs or MLflow."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace

@@ -1,1 +1,1 @@
-"""Where rows come from besides the run folders, and which of them a report takes."""
+"""Results files, published rows and kept clips, and which rows a report takes."""

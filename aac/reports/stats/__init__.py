@@ -1,1 +1,1 @@
-"""Tests, power, averages over a grid, and the bootstrap, on plain arrays."""
+"""Tests, power, averages over a grid, resampled CIDEr-D, and a search's importances."""
