@@ -15,7 +15,8 @@ from aac.config.runtime import Runtime
 from aac.config.settings import SCRATCH
 from aac.data.loading import read_corpus
 from aac.stages.features import run_features
-from aac.stages.jobs import FeaturesJob, run_jobs
+from aac.stages.jobs import FeaturesJob
+from aac.stages.keys import run_jobs
 from aac.stages.train import run_train
 from aac.store.layout import WEIGHTS
 from aac.store.root import prepare_root

@@ -17,7 +17,8 @@ from aac.models.captioner import Captioner
 from aac.models.frames import Frames, join
 from aac.stages import resuming
 from aac.stages.assembly import make_trainer, new_vocabulary
-from aac.stages.jobs import TrainJob, run_jobs
+from aac.stages.jobs import TrainJob
+from aac.stages.keys import run_jobs
 from aac.stages.train import validator
 from aac.training.captioning import search_batches
 from aac.training.hardware import claim_hardware, cuda_modes

@@ -12,7 +12,8 @@ import sys
 from pathlib import Path
 from statistics import fmean, stdev
 
-from aac.reports.rows import SweepRows, read_rows
+from aac.reports.rows import SweepRows
+from aac.reports.sources.runs import read_rows
 from aac.store.manifest import load_manifests
 
 

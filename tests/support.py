@@ -12,7 +12,8 @@ from aac import Sweep
 from aac.config.experiment import resolve
 from aac.config.runtime import Runtime
 from aac.metrics.meteor import Meteor
-from aac.stages.jobs import EncodeJob, run_jobs
+from aac.stages.jobs import EncodeJob
+from aac.stages.keys import run_jobs
 from aac.stages.score import run_score
 from aac.sweep.grid import expand
 from aac.sweep.plan import make_plan

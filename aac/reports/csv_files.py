@@ -46,8 +46,13 @@ def write_csv_files(analysis: Analysis, folder: Path, resampled: Bootstrap | Non
     _write(baseline, (*_COMPARISON, *_POWER, *extra), _against(analysis, resampled))
     if sweep.study:
         _write_trials(folder / TRIALS, sweep.study)
-    elif not sweep.searched:
-        (folder / TRIALS).unlink(missing_ok=True)
+    elif not sweep.searched and _lists_trials(folder / TRIALS):
+        (folder / TRIALS).unlink()
+
+
+def _lists_trials(path: Path) -> bool:
+    """Whether an earlier report wrote the file. One of the user's may have the same name."""
+    return path.is_file() and b",finalist,epochs,planned_epochs" in path.read_bytes()[:10_000]
 
 
 def metrics_of_pairs(analysis: Analysis) -> list[str]:

@@ -13,11 +13,12 @@ from aac.config.errors import InputError, exit_with
 from aac.config.fields import Spec
 from aac.metrics.names import METRICS
 from aac.reports.analysis import Options, baseline_of
-from aac.reports.csv_files import FILES
+from aac.reports.csv_files import FILES, TRIALS
 from aac.reports.publish import prepare_report, publish_report
-from aac.reports.rows import SweepRows, mirrored_rows, read_rows
+from aac.reports.rows import SweepRows
 from aac.reports.sources.published import read_published, with_published
 from aac.reports.sources.results_file import read_results
+from aac.reports.sources.runs import mirrored_rows, read_rows
 from aac.reports.sources.selection import filtered, joined
 from aac.reports.stats.t_tests import TESTS
 from aac.store.layout import report_folder
@@ -148,7 +149,8 @@ def _folder(flags: argparse.Namespace, root: Path, name: str, sweeps: int) -> Pa
         folder = _path(flags.out) if sweeps == 1 else _path(flags.out) / name
     for given in filter(None, (flags.from_csv, flags.published)):
         if any(
-            (folder / file).exists() and (folder / file).samefile(_path(given)) for file in FILES
+            (folder / file).exists() and (folder / file).samefile(_path(given))
+            for file in (*FILES, TRIALS)
         ):
             raise InputError(
                 f"The report in {folder} would replace {given}, which it is made from. "

@@ -98,7 +98,7 @@ def _report(ending: _Ending) -> None:
     # A dry run need not load SciPy.
     from aac.reports.analysis import Options
     from aac.reports.publish import prepare_report, publish_report
-    from aac.reports.rows import read_rows
+    from aac.reports.sources.runs import read_rows
 
     print()
     plan = ending.plan

@@ -14,7 +14,6 @@ from aac.data.corpus import Corpus
 from aac.stages.jobs import (
     EncodeJob,
     FeaturesJob,
-    JobMaker,
     ProxyJob,
     ScoreJob,
     SharedJob,
@@ -22,6 +21,7 @@ from aac.stages.jobs import (
     TrainJob,
     with_features,
 )
+from aac.stages.keys import JobMaker
 from aac.stages.score import score_is_due
 from aac.store.layout import STAGES
 from aac.store.manifest import Configuration, Manifest, Run

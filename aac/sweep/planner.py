@@ -16,7 +16,8 @@ from aac.data.loading import read_corpus
 from aac.reports.sources.clips import clips_key, keep_clips
 from aac.reports.sources.public_corpora import known_corpus
 from aac.reports.sources.published import for_corpus, quoted_rows
-from aac.stages.jobs import TrainJob, run_jobs
+from aac.stages.jobs import TrainJob
+from aac.stages.keys import run_jobs
 from aac.store.layout import runs_folder
 from aac.store.root import prepare_root
 from aac.sweep.checks import check_corpus

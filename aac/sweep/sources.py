@@ -11,7 +11,8 @@ from aac.config.published import AUDIO_FAMILIES, HUB_PREFIX, LANGUAGE_MODELS, PA
 from aac.config.settings import DEFAULT, NONE, PUBLISHED, SCRATCH
 from aac.metrics.sbert import SentenceModel, find_sentence_model
 from aac.metrics.score import Unavailable
-from aac.stages.jobs import Lineage, Sources, Weights, keyed_settings
+from aac.stages.jobs import Lineage, Sources, Weights
+from aac.stages.keys import keyed_settings
 from aac.store.digest_cache import cached_digests
 from aac.store.files import digest
 from aac.store.hub import find_model, model_json

@@ -10,10 +10,10 @@ from aac.config.errors import InputError
 from aac.metrics.signature import sign
 from aac.reports.analysis import Options, analyse
 from aac.reports.csv_files import write_csv_files
-from aac.reports.layout import main_table
 from aac.reports.layout.comparisons import baseline_table, matrix_table
 from aac.reports.layout.costs import cost_table
 from aac.reports.layout.document import Document
+from aac.reports.layout.scores import main_table
 from aac.reports.layout.wording import p_text
 from aac.reports.render import as_markdown, as_text
 from tests.reports.made_up import SCORES, analysis_of, m_lambda_rows, row, sweep_of, texts

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from aac.config.errors import InputError
 from aac.reports.analysis import Options, analyse
 from aac.reports.csv_files import write_csv_files
-from aac.reports.layout import main_table
+from aac.reports.layout.scores import main_table
 from aac.reports.sources.results_file import read_results
 from aac.store.manifest import Quoted
 from tests.reports.made_up import AWKWARD, SCORES, report, row, sweep_of, texts
@@ -190,6 +190,14 @@ def test_a_filtered_report_leaves_the_whole_one(tmp_path, capsys):
         report(capsys, "--from-csv", tmp_path / "r.csv", "--root", tmp_path, *flags)
     files = (tmp_path / "reports" / "r" / name for name in ("runs.csv", "where+m=2/runs.csv"))
     assert [len(read_csv(file)) for file in files] == [3, 2]
+
+
+def test_a_users_own_search_csv_is_kept(worked, tmp_path, capsys):
+    (mine := tmp_path / "search.csv").write_bytes(worked.read_bytes())
+    report(capsys, "--from-csv", worked, "--out", tmp_path)
+    with pytest.raises(InputError, match="would replace"):
+        report(capsys, "--from-csv", mine, "--out", tmp_path)
+    assert mine.read_bytes() == worked.read_bytes()
 
 
 def test_a_report_never_replaces_its_source(worked, capsys):

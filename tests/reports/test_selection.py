@@ -9,8 +9,8 @@ import pytest
 from aac.config.errors import InputError
 from aac.data.corpus import Clip, Corpus, Split
 from aac.reports.analysis import Options, analyse
-from aac.reports.layout import main_table
 from aac.reports.layout.document import Document
+from aac.reports.layout.scores import main_table
 from aac.reports.rows import by_config
 from aac.reports.sources.public_corpora import known_corpus
 from aac.reports.sources.published import for_corpus, quoted_rows, read_published, with_published

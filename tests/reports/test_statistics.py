@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from aac.reports.layout import main_table
 from aac.reports.layout.comparisons import matrix_table
+from aac.reports.layout.scores import main_table
 from aac.reports.stats.power import detectable_gap, seeds_needed
 from aac.reports.stats.t_tests import contrast, holm, summarise
 from tests.reports.made_up import analysis_of

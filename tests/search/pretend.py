@@ -4,7 +4,7 @@ import math
 from collections import Counter, deque
 
 from aac import Experiment, Range, Search
-from aac.stages.jobs import run_jobs
+from aac.stages.keys import run_jobs
 from aac.store import steps
 from aac.store.files import write_json
 from aac.store.layout import HISTORY, PAUSE

@@ -7,7 +7,7 @@ from aac.config.experiment import resolve
 from aac.data.clotho import table_name
 from aac.data.corpus import Clip, Corpus, Split
 from aac.data.loading import read_corpus
-from aac.stages.jobs import run_jobs
+from aac.stages.keys import run_jobs
 from tests.support import quick_job
 
 PROXIED = {"lambda": 0.5, "m": 4}

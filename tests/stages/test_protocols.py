@@ -12,8 +12,8 @@ from aac.config.errors import InputError
 from aac.data.corpus import Split
 from aac.metrics.meteor import Meteor
 from aac.reports.analysis import Options, analyse
-from aac.reports.layout import main_table
-from aac.reports.rows import read_rows
+from aac.reports.layout.scores import main_table
+from aac.reports.sources.runs import read_rows
 from aac.training.transfer import initialise_from
 from tests.support import quick_job, quick_plan, run_in_process, trainer_for
 

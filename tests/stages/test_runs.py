@@ -12,7 +12,8 @@ from aac.data.features import Features
 from aac.data.loading import read_corpus
 from aac.data.synthetic import write_synthetic
 from aac.models.panns import Cnn10
-from aac.stages.jobs import Sources, Weights, run_jobs
+from aac.stages.jobs import Sources, Weights
+from aac.stages.keys import run_jobs
 from aac.stages.train import run_train
 from aac.store.fingerprint import fingerprint
 from aac.training.captioning import caption_clips

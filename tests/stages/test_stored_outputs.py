@@ -11,7 +11,7 @@ from aac.config.experiment import Experiment, effective, resolve
 from aac.config.presets import PRESETS
 from aac.config.runtime import Runtime
 from aac.models.panns import Cnn10
-from aac.reports.rows import read_rows
+from aac.reports.sources.runs import read_rows
 from aac.stages.train import run_train
 from aac.store.files import read_json
 from aac.store.unused import bytes_of, find_unused

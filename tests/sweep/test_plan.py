@@ -6,7 +6,7 @@ from aac.config.errors import InputError
 from aac.config.experiment import resolve
 from aac.data.corpus import Clip, Corpus, Split
 from aac.metrics.meteor import Meteor
-from aac.reports.rows import read_rows
+from aac.reports.sources.runs import read_rows
 from aac.sweep import announce
 from aac.sweep.checks import check_corpus
 from aac.sweep.plan import stale_counts

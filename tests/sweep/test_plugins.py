@@ -6,13 +6,14 @@ import sys
 
 import pytest
 import torch
-from aac.models.plugged import PluggedDecoder, PluggedEncoder
 from torch import nn
 
 from aac import Experiment, Frames, Sweep, plugin
 from aac.config.errors import InputError
 from aac.config.plugins import REGISTERED
 from aac.metrics.plugged import score_with
+from aac.models.plugged_decoder import PluggedDecoder
+from aac.models.plugged_encoder import PluggedEncoder
 from aac.store import plugin_source
 from aac.store.fingerprint import parse_without_docstrings
 from aac.sweep.grid import expand

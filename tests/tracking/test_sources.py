@@ -10,7 +10,7 @@ import pytest
 from aac import Sweep
 from aac.config.errors import InputError
 from aac.reports.csv_files import FILES
-from aac.reports.rows import mirrored_rows, read_rows
+from aac.reports.sources.runs import mirrored_rows, read_rows
 from aac.store.manifest import Quoted
 from aac.sweep.command import run_command
 from aac.tracking.backend import Backend
