@@ -193,10 +193,11 @@ def test_a_filtered_report_leaves_the_whole_one(tmp_path, capsys):
 
 
 def test_a_users_own_search_csv_is_kept(worked, tmp_path, capsys):
-    (mine := tmp_path / "search.csv").write_bytes(worked.read_bytes())
-    report(capsys, "--from-csv", worked, "--out", tmp_path)
+    (out := tmp_path / "out").mkdir()
+    (mine := out / "search.csv").write_bytes(worked.read_bytes())
+    report(capsys, "--from-csv", worked, "--out", out)
     with pytest.raises(InputError, match="would replace"):
-        report(capsys, "--from-csv", mine, "--out", tmp_path)
+        report(capsys, "--from-csv", mine, "--out", out)
     assert mine.read_bytes() == worked.read_bytes()
 
 
