@@ -14,7 +14,7 @@ from aac.config.errors import exit_with
 from aac.config.experiment import SPECS
 from aac.config.fields import Spec
 from aac.training.hardware import Hardware, claim_hardware
-from benchmarks.comparisons import Comparisons
+from benchmarks.comparisons import TARGETS, Comparisons
 from benchmarks.machine import describe
 from benchmarks.printing import as_text
 from benchmarks.product_side import runtime_on
@@ -26,10 +26,10 @@ FULL = Scale(batch=4, steps=3, rounds=5, validation_clips=6, beam_stride=7, stag
 _GPU_BYTES_PER_CLIP = 2 * 10**9
 
 
-def measure(scale: Scale, hardware: Hardware) -> dict[str, Any]:
+def measure(scale: Scale, hardware: Hardware, only: str | None = None) -> dict[str, Any]:
     with tempfile.TemporaryDirectory(prefix="aac-bench-") as folder:
         comparisons = Comparisons(scale, hardware, Path(folder))
-        results = comparisons.run(lambda line: print(line, file=sys.stderr))
+        results = comparisons.run(lambda line: print(line, file=sys.stderr), only)
     return {**results, "hardware": describe(hardware), "scale": asdict(scale)}
 
 
@@ -42,6 +42,7 @@ def main() -> int:
     add = parser.add_argument
     add("--quick", action="store_true", help="smaller samples and fewer rounds")
     add("--json", action="store_true", help="print one object, with a `ratio` under each name")
+    add("--only", choices=list(TARGETS), help="time no more than this one needs")
     add("--precision", default="auto", help="aac-sweep's train.precision (default: auto)")
     add("--compile", action="store_true", help="compile aac-sweep's training steps")
     add("--batch", metavar="N", help="both sides' batch (default: 2 or 4, or what a GPU holds)")
@@ -57,7 +58,7 @@ def main() -> int:
     if flags.batch is not None:
         limits = Spec(1, "", low=1, high=PAPER_BATCH)
         scale = replace(scale, batch=int(limits.check("--batch", flags.batch)))
-    results = measure(scale, hardware)
+    results = measure(scale, hardware, flags.only)
     print(json.dumps(results, indent=1) if flags.json else as_text(results))
     return 0
 

@@ -70,19 +70,23 @@ class Comparisons:
         #: The seconds that each shared step took.
         self._made: dict[str, float] = {}
 
-    def run(self, say: Callable[[str], None]) -> Results:
+    def run(self, say: Callable[[str], None], only: str | None = None) -> Results:
+        """`only` is a name of `TARGETS`. The sweep is projected from all the others."""
+        parts = {
+            ("train", "train_all_captions"): self.training,
+            ("train_frozen",): self.frozen,
+            ("beam",): self.beam,
+            ("score",): self.text,
+        }
         results: Results = {}
-        for what, compare in (
-            ("training and validation", self.training),
-            ("training on a frozen encoder", self.frozen),
-            ("beam search", self.beam),
-            ("scoring and stage 1", self.text),
-        ):
-            say(f"Timing {what}")
-            results |= compare()
-        results |= self.sweep()
+        for names, compare in parts.items():
+            if only in (None, "sweep", *names):
+                say(f"Timing {' and '.join(names)}")
+                results |= compare()
+        if only in (None, "sweep"):
+            results |= self.sweep()
         half = self._hardware.precision in ("bf16", "fp16")
-        return {name: results[name] | {"target": TARGETS[name][half]} for name in TARGETS}
+        return {name: result | {"target": TARGETS[name][half]} for name, result in results.items()}
 
     def training(self) -> Results:
         scale, pairs = self._scale, TRAIN_CLIPS * CAPTIONS

@@ -1,6 +1,6 @@
 """The results as a Markdown table and a few lines."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from benchmarks.comparisons import BASELINE, PRODUCT, TARGETS
@@ -11,7 +11,7 @@ _UNITS = ((86_400, "days"), (3600, "h"), (60, "min"), (1, "s"), (1e-3, "ms"))
 
 def as_text(results: Mapping[str, Any]) -> str:
     machine, scale = results["hardware"], results["scale"]
-    rows = [_HEADER, *(_row(name, results[name]) for name in TARGETS)]
+    rows = [_HEADER, *(_row(name, results[name]) for name in TARGETS if name in results)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     rows.insert(1, ["-" * width for width in widths])
     table = ["| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in rows]
@@ -20,8 +20,7 @@ def as_text(results: Mapping[str, Any]) -> str:
         f"{on_gpu}{machine['cores']} cores of {machine['cpu']} ({machine['instructions']}), torch "
         f"{machine['torch']}. aac-sweep trains in {machine['precision']}"
         f"{', compiled' * machine['compiled']}. Medians of {scale['rounds']} rounds; "
-        f"batches of {scale['batch']} ({results['train_frozen']['batch']} on a frozen encoder), "
-        "padded as batches of 32."
+        f"batches of {scale['batch']}, padded as batches of 32."
     )
     return "\n".join([heading, "", *table, "", *_remarks(results)])
 
@@ -43,24 +42,35 @@ def _row(name: str, result: Mapping[str, Any]) -> list[str]:
     ]
 
 
-def _remarks(results: Mapping[str, Any]) -> list[str]:
-    train, beam, sweep = results["train"], results["beam"], results["sweep"]
-    generate = beam["generate"]
-    lines = [
-        f"A training step runs at {train['flops'] / 1e9:,.0f} GFLOP/s: {train['matmul_share']:.0%} "
-        f"of this machine's {train['matmul_flops'] / 1e9:,.0f} in matrix products.",
-        "Storing the frozen encoder's outputs for Clotho's training clips takes "
-        f"{_duration(results['train_frozen']['storing_seconds'])}, once for all trials.",
-        f"The beams agree on {beam['same_captions']} of {beam['clips']} captions, of "
-        f"{beam['mean_words']:.1f} words on average. transformers' generate takes "
-        f"{_duration(generate['seconds'])} a clip, {generate['ratio']:.1f} times as long as "
-        f"aac-sweep on the same batches, and agrees on {generate['same_captions']}.",
-        f"If the baseline ran λ = 0 once, and not for each M, the sweep's ratio would be "
-        f"{_figure(sweep['ratio_on_distinct_cells'])}×.",
-    ]
-    if results["score"]["ratio"] is None:
-        return [*lines, "The projection leaves out scoring on both sides."]
-    return [*lines, f"The scores differ by at most {results['score']['largest_difference']:.0e}."]
+def _remarks(results: Mapping[str, Any]) -> Iterator[str]:
+    if train := results.get("train"):
+        yield (
+            f"A training step runs at {train['flops'] / 1e9:,.0f} GFLOP/s: "
+            f"{train['matmul_share']:.0%} of this machine's {train['matmul_flops'] / 1e9:,.0f} in "
+            "matrix products."
+        )
+    if frozen := results.get("train_frozen"):
+        yield (
+            f"On a frozen encoder a batch has {frozen['batch']}. Storing its outputs for Clotho's "
+            f"training clips takes {_duration(frozen['storing_seconds'])}, once for all trials."
+        )
+    if beam := results.get("beam"):
+        generate = beam["generate"]
+        yield (
+            f"The beams agree on {beam['same_captions']} of {beam['clips']} captions, of "
+            f"{beam['mean_words']:.1f} words on average. transformers' generate takes "
+            f"{_duration(generate['seconds'])} a clip, {generate['ratio']:.1f} times as long as "
+            f"aac-sweep on the same batches, and agrees on {generate['same_captions']}."
+        )
+    if (score := results.get("score")) and score["ratio"] is not None:
+        yield f"The scores differ by at most {score['largest_difference']:.0e}."
+    if sweep := results.get("sweep"):
+        yield (
+            "If the baseline ran λ = 0 once, and not for each M, the sweep's ratio would be "
+            f"{_figure(sweep['ratio_on_distinct_cells'])}×."
+            + " Without Java, it leaves out scoring on both sides."
+            * (not results["score"]["ratio"])
+        )
 
 
 def _duration(seconds: float) -> str:
