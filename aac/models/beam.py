@@ -11,8 +11,8 @@ from aac.models.frames import Frames, to_device
 
 #: Off the CPU, asking which clips have ended waits for the device, so it is asked only this often.
 _STEPS_UNSEEN = 4
-#: Dropping ended clips copies the others' words, which pays when at most this share is left.
-_WORTH_DROPPING = 0.95
+#: Dropping ended clips has a cost of its own, and pays when at most this share is left.
+_WORTH_DROPPING = 0.97
 _CHUNK = 64
 
 

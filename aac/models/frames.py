@@ -41,12 +41,12 @@ def length_mask(lengths: Tensor, total: int, device: torch.device) -> Tensor:
 
 def join(batches: Sequence[Frames]) -> Frames:
     """One batch of all their clips."""
-    longest = max(frames.values.shape[1] for frames in batches)
-    padded = [
-        torch.nn.functional.pad(values, (0, 0, 0, longest - values.shape[1]))
-        for values, _ in batches
-    ]
-    return Frames(torch.cat(padded), torch.cat([lengths for _, lengths in batches]))
+    lengths, first = torch.cat([each.lengths for each in batches]), batches[0].values
+    longest = max(each.values.shape[1] for each in batches)
+    values = first.new_zeros(len(lengths), longest, first.shape[2])
+    for rows, each in zip(values.split([len(b.lengths) for b in batches]), batches, strict=True):
+        rows[:, : each.values.shape[1]] = each.values
+    return Frames(values, lengths)
 
 
 def pool(values: Tensor, valid: Tensor, how: str) -> Tensor:

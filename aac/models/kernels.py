@@ -7,9 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-_HAS_ONEDNN = torch.backends.mkldnn.is_available() and hasattr(
-    torch.ops.mkldnn, "_linear_pointwise"
-)
+#: It adds the bias in the same pass, and unlike MKL it uses AVX-512 on AMD's CPUs too.
+_USES_ONEDNN = hasattr(torch.ops.mkldnn, "_linear_pointwise")
 #: Under this many multiplications, choosing oneDNN's method for a new shape does not pay.
 _LARGE = 2**23
 
@@ -19,10 +18,8 @@ def _decodes_on_cpu(values: Tensor) -> bool:
 
 
 class WideLinear(nn.Linear):
-    """On AMD's CPUs oneDNN multiplies about 1.4 times as fast as MKL, which torch would use."""
-
     def forward(self, input: Tensor) -> Tensor:
-        if _HAS_ONEDNN and _decodes_on_cpu(input) and input.numel() * self.out_features >= _LARGE:
+        if _USES_ONEDNN and _decodes_on_cpu(input) and input.numel() * self.out_features >= _LARGE:
             return torch.ops.mkldnn._linear_pointwise(input, self.weight, self.bias, "none", [], "")
         return super().forward(input)
 

@@ -81,9 +81,17 @@ class Cache:
     mask: Tensor  # (B, 1, 1, T)
     words: list[KeysValues | None]
     position: int = 0
+    #: The rows of `words` that go on. They are picked when they are next read, and so only once.
+    rows: Tensor | None = None
 
     def reorder(self, rows: Tensor) -> None:
-        self.words = [past and _select(past, rows) for past in self.words]
+        self.rows = rows if self.rows is None else self.rows[rows]
+
+    def past(self, layer: int) -> KeysValues | None:
+        words = self.words[layer]
+        if words is None or self.rows is None:
+            return words
+        return words[0].index_select(0, self.rows), words[1].index_select(0, self.rows)
 
     def keep(self, clips: Tensor, rows: Tensor) -> None:
         device = self.mask.device
@@ -96,10 +104,6 @@ class Cache:
 
         self.audio, self.mask = [(kept(k), kept(v)) for k, v in self.audio], kept(self.mask)
         self.reorder(to_device(rows, device))
-
-
-def _select(source: KeysValues, rows: Tensor) -> KeysValues:
-    return source[0].index_select(0, rows), source[1].index_select(0, rows)
 
 
 class TransformerDecoder(CaptionDecoder):
@@ -123,9 +127,9 @@ class TransformerDecoder(CaptionDecoder):
         hidden: Tensor = self.drop(words * math.sqrt(self.width) + places)
         for index, layer in enumerate(self.layers):
             hidden, state.words[index] = layer(
-                hidden, state.audio[index], state.mask, state.words[index]
+                hidden, state.audio[index], state.mask, state.past(index)
             )
-        state.position += words.shape[1]
+        state.position, state.rows = state.position + words.shape[1], None
         return hidden
 
     def _layers(self) -> list[Layer]:
