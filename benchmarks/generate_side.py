@@ -36,8 +36,8 @@ class Beam:
         }
         self._model: Any = MarianMTModel(MarianConfig(**sizes))
         places = sinusoids(0, positions, Decoder.width, torch.device("cpu"))
-        given = for_marian(ours) | {"model.decoder.embed_positions.weight": places}
-        self._model.load_state_dict(self._model.state_dict() | given)
+        weights = for_marian(ours) | {"model.decoder.embed_positions.weight": places}
+        self._model.load_state_dict(self._model.state_dict() | weights)
         self._model.to(device).eval()
         size = TransformerDecoder.at_once
         self._batches = [

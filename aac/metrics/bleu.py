@@ -32,9 +32,9 @@ class Bleu:
         rows = [references.lengths[nearest_first[firsts]]]
         rows += [np.maximum(0, lengths - order + 1) for order in ORDERS]
         for ours, theirs, match in zip(counted, references.counts, matches, strict=True):
-            most = np.zeros_like(ours.count)
-            np.maximum.at(most, match.ours, theirs.count[match.theirs])
-            rows.append(np.bincount(ours.text, np.minimum(ours.count, most), references.clips))
+            most = np.zeros_like(ours.times)
+            np.maximum.at(most, match.ours, theirs.times[match.theirs])
+            rows.append(np.bincount(ours.text, np.minimum(ours.times, most), references.clips))
         return np.array(rows, float)
 
 

@@ -57,5 +57,5 @@ def _weigh(
     counts: Counts, idf: NDArray[np.float64], texts: int
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """Each entry's tf-idf, and each text's norm."""
-    weights = counts.count * idf[np.minimum(counts.gram, len(idf) - 1)]
+    weights = counts.times * idf[np.minimum(counts.gram, len(idf) - 1)]
     return weights, np.sqrt(np.bincount(counts.text, weights**2, texts))

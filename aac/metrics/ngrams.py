@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,7 +20,8 @@ class Counts(NamedTuple):
     text: Ints
     #: Those that the references have are numbered from 0, and the others after them.
     gram: Ints
-    count: Ints
+    #: How often the text has it.
+    times: NDArray[Any]
 
 
 class Matches(NamedTuple):

@@ -11,7 +11,8 @@ from aac.data.batches import sorted_batches, usual_length
 from aac.data.features import Encoded, Features
 from aac.models.frames import Frames
 
-_Given, _Made = TypeVar("_Given"), TypeVar("_Made")
+_Given = TypeVar("_Given")
+_Made = TypeVar("_Made")
 
 #: Outside training: the clips and numbers that an encoder takes at once. Larger batches fall out
 #: of a CPU's caches, and would need more of a GPU's memory than a small training batch does.

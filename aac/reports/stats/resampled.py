@@ -44,7 +44,7 @@ class CiderCounts:
         shares, overlaps = reference_shares(references, lengths), []
         for ours, theirs, match in zip(counted, references.counts, matches, strict=True):
             text, gram, count = (column[match.theirs] for column in theirs)
-            products = shares[text] * np.minimum(ours.count[match.ours], count) * count
+            products = shares[text] * np.minimum(ours.times[match.ours], count) * count
             overlaps.append(Counts(text, gram, products))
         squares = self._squared(counted, references.clips)
         return CiderRun(squares, self._matrix(overlaps, len(shares)))
