@@ -31,6 +31,8 @@ ELSEWHERE = {
 #: What sets a machine up, runs these tests, or needs a program that the project does not bring.
 NOT_RUN = ("sudo ", "source ", "export ", "cd ", "make install", "make test", "docker ", "kubectl ")
 NOT_RUN += ("openssl ", "pip install optuna-dashboard", "optuna-dashboard ")
+#: This compares two finished sweeps that take an hour.
+NOT_RUN += ("python benchmarks/screening.py",)
 
 SWEEPS = ["grid_m_lambda", "grid_full", "grid_fusion", "lhdff_table1"]
 

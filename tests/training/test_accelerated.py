@@ -3,6 +3,7 @@
 Tensors on the `meta` device have no values, so whatever would wait for a GPU's is an error there.
 """
 
+import shutil
 import threading
 from contextlib import nullcontext
 
@@ -161,6 +162,7 @@ def test_a_cpu_does_not_claim_tf32():
 
 
 @pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("g++"), reason="torch.compile needs g++")
 def test_compiled_steps_give_the_same_gradients_and_dropout(tmp_path, three_clips):
     from torch._dynamo.utils import counters
 
