@@ -111,6 +111,8 @@ def test_a_command(command, folder, corpus_folder):
             assert status == 0, errors
         case ["python", "-m", "aac.reports.tables", *rest]:
             assert tables.report(rest) == 0
+        case ["python", "-m", "benchmarks.effects", *_]:
+            assert_plans(*words[1:])
         case ["python", "-m", module, *rest] if module.startswith("benchmarks"):
             usage = python("-m", module, "--help")
             assert all(word in usage for word in rest if word.startswith("--"))
