@@ -16,6 +16,7 @@ class WithShippedFolders(build_py):
         shutil.rmtree(shipped, ignore_errors=True)
         for name in ("sweeps", "cluster"):
             shutil.copytree(name, shipped / name, ignore=shutil.ignore_patterns("__pycache__"))
+        shutil.copy(".rayignore", shipped)
 
 
 setup(cmdclass={"build_py": WithShippedFolders})

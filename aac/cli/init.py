@@ -8,7 +8,7 @@ from aac.config.errors import InputError, listed
 from aac.store.files import replacing
 from aac.store.fingerprint import PACKAGE
 
-_FOLDERS = ("sweeps", "cluster")
+_SHIPPED = ("sweeps", "cluster", ".rayignore")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -41,13 +41,13 @@ def run(flags: argparse.Namespace) -> int:
 def _shipped() -> dict[str, bytes]:
     """From the wheel's copy, or else from the checkout that this package lies in."""
     home = PACKAGE / "shipped" if (PACKAGE / "shipped").is_dir() else PACKAGE.parent
-    if absent := [name for name in _FOLDERS if not (home / name).is_dir()]:
+    if absent := [name for name in _SHIPPED if not (home / name).exists()]:
         raise InputError(f"This installation lacks {listed(absent)}. Install aac-sweep again.")
-    files = sorted(path for name in _FOLDERS for path in (home / name).rglob("*") if path.is_file())
+    files = sorted(path for name in _SHIPPED for path in (home / name, *(home / name).rglob("*")))
     return {
         path.relative_to(home).as_posix(): path.read_bytes()
         for path in files
-        if path.parent.name != "__pycache__"
+        if path.is_file() and path.parent.name != "__pycache__"
     }
 
 

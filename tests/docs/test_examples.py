@@ -5,6 +5,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+from itertools import dropwhile
 
 import pytest
 import soundfile
@@ -99,10 +100,13 @@ def test_a_command(command, folder, corpus_folder):
         if command.startswith(start):
             assert (PROJECT / "tests" / tests).exists()
             return
-    places = dict.fromkeys(["/data/clotho", "/shared/clotho", "ESC10"], str(corpus_folder))
+    places = dict.fromkeys(
+        ["/data/clotho", "~/clotho", "/shared/clotho", "ESC10"], str(corpus_folder)
+    )
     places |= dict.fromkeys(["/scratch/aac", "/shared/study"], str(folder))
     places["http://127.0.0.1:5000"] = "sqlite:///mlflow.db"
     words = [places.get(word, word) for word in shlex.split(command)]
+    words = list(dropwhile(lambda word: "=" in word, words))
     match words:
         case ["aac", "fetch", *_]:  # store/test_download.py runs it against a local server
             make_parsers(["fetch"])[""].parse(words[1:])

@@ -36,7 +36,10 @@ def test_the_public_api_is_documented_with_its_arguments():
     page = text(DOCS / "api.md")
     assert [name for name in aac.__all__ if f"`{name}" not in page] == []
     for name, arguments in re.findall(r"^\| `(\w+)\((.*?)\)`", page, re.MULTILINE)[1:]:
-        assert set(arguments.split(", ")) == set(inspect.signature(getattr(aac, name)).parameters)
+        real = inspect.signature(getattr(aac, name)).parameters
+        by_place, _, by_name = (set(re.findall(r"\w+", part)) for part in arguments.partition("*"))
+        assert by_place | by_name == set(real)
+        assert by_name == {each for each in real if real[each].kind == real[each].KEYWORD_ONLY}
 
 
 def test_the_example_of_scoring_runs(capsys):

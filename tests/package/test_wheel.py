@@ -13,9 +13,9 @@ import pytest
 from tests.end_to_end.shell import Shell
 from tests.support import PROJECT, QUICK_FLAGS, read_csv
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(not shutil.which("git"), reason="needs git")]
 
-SOURCES = "pyproject.toml setup.py MANIFEST.in README.md LICENSE CITATION.cff constraints.txt"
+SOURCES = "pyproject.toml setup.py MANIFEST.in README.md LICENSE CITATION.cff .rayignore"
 PIP = [sys.executable, "-m", "pip", "--quiet"]
 
 
@@ -55,6 +55,7 @@ def test_a_wheel_and_a_git_url_install_the_same_whole_package_which_runs_a_sweep
 ):
     expected = files(clone / "aac")
     shipped = {Path(n, p): c for n in ("sweeps", "cluster") for p, c in files(clone / n).items()}
+    shipped[Path(".rayignore")] = (clone / ".rayignore").read_bytes()
     expected |= {"shipped" / path: content for path, content in shipped.items()}
     run(*PIP, "wheel", "--no-deps", "--wheel-dir", "dist", clone, cwd=tmp_path)
     (wheel,) = (tmp_path / "dist").iterdir()
