@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import random
 from collections import Counter
 
 import pytest
@@ -9,6 +10,7 @@ import pytest
 from aac import Experiment, Range, Sweep
 from aac.config.errors import InputError
 from aac.reports.stats.importance import importances
+from aac.stages.train import _chosen
 from aac.sweep.grid import expand
 from aac.sweep.plan import make_plan
 from aac.sweep.search.halving import rungs_for
@@ -197,6 +199,13 @@ def test_a_score_is_that_of_the_epoch_that_the_run_would_keep():
     history = [{"val_cider_d": cider, "val_bleu_4": bleu} for cider, bleu in curve]
     assert kept_scores(history, "val_cider_d") == [0.2, 0.2, 0.3, 0.3]
     assert kept_scores(history, "val_bleu_4") == [0.5, 0.5, 0.4, 0.4]
+
+
+def test_a_search_and_training_keep_the_same_epoch():
+    draw = random.Random(0)
+    for _ in range(50):
+        history = [{"val_cider_d": draw.randrange(4), "epoch": epoch} for epoch in range(8)]
+        assert kept_scores(history, "epoch") == [_chosen(history[:n])["epoch"] for n in range(1, 9)]
 
 
 def test_a_new_study_knows_that_the_stopped_runs_it_reuses_are_stale(bench, monkeypatch):
