@@ -87,10 +87,22 @@ def test_one_failed_seed_costs_an_average_that_seed_and_no_setting(name):
 
 def test_an_average_of_fewer_settings_names_them_and_keeps_an_unfinished_baselines_row():
     table = three_axes(*(("encoder=cnn14,m=4,lambda=1", seed) for seed in range(3)))["M \\ λ"]
-    assert texts(table)[0][1] == "0.320 ± 0.010" and "Only 1 of the 2" in table.notes[2]
-    assert table.notes[2].endswith("encoder=cnn10.")
+    assert texts(table)[0][1] == "0.320 ± 0.010"
+    assert "Only 1 of the 2 settings can be averaged (encoder=cnn10)" in table.notes[2]
     table = three_axes(*(("encoder=cnn10,lambda=0", seed) for seed in range(3)))["M \\ λ"]
     assert texts(table)[-1] == ["lambda=0", "–"]
+
+
+@pytest.mark.parametrize("axes", [("m", "lambda"), ("encoder", "m", "lambda"), tuple(FULL)])
+def test_a_whole_grid_is_not_said_to_lack_a_setting(axes):
+    analysis = analysis_of({}, grid_rows({axis: FULL[axis] for axis in axes}, additive))
+    for table in [effects_table(analysis), *pivot_tables(analysis)]:
+        assert not any("Only" in note for note in table.notes)
+
+
+def test_lambda_zero_is_not_counted_beside_the_settings_that_it_stands_for():
+    notes = effects_table(analysis_of({}, m_lambda_rows()[:-3])).notes
+    assert "λ: Only 1 of the 2 settings can be averaged (m=2)" in " ".join(notes)
 
 
 def test_lambda_zero_stands_under_its_own_encoder():

@@ -38,8 +38,8 @@ def shortfall(found: Margin) -> str:
         for setting in found.common
     ]
     return (
-        f"Only {found.settings:,} of the {count(found.offered, 'setting')} can be averaged, as "
-        f"some cell lacks the others: {first_names(kept, _MOST_NAMED)}."
+        f"Only {found.settings:,} of the {count(found.offered, 'setting')} can be averaged "
+        f"({first_names(kept, _MOST_NAMED)}), as some cell lacks the others."
     )
 
 

@@ -38,7 +38,8 @@ class Margin:
     #: The other axes that vary within a cell, and the settings of them that each cell averages.
     over: list[str]
     common: list[Setting]
-    #: How many such settings the grid has, finished or not, in any cell.
+    #: How many such settings the grid has, finished or not, in any cell. One that only stands for
+    #: others is not counted beside them.
     offered: int
 
     @property
@@ -67,6 +68,11 @@ class _Group:
             return self.members[setting]
         parts = (frozenset(pair for pair in setting if pair[0] in s) for s in self._shapes)
         return next((self.members[part] for part in parts if part in self.members), None)
+
+    def own(self, offered: Iterable[Setting]) -> list[Setting]:
+        """Its settings, less those that stand for offered ones which it lacks."""
+        standing = {self.at(setting) for setting in offered if setting not in self.members}
+        return [setting for setting, index in self.members.items() if index not in standing]
 
 
 def varying(configs: Sequence[Mapping[str, str]], axes: Iterable[str]) -> list[str]:
@@ -159,5 +165,5 @@ def _margin(
         {own: found for own, group in apart.items() if own and (found := average(group))},
         over,
         common,
-        len(offered),
+        len(set(common).union(*(group.own(offered) for group in cells.values()))),
     )
