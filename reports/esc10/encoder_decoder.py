@@ -2,11 +2,11 @@
 
 from aac import Sweep
 
-DECODERS = ["transformer", "gru", "attention_gru"]
+DECODERS = ["transformer", "gru", "attention_gru", "bert", "gpt2"]
 
 sweep = Sweep(
     grid=[
-        {"encoder": ["cnn10", "cnn14"], "decoder": DECODERS},
+        {"encoder": ["cnn10", "cnn14", "resnet38"], "decoder": DECODERS},
         {"encoder": "hf:openai/whisper-tiny", "decoder": DECODERS, "encoder.stored": True},
     ],
     baseline={"encoder": "cnn10", "decoder": "transformer"},

@@ -3,7 +3,7 @@
 from aac import Sweep
 
 sweep = Sweep(
-    grid={"m": [2, 4], "lambda": [0, 0.1, 0.5, 2]},
+    grid={"m": [2, 3, 4, 5], "lambda": [0, 0.1, 0.25, 0.5, 1, 2]},
     baseline={"lambda": 0},
 )
 
