@@ -36,6 +36,7 @@ NOT_RUN += ("openssl ", "pip install optuna-dashboard", "optuna-dashboard ")
 NOT_RUN += ("python benchmarks/screening.py",)
 
 SWEEPS = ["grid_m_lambda", "grid_full", "grid_fusion", "lhdff_table1"]
+NAMED = ["first-try", "fusion", "m_lambda", "encoder_decoder"]
 
 
 def blocks(language):
@@ -56,7 +57,7 @@ def prepared(tmp_path_factory, corpus):
         shutil.copytree(PROJECT / name, folder / name)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PATH", "")
-        for name in [*(f"{sweep}-clotho-paper" for sweep in SWEEPS), "first-try"]:
+        for name in [*(f"{sweep}-clotho-paper" for sweep in SWEEPS), *NAMED]:
             plan = quick_plan(folder, corpus, {"encoder": ["cnn10", "cnn14"]}, name=name)
             for trial in plan.trials:
                 run_in_process(trial.job, Meteor())
