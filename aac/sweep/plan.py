@@ -96,11 +96,13 @@ def make_plan(
     if (count := len(grid.cells) * len(seeds)) > MAX_TRIALS:
         raise InputError(f"The sweep has {count:,} trials; the limit is {MAX_TRIALS:,}. Narrow it.")
     trials, configurations, maker = [], [], JobMaker(root, corpus)
+    augments = (cell.experiment.augment for cell in grid.cells)
+    striped = any(augment.time_stripes or augment.band_stripes for augment in augments)
     for cell in grid.cells:
         jobs = maker.runs(cell.experiment, seeds, sources[cell.name])
         trials += [Trial(cell.name, job, _due(job, redo)) for job in jobs]
         check_held_out(corpus, jobs[0].decoding.training)
-        labels = _labels(corpus, size, jobs[0].decoding.training)
+        labels = _labels(corpus, size, jobs[0].decoding.training, striped)
         runs = list(map(_run, jobs))
         configurations.append(
             Configuration(cell.name, cell.axes, effective(cell.experiment), labels, runs)
@@ -186,7 +188,8 @@ def check_held_out(corpus: Corpus, job: TrainJob) -> None:
             )
 
 
-def _labels(corpus: Corpus, size: str, training: TrainJob) -> list[str]:
+def _labels(corpus: Corpus, size: str, training: TrainJob, striped: bool) -> list[str]:
+    """Only in a sweep that asks for SpecAugment, `striped`, does its lack set a row apart."""
     experiment, used = training.experiment, effective(training.experiment)
     applies = {
         "synthetic data": corpus.synthetic,
@@ -195,7 +198,7 @@ def _labels(corpus: Corpus, size: str, training: TrainJob) -> list[str]:
         "decoder not pretrained": used.get("decoder.weights") == SCRATCH,
         "started from another run": experiment.train.init != NONE,
         "encoder frozen": bool(used.get("encoder.frozen")),
-        "no SpecAugment on its stored outputs": bool(used.get("encoder.stored")),
+        "no SpecAugment on its stored outputs": striped and bool(used.get("encoder.stored")),
         "audio withheld": experiment.train.blind,
         "trained on validation too": experiment.train.merge_validation,
     }

@@ -142,6 +142,16 @@ def test_it_freezes_the_encoder_ends_specaugment_and_is_off_in_every_preset():
         assert not experiment.encoder.stored and not experiment.train.all_captions
 
 
+@pytest.mark.parametrize(("stripes", "said"), [([0], False), ([2], True), ([0, 2], True)])
+def test_the_lack_of_specaugment_is_labelled_only_where_a_sweep_asks_for_it(
+    tmp_path, corpus, stripes, said
+):
+    grid = {"encoder.stored": [False, True], "augment.time_stripes": stripes}
+    rows = quick_plan(tmp_path, corpus, grid).manifest.configurations
+    labelled = ["no SpecAugment on its stored outputs" in row.labels for row in rows]
+    assert labelled == [False] * len(stripes) + [said]
+
+
 @pytest.mark.usefixtures("no_java")
 def test_the_plan_makes_only_what_is_missing_and_names_what_is_stale(tmp_path, corpus, monkeypatch):
     grid = STORED | {"fusion": ["high", "dual"]}
