@@ -158,6 +158,17 @@ def test_a_learning_curve_has_each_seed_and_their_mean(monkeypatch):
     assert [list(line.get_ydata()) for line in lines] == [[4, 2], [5, 3], [4.5, 2.5]]
 
 
+@pytest.mark.parametrize(
+    ("axes", "said"),
+    [({"fusion": "dual"}, True), ({"preset": "lhdff"}, True), ({"fusion": "fused"}, False)],
+)
+def test_the_learning_curves_say_that_two_decoders_double_the_loss(axes, said):
+    rows = [row("a", 0, 0.3, axes=axes, history=history(0))]
+    with styled():
+        drawing = learning_curves(analysis_of({}, rows))
+    assert (b"renormalised" in drawing.svg) == said
+
+
 def test_a_damaged_sound_keeps_its_references(tmp_path, corpus):
     (tmp_path / "a.wav").write_text("not sound")
     test = Split("test", (dataclasses.replace(corpus.test.clips[0], path=tmp_path / "a.wav"),))

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from aac.config.presets import PRESETS
 from aac.reports.analysis import Analysis
 from aac.reports.colours import BASELINE, BASELINE_MARKER, MARKERS, SERIES
 from aac.reports.figures.drawing import (
@@ -39,6 +40,8 @@ def learning_curves(analysis: Analysis) -> Drawing | None:
     if len(shown) < len(analysis.names):
         foot += f" These are {len(shown)} of {len(analysis.names):,} configurations"
         foot += ": the baseline and the best on validation." if analysis.ranking else "."
+    if "caption_loss" in panels and any(_is_dual(analysis, index) for index in shown):
+        foot += " The dual fusion's loss, unless renormalised, is the sum of its two decoders'."
     longest = max(map(len, names.values()))
     columns = max(1, min(3, int(7 / (CHARACTER * longest + 0.6))))
     legend = LINE * 1.1 * math.ceil(len(shown) / columns) + 0.15
@@ -61,6 +64,11 @@ def learning_curves(analysis: Analysis) -> Drawing | None:
         list(handles.values()), named, loc="lower left", bbox_to_anchor=spot, ncols=columns
     )
     return Drawing("learning-curves", title, saved(figure, "pdf"), saved(figure, "svg"))
+
+
+def _is_dual(analysis: Analysis, index: int) -> bool:
+    axes = analysis.configs[analysis.names[index]][0].axes
+    return axes.get("fusion", PRESETS.get(axes.get("preset", ""), {}).get("fusion.name")) == "dual"
 
 
 def _curves(axes: Any, runs: Sequence[Sequence[Epoch]], key: str, colour: str, marker: str) -> Any:
