@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from aac.reports.latex_text import latex_text
 from aac.reports.layout.axis_columns import with_axis_columns
 from aac.reports.layout.document import Document
+from aac.reports.layout.label_notes import with_label_notes
 from aac.reports.layout.table import Cell, Table
 from aac.reports.layout.wording import with_symbols
 
@@ -32,9 +33,9 @@ _OPENING = r"""% Compile this file with pdflatex, \input it, or copy any table f
 
 
 def as_latex(document: Document) -> str:
-    name = document.analysis.sweep.name
-    tables = [with_axis_columns(document.analysis, table) for table in document.written]
-    floats = [text for table in tables for text in _floats(table, name)]
+    analysis = document.analysis
+    tables = [with_axis_columns(analysis, with_label_notes(analysis, t)) for t in document.written]
+    floats = [text for table in tables for text in _floats(table, analysis.sweep.name)]
     for place in reversed(range(_FLOATS_AT_ONCE, len(floats), _FLOATS_AT_ONCE)):
         floats.insert(place, "\\clearpage\n")
     return "\n".join([_OPENING, *floats, "\\aacclose\n"])

@@ -54,6 +54,25 @@ def test_names_are_printed_and_not_obeyed(compiled):
     assert "[a] <script>" in text and '"d" --' in text and "[U+732B]" in text
 
 
+def test_long_labels_become_letters_that_a_note_explains(compiled):
+    labels = {
+        "plain": ["encoder not pretrained"],
+        "frozen": ["encoder frozen", "no SpecAugment on its stored outputs"],
+        "both": ["encoder not pretrained", "encoder frozen"],
+    }
+    rows = [
+        row(name, seed, 0.3 - place / 100 + seed / 50, labels=["tiny size", *labels[name]])
+        for place, name in enumerate(labels)
+        for seed in range(3)
+    ]
+    text = compiled(analysis_of({}, rows))
+    for printed in ("plain (baseline, a)", "frozen (b, c)", "both (a, b) †"):
+        assert printed in text
+    assert "(a) encoder not pretrained; (b) encoder frozen; (c) no SpecAugment on its" in text
+    short = compiled(analysis_of({}, [*rows[:3], row("other", 0, 0.3, labels=["tiny size"])]))
+    assert "plain (baseline, encoder not pretrained)" in short and "(a)" not in short
+
+
 def test_a_large_grid_is_cut_into_pages(compiled):
     scores = {f"c{index}": [index / 2000, index / 1990] for index in range(1300)}
     text = compiled(analysis_of(scores))

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -62,21 +62,23 @@ def p_text(p: float) -> str:
     return "<0.001" if p < 0.001 else f"{p:.{digits}f}"
 
 
-def name_cells(analysis: Analysis, indices: Iterable[int]) -> list[Cell]:
-    shared, cells = _shared_labels(analysis), []
-    for index in indices:
-        name = analysis.names[index]
+def name_cells(
+    analysis: Analysis, indices: Iterable[int], letters: Mapping[str, str] = {}
+) -> list[Cell]:
+    """A label that has one of `letters` is written as that."""
+    indices, cells = list(indices), []
+    for index, labels in zip(indices, own_labels(analysis, indices), strict=True):
         marks = ["baseline"] * (index == analysis.baseline and len(analysis.names) > 1)
-        marks += [label for label in _labels(analysis, name) if label not in shared]
+        marks += [letters.get(label, label) for label in labels]
         bracket = f" ({', '.join(marks)})" if marks else ""
-        text = name + bracket + " †" * (index == analysis.chosen)
+        text = analysis.names[index] + bracket + " †" * (index == analysis.chosen)
         cells.append(Cell(text, value=index, is_name=True))
     return cells
 
 
 def titled(analysis: Analysis, title: str, metrics: Sequence[str] = ()) -> str:
     """A table may be copied out alone, so its title has its scale and every row's labels."""
-    shared = _shared_labels(analysis)
+    shared = shared_labels(analysis)
     seen = distinct(label for row in analysis.sweep.rows for label in row.labels)
     labels = [label if label in shared else f"{label} in some rows" for label in seen]
     scaled = [metric for metric in metrics if scale(analysis, metric) > 1]
@@ -145,10 +147,16 @@ def distinct(items: Iterable[str]) -> list[str]:
     return list(dict.fromkeys(items))
 
 
-def _labels(analysis: Analysis, name: str) -> list[str]:
-    return distinct(label for run in analysis.configs[name] for label in run.labels)
+def own_labels(analysis: Analysis, indices: Iterable[int]) -> list[list[str]]:
+    """Each configuration's labels, but for those of the whole sweep."""
+    shared = shared_labels(analysis)
+    configs = (analysis.configs[analysis.names[index]] for index in indices)
+    return [
+        distinct(label for run in runs for label in run.labels if label not in shared)
+        for runs in configs
+    ]
 
 
-def _shared_labels(analysis: Analysis) -> list[str]:
+def shared_labels(analysis: Analysis) -> list[str]:
     rows = analysis.sweep.rows
     return [label for label in rows[0].labels if all(label in row.labels for row in rows)]
