@@ -144,6 +144,7 @@ def losses_of(objective, samples):
 
 
 def documented_plugins():
-    """The code of the page on plug-ins, as one module."""
+    """The classes of the page on plug-ins, as one module."""
     page = (PROJECT / "docs" / "plugins.md").read_text(encoding="utf-8")
-    return "\n\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[:-1])
+    blocks = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    return "\n\n".join(code for code in blocks if "@plugin" in code)
