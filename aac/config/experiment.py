@@ -11,7 +11,7 @@ from aac.config import settings as groups
 from aac.config.errors import InputError, nearest
 from aac.config.fields import Spec, Value
 from aac.config.plugins import KINDS, REGISTERED, Plugin, name_of
-from aac.config.presets import PRESETS
+from aac.config.presets import PRESETS, with_preset
 from aac.config.published import HUB_PREFIX, usual_tap
 from aac.config.sizes import SIZES
 
@@ -60,7 +60,7 @@ class Experiment:
         self._settle(checked({**(settings or {}), **short}))
 
     def _settle(self, given: dict[str, Value]) -> None:
-        chosen = _with_preset(given)
+        chosen = with_preset(given)
         values = {path: chosen.get(path, spec.default) for path, spec in SPECS.items()}
         values["fusion.tap"] = chosen.get("fusion.tap", usual_tap(str(values["encoder.name"])))
         values["encoder.frozen"] = chosen.get("encoder.frozen", values["encoder.stored"])
@@ -175,7 +175,7 @@ def resolve(size: str, *layers: Mapping[str, object]) -> Experiment:
     """The experiment at `size` with `layers` over it, later ones winning."""
     merged = dict(_checked_size(size))
     for layer in layers:
-        merged |= _with_preset(checked(layer))
+        merged |= with_preset(checked(layer))
     experiment = Experiment.__new__(Experiment)
     experiment._settle(merged)  # a grid resolves each of its cells, so nothing is checked twice
     return experiment
@@ -184,11 +184,6 @@ def resolve(size: str, *layers: Mapping[str, object]) -> Experiment:
 @cache
 def _checked_size(size: str) -> dict[str, Value]:
     return checked(SIZES[size])
-
-
-def _with_preset(settings: Mapping[str, Value]) -> dict[str, Value]:
-    """A setting that is spelled out beside a preset wins over it."""
-    return {**PRESETS.get(str(settings.get("preset")), {}), **settings}
 
 
 def _has_effect(path: str, values: Mapping[str, Value]) -> bool:

@@ -20,3 +20,8 @@ PRESETS: Mapping[str, Mapping[str, Value]] = {
     "lhdff": _BASELINE | {"fusion.name": "dual"},
     "blind": {"train.blind": True},
 }
+
+
+def with_preset(settings: Mapping[str, Value]) -> dict[str, Value]:
+    """A setting that is spelled out beside a preset wins over it."""
+    return {**PRESETS.get(str(settings.get("preset")), {}), **settings}

@@ -117,6 +117,10 @@ class Augment:
         when=_all(_AUGMENTED, _positive("augment.time_stripes", "augment.band_stripes")),
     )
 
+    @property
+    def striped(self) -> bool:
+        return bool(self.time_stripes or self.band_stripes)
+
 
 @dataclass(frozen=True)
 class Encoder:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from aac.config.errors import InputError
 from aac.config.experiment import check, given, key_of, path_of
 from aac.config.fields import Value, show
-from aac.config.presets import PRESETS
+from aac.config.presets import PRESETS, with_preset
 
 if TYPE_CHECKING:
     from aac.sweep.definition import Sweep
@@ -52,8 +52,9 @@ def laid_over_base(sweep: Sweep, own: Axes, typed: Axes, whole: Axes) -> Product
 
 def base_settings(sweep: Sweep) -> dict[str, Value]:
     """The base's preset is only a start, which the grid may change, so its name is not kept."""
-    settings = given(sweep.base)
-    return {**PRESETS.get(str(settings.pop("preset", "")), {}), **settings}
+    settings = with_preset(given(sweep.base))
+    settings.pop("preset", None)
+    return settings
 
 
 def preset_paths(axes: Axes) -> set[str]:

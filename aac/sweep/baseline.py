@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from aac.config.errors import InputError
 from aac.config.experiment import checked, key_of
 from aac.config.fields import Value, show
-from aac.config.presets import PRESETS
+from aac.config.presets import with_preset
 from aac.sweep.axes import Axes
 
 Settings = Mapping[str, Value]
@@ -30,8 +30,8 @@ def find_baseline(
     if wanted in labels:
         return labels.index(wanted)
     # A preset's cell has no such name where an equal cell came before it.
-    meant = dict(wanted)
-    meant = {**PRESETS.get(str(meant.pop("preset", "")), {}), **meant}
+    meant = with_preset(wanted)
+    meant.pop("preset", None)
     # The control fits nearly any settings, so it counts only if it is asked for or all there is.
     hearing = [index for index, cell in enumerate(cells) if not cell["train.blind"]]
     candidates = range(len(cells)) if meant.get("train.blind") or not hearing else hearing

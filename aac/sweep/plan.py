@@ -96,8 +96,7 @@ def make_plan(
     if (count := len(grid.cells) * len(seeds)) > MAX_TRIALS:
         raise InputError(f"The sweep has {count:,} trials; the limit is {MAX_TRIALS:,}. Narrow it.")
     trials, configurations, maker = [], [], JobMaker(root, corpus)
-    augments = (cell.experiment.augment for cell in grid.cells)
-    striped = any(augment.time_stripes or augment.band_stripes for augment in augments)
+    striped = any(cell.experiment.augment.striped for cell in grid.cells)
     for cell in grid.cells:
         jobs = maker.runs(cell.experiment, seeds, sources[cell.name])
         trials += [Trial(cell.name, job, _due(job, redo)) for job in jobs]

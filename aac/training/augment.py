@@ -11,7 +11,7 @@ from aac.models.frames import Frames, to_device
 
 def spec_augment(frames: Frames, settings: Augment, rng: np.random.Generator) -> Frames:
     """Fill random stripes of normalised spectrograms, inside each clip's own length."""
-    if not settings.time_stripes and not settings.band_stripes:
+    if not settings.striped:
         return frames
     values, lengths = frames.values, frames.lengths.numpy()
     clips, total, bands = values.shape

@@ -14,7 +14,7 @@ import aac
 from aac.cli.main import make_parsers
 from aac.metrics.meteor import Meteor
 from aac.reports import tables
-from tests.support import MANUAL, PROJECT, quick_plan, run_aac, run_in_process
+from tests.support import MANUAL, PROJECT, documented_plugins, quick_plan, run_aac, run_in_process
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("no_java")]
 
@@ -134,9 +134,7 @@ def test_a_command(command, folder, corpus_folder):
 )
 def test_a_sweep_plans(code, folder, corpus_folder, small_models):
     """A fragment gets the imports, the plug-ins and the last line that it leaves out."""
-    plugins = "\n".join(
-        code for code in blocks("python") if "@plugin" in code and "Sweep(" not in code
-    )
+    plugins = documented_plugins()
     code = code.replace("openai/whisper-tiny", str(small_models / "whisper"))
     if ".main()" not in code:
         code = f"from aac import *\n{plugins}\nsweep = {code.removeprefix('sweep = ')}sweep.main()"

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from aac.config.presets import PRESETS
+from aac.config.presets import with_preset
 from aac.reports.analysis import Analysis
 from aac.reports.colours import BASELINE, BASELINE_MARKER, MARKERS, SERIES
 from aac.reports.figures.drawing import (
@@ -68,7 +68,7 @@ def learning_curves(analysis: Analysis) -> Drawing | None:
 
 def _is_dual(analysis: Analysis, index: int) -> bool:
     axes = analysis.configs[analysis.names[index]][0].axes
-    return axes.get("fusion", PRESETS.get(axes.get("preset", ""), {}).get("fusion.name")) == "dual"
+    return axes.get("fusion", with_preset(axes).get("fusion.name")) == "dual"
 
 
 def _curves(axes: Any, runs: Sequence[Sequence[Epoch]], key: str, colour: str, marker: str) -> Any:

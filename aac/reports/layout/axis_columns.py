@@ -13,7 +13,7 @@ _LONG = 40
 
 def with_axis_columns(analysis: Analysis, table: Table) -> Table:
     """`table` as it is, unless its rows have long names that say only what their axes say."""
-    names = [row[0] for row in table.rows if row[0].is_name and not math.isnan(row[0].value)]
+    names = table.names
     if max((len(cell.text) for cell in names), default=0) <= _LONG:
         return table
     pairs = {cell: _named_axes(analysis, int(cell.value)) for cell in names}

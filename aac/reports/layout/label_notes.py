@@ -1,6 +1,5 @@
 """Long labels as letters with a note, so that a printed table need not shrink to hold them."""
 
-import math
 from dataclasses import replace
 from string import ascii_lowercase
 
@@ -13,14 +12,13 @@ _LONG = 30
 
 def with_label_notes(analysis: Analysis, table: Table) -> Table:
     """`table` as it is, unless some row's own labels are long."""
-    names = [row[0] for row in table.rows if row[0].is_name and not math.isnan(row[0].value)]
+    names = table.names
     indices = [int(cell.value) for cell in names]
     own = wording.own_labels(analysis, indices)
     if all(len(", ".join(labels)) <= _LONG for labels in own):
         return table
     # Letters are given over the whole sweep, so that each means one thing in all its tables.
-    every = wording.distinct(label for row in analysis.sweep.rows for label in row.labels)
-    shared = wording.shared_labels(analysis)
+    every, shared = wording.all_labels(analysis), wording.shared_labels(analysis)
     letters = dict(zip((e for e in every if e not in shared), ascii_lowercase, strict=False))
     spelt, lettered = (wording.name_cells(analysis, indices, each) for each in ({}, letters))
     shorter = dict(zip((cell.text for cell in spelt), lettered, strict=True))

@@ -45,6 +45,11 @@ class Table:
     #: What the colours mean, if it is a heat map.
     legend: str = ""
 
+    @property
+    def names(self) -> list[Cell]:
+        """The first cells that name a configuration, whose index is their value."""
+        return [row[0] for row in self.rows if row[0].is_name and not math.isnan(row[0].value)]
+
     @cached_property
     def _longest_spreads(self) -> list[str]:
         columns = zip_longest(*self.rows, fillvalue=Cell(""))

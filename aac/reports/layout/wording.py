@@ -79,7 +79,7 @@ def name_cells(
 def titled(analysis: Analysis, title: str, metrics: Sequence[str] = ()) -> str:
     """A table may be copied out alone, so its title has its scale and every row's labels."""
     shared = shared_labels(analysis)
-    seen = distinct(label for row in analysis.sweep.rows for label in row.labels)
+    seen = all_labels(analysis)
     labels = [label if label in shared else f"{label} in some rows" for label in seen]
     scaled = [metric for metric in metrics if scale(analysis, metric) > 1]
     if scaled:
@@ -145,6 +145,10 @@ def first_names(names: Sequence[str], most: int) -> str:
 
 def distinct(items: Iterable[str]) -> list[str]:
     return list(dict.fromkeys(items))
+
+
+def all_labels(analysis: Analysis) -> list[str]:
+    return distinct(label for row in analysis.sweep.rows for label in row.labels)
 
 
 def own_labels(analysis: Analysis, indices: Iterable[int]) -> list[list[str]]:
