@@ -6,7 +6,12 @@ from pathlib import Path
 
 from aac.config.errors import InputError
 from aac.data.tree import SOUND_SUFFIXES
+from aac.metrics.names import METRICS
 from aac.store.files import write_csv
+from aac.store.layout import CAPTION_COLUMNS
+
+#: By flag, what its table may have beside the files' names.
+_COLUMNS = {"--out": {CAPTION_COLUMNS[1], "start", "end"}, "--per-clip": set(METRICS)}
 
 
 def checked_output(flag: str, named: str | None, inputs: Iterable[str]) -> Path | None:
@@ -18,7 +23,18 @@ def checked_output(flag: str, named: str | None, inputs: Iterable[str]) -> Path 
         raise InputError(f"{flag} {named} is one of the files being read. Name another file.")
     if (out.exists() and not out.is_file()) or out.suffix.lower() in SOUND_SUFFIXES:
         raise InputError(f"{flag} {named} is no place for a table. Name a file, such as out.csv.")
+    if out.is_file() and out.stat().st_size and not _is_earlier_output(out, flag):
+        raise InputError(
+            f"{flag} {named} would replace a file that this command did not write. Name another "
+            "file, or remove that one."
+        )
     return out
+
+
+def _is_earlier_output(file: Path, flag: str) -> bool:
+    with file.open("rb") as opened:
+        first, *others = opened.readline(10_000).decode(errors="replace").rstrip("\n").split(",")
+    return first == CAPTION_COLUMNS[0] and set(others) <= _COLUMNS[flag]
 
 
 def save_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

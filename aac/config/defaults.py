@@ -25,6 +25,8 @@ def read_defaults() -> dict[str, Any]:
             f"{file} is not valid TOML: {error}. Text needs quotes, as in data = '/data/clotho'."
         ) from error
     defaults = {key.replace("-", "_"): value for key, value in content.items()}
+    if twice := [key for key in content if "-" in key and key.replace("-", "_") in content]:
+        raise InputError(f"{file} has {twice[0]} twice, with - and with _. Keep one.")
     for key, value in defaults.items():
         if key not in _KEYS:
             raise InputError(f"{file} has an unknown key '{key}'. {suggest(key, _KEYS)}")
