@@ -9,7 +9,6 @@ import signal
 import subprocess
 import sys
 import tempfile
-from contextlib import suppress
 from pathlib import Path
 
 from aac.config.errors import InputError, exit_with
@@ -25,6 +24,9 @@ def run_head(flags: list[str]) -> int:
     if {"-h", "--help"} & set(flags):
         print(f"usage: cluster/local.sh [FLAGS OF ray start]\n\n{__doc__}")
         return 0
+    names = [flag.partition("=")[0] for flag in flags if flag.startswith("--")]
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise InputError(f"{twice[0]} is given twice, and Ray would take only the last. Keep one.")
     environment = dict(os.environ) | NO_REPORTING | LOOPBACK
     environment.pop("RAY_ADDRESS", None)
     # A job runs the `python` on the head's PATH, which must be this one.
@@ -62,13 +64,16 @@ def _supervise(head: subprocess.Popen[bytes]) -> int:
     def stop(number: int, frame: object) -> None:
         nonlocal stopped
         stopped = True
-        head.terminate()
+        os.kill(head.pid, signal.SIGTERM)  # `terminate` may reap it
 
     for number in _STOPS:
         signal.signal(number, stop)
+    # Until the leader is reaped, its id cannot become that of someone else's process or group.
+    os.waitid(os.P_PID, head.pid, os.WEXITED | os.WNOWAIT)
+    os.killpg(head.pid, signal.SIGKILL)
+    for number in _STOPS:
+        signal.signal(number, signal.SIG_IGN)
     status = head.wait()
-    with suppress(ProcessLookupError):
-        os.killpg(head.pid, signal.SIGKILL)
     return 0 if stopped else status
 
 

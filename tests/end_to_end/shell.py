@@ -60,10 +60,12 @@ class Shell:
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=subprocess.STDOUT,
-                start_new_session=True,
+                process_group=0,
                 # Tests that run in the background inherit an ignored Ctrl-C.
                 preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
             )
+            # Tests reap the leader. While this member is not reaped, the group's id stays ours.
+            anchor = subprocess.Popen(["/bin/true"], process_group=process.pid)
             process.output = lambda: Path(log.name).read_text(encoding="utf-8")
             try:
                 yield process
@@ -75,8 +77,8 @@ class Shell:
                 for member in family:
                     with suppress(psutil.NoSuchProcess):
                         member.kill()
-                with suppress(ProcessLookupError):
-                    os.killpg(process.pid, signal.SIGKILL)
+                os.killpg(process.pid, signal.SIGKILL)
+                anchor.wait()
 
     @contextmanager
     def head(self, *flags):
@@ -86,7 +88,8 @@ class Shell:
         ports += [f"--dashboard-agent-listen-port={free_port()}"]
         ports += [f"--ray-client-server-port={free_port()}"]
         ports += ["--min-worker-port=0", "--max-worker-port=0"]
-        with self.start("cluster/local.sh", "--num-cpus=2", *ports, *flags) as process:
+        usual = {flag.partition("=")[0]: flag for flag in ["--num-cpus=2", *ports, *flags]}
+        with self.start("cluster/local.sh", *usual.values()) as process:
             wait_for(lambda: "--block" in process.output(), process)
             process.address = f"127.0.0.1:{port}"
             yield process
