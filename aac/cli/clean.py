@@ -1,32 +1,18 @@
-"""`aac clean`: list what no sweep refers to, ask, and remove it."""
+"""`aac clean`: list what no plan needs, ask, and remove it. Finished runs go only by name."""
 
 import argparse
-from collections.abc import Sequence
+import sys
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from aac.cli.clean_choice import Choice, choose
 from aac.config.arguments import add_root_flag
 from aac.config.defaults import choose_root
-from aac.config.errors import InputError, listed
+from aac.config.errors import listed
 from aac.config.meter import size
-from aac.store.drivers import drivers_of
-from aac.store.files import discard
-from aac.store.layout import MARKER
-from aac.store.manifest import load_manifests, stored_sweeps
-from aac.store.study import load_study, stored_studies, studies_folder
-from aac.store.unused import Unused, bytes_of, find_unused
-
-_WHAT = {
-    "sweep": "a sweep's plan",
-    "study": "a search's trials",
-    "train": "a trained run",
-    "decode": "captions",
-    "score": "scores",
-    "proxy": "a proxy space",
-    "encode": "an encoder's stored outputs",
-    "features": "features",
-    "clips": "a report's sample clips",
-    "litter": "left by a killed process",
-}
+from aac.store.manifest import earlier_plans, stored_sweeps, sweep_files
+from aac.store.removal import Contents, contents_of, remove
+from aac.store.unused import Unused
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,53 +22,84 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         action="append",
         default=[],
-        help="also remove this sweep, with the runs that no other shares; repeatable",
+        help="also remove this sweep, or the one plan NAME@ID, with the runs that no other plan "
+        "holds; repeatable",
+    )
+    parser.add_argument(
+        "--unplanned", action="store_true", help="also remove finished runs that no plan holds"
     )
     parser.add_argument("--yes", action="store_true", help="do not ask")
 
 
 def run(flags: argparse.Namespace) -> int:
+    """1 if something could not be removed."""
     root = choose_root(flags.root)
-    shown = {each: bytes_of(each.path) for each in _removable(root, flags.forget)}
+    stored_sweeps(root)
+    choice = choose(root, flags.forget, flags.unplanned)
+    described = choice.removable | choice.records
+    shown = _contents(described)
+    print(f"To remove, under {root}:" if shown else f"Nothing to remove under {root}.")
+    for line in [*_listing(root, shown, described), *_what_stays(root, choice)]:
+        print(line)
     if not shown:
-        print(f"Nothing to remove under {root}.")
         return 0
-    print(f"No sweep{' that stays' * bool(flags.forget)} refers to these, under {root}:")
-    for each, count in shown.items():
-        print(f"  {size(count):>7}  {each.path.relative_to(root)}  ({_describe(each)})")
-    if not (flags.yes or _agrees(f"Remove them for good, and free {size(sum(shown.values()))}?")):
+    total = size(sum(contents.size for contents in shown.values()))
+    if not (flags.yes or _agrees(f"Remove them for good, and free {total}?")):
         print("Nothing was removed.")
         return 0
     # The answer may have been long in coming.
-    agreed = [each for each in _removable(root, flags.forget) if each in shown]
-    for each in agreed:
-        discard(each.path) if each.path.is_dir() else each.path.unlink(missing_ok=True)
-    print(f"Freed {size(sum(shown[each] for each in agreed))}.")
-    return 0
+    return _remove(root, choose(root, flags.forget, flags.unplanned), shown)
 
 
-def _removable(root: Path, forget: Sequence[str]) -> list[Unused]:
-    stored = stored_sweeps(root, forget)
-    if running := [f"{owner.notes['sweep']} ({owner})" for owner in drivers_of(root)]:
-        raise InputError(
-            f"A sweep is running under {root}: {listed(running)}. Stop it or let it end, and "
-            "then clean."
+def _contents(described: Mapping[Unused, str]) -> dict[Unused, Contents]:
+    found = {each: contents_of(each.path, each.kind == "litter") for each in described}
+    return {each: held for each, held in found.items() if held.own or not held.others}
+
+
+def _listing(
+    root: Path, shown: Mapping[Unused, Contents], described: Mapping[Unused, str]
+) -> Iterator[str]:
+    for each, contents in shown.items():
+        yield f"  {size(contents.size):>7}  {described[each]}  ({each.path.relative_to(root)})"
+        for file in contents.others:
+            yield f"{'':11}stays, as it is yours or you have edited it: {file.relative_to(root)}"
+
+
+def _what_stays(root: Path, choice: Choice) -> Iterator[str]:
+    for link in choice.links:
+        yield (
+            f"{link.relative_to(root)} is a link to {link.resolve()}, which another root may use. "
+            "Nothing there is touched."
         )
-    staying = [name for name in stored if name not in forget]
-    sweeps = load_manifests(root, staying) if staying else []
-    # A study outlives its plan, which a grid of the same name replaces.
-    searches = stored_studies(root)
-    studies = filter(None, (load_study(root, name) for name in searches if name not in forget))
-    return [
-        *(Unused("sweep", stored[name]) for name in set(forget)),
-        *(Unused("study", studies_folder(root) / name) for name in searches if name in forget),
-        *find_unused(root, sweeps, studies),
-    ]
+    if unplanned := _contents(choice.unplanned):
+        yield "No plan holds this finished work. It stays, unless you add --unplanned:"
+        yield from _listing(root, unplanned, choice.unplanned)
+    if earlier := [plan.label for plan in choice.staying if plan.replaced]:
+        yield (
+            f"Earlier plans keep their runs: {listed(earlier)}. `aac status` describes them, and "
+            "--forget NAME@ID removes one."
+        )
 
 
-def _describe(each: Unused) -> str:
-    begun = each.kind == "train" and not (each.path / MARKER).exists()
-    return "an unfinished run" if begun else _WHAT[each.kind]
+def _remove(root: Path, choice: Choice, shown: Mapping[Unused, Contents]) -> int:
+    freed = 0
+    errors: list[OSError] = []
+    for group in (choice.removable, choice.records):
+        # A plan stays for as long as any of its runs does, so that the command can be repeated.
+        for each in [] if errors else [each for each in group if each in shown]:
+            removed = remove(each.path, contents_of(each.path, each.kind == "litter"))
+            freed += removed.freed
+            errors += [removed.error] if removed.error else []
+    for name in {plan.name for plan in choice.staying} - sweep_files(root).keys():
+        latest = earlier_plans(root, name)[0]
+        latest.save(root)
+        print(f"The current plan of {name} is again {latest.label}.")
+    print(f"Freed {size(freed)}.")
+    for error in errors:
+        print(f"error: {error.filename} was not removed: {error.strerror}.", file=sys.stderr)
+    if errors:
+        print("Fix the permissions, and run the same command again.", file=sys.stderr)
+    return 1 if errors else 0
 
 
 def _agrees(question: str) -> bool:

@@ -15,9 +15,12 @@ COMMANDS = {
     "doctor": ("show what this machine can run, and how to mend each lack", ""),
     "fetch": ("download PANNs weights, CoreNLP for SPICE, or Clotho", "cnn10"),
     "data check": ("read a corpus as a sweep would, and list its faults", "/data/clotho"),
-    "status": ("show what is done, running and failed, and the time left", "--root /scratch/aac"),
+    "status": (
+        "show what is done, running and failed, the time left, and earlier plans",
+        "--root /scratch/aac",
+    ),
     "sync": ("bring MLflow up to date with the run folders", "--root /scratch/aac"),
-    "clean": ("list what no sweep refers to, ask, and remove it", "--forget first-try"),
+    "clean": ("list what no plan needs, ask, and remove it", "--forget first-try"),
     "caption": (
         "caption sound files with a trained run",
         "runs/train/KEY recordings/ --out submission.csv",

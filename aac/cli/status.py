@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from textwrap import indent
 
+from aac.cli.plan_status import earlier_plan_lines
 from aac.cli.search_status import search_lines
 from aac.config.arguments import add_root_flag
 from aac.config.defaults import choose_root
@@ -18,7 +19,9 @@ from aac.store.steps import Step
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("names", metavar="NAME", nargs="*", help="only these sweeps")
+    parser.add_argument(
+        "names", metavar="NAME", nargs="*", help="only these sweeps, or plans as NAME@ID"
+    )
     add_root_flag(parser)
 
 
@@ -28,7 +31,8 @@ def run(flags: argparse.Namespace) -> int:
         trials = list(standings(root, sweep))
         failures = list(_failures(root, sweep, trials))
         failed |= bool(failures)
-        blocks.append("\n".join([*_lines(root, sweep, trials, bool(failures)), *failures]))
+        lines = [*_lines(root, sweep, trials, bool(failures)), *failures]
+        blocks.append("\n".join([*lines, *earlier_plan_lines(root, sweep)]))
     print(*blocks, sep="\n\n")
     return int(failed)
 
@@ -38,7 +42,10 @@ def _lines(root: Path, sweep: Manifest, trials: Sequence[Standing], failed: bool
     unfinished = counts["running"] + counts["waiting"]
     at_once = sum(driver.notes["at_once"] for driver in drivers) or 1
     searching = sweep.searched and not (sweep.study and sweep.study.over)
-    if drivers:
+    if sweep.replaced:
+        searching = False
+        yield f"{sweep.label}: an earlier plan; the command that began it makes it current again"
+    elif drivers:
         yield f"{sweep.name}: running, as {' and '.join(map(str, drivers))}"
     elif unfinished or searching:
         yield f"{sweep.name}: not running; its command continues it"

@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(flags: argparse.Namespace) -> int:
     root = choose_root(flags.root)
-    sweeps, backend = sorted(stored_sweeps(root, [])), Backend(root)
+    sweeps, backend = sorted(stored_sweeps(root)), Backend(root)
     if not backend.database and (fault := address_fault(backend)):
         raise InputError(f"MLFLOW_TRACKING_URI: {fault}.")
     failed = False

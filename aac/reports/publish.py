@@ -9,15 +9,17 @@ from pathlib import Path
 from aac.config.errors import InputError
 from aac.reports.analysis import Options, analyse
 from aac.reports.bootstrap import bootstrap
-from aac.reports.csv_files import metrics_of_pairs, write_csv_files
+from aac.reports.csv_files import TRIALS, metrics_of_pairs, write_csv_files
+from aac.reports.folder import install, move_aside, own_files
 from aac.reports.latex import as_latex
 from aac.reports.layout.document import Document
 from aac.reports.render import as_markdown, as_text
 from aac.reports.rows import SweepRows
-from aac.store.files import replacing, write_text
+from aac.store.files import replacing, temporary_beside, write_text
+from aac.store.layout import plan_label
+from aac.store.report_index import read_index
 
-#: The figures that a report may hold. One that it no longer has must not stay behind.
-_FIGURES = ("pivot-*", "p-values-*", "lambda", "learning-curves", "search-*")
+_PAGE = "report.html"
 
 
 def prepare_report(sweep: SweepRows, options: Options) -> Document:
@@ -25,28 +27,58 @@ def prepare_report(sweep: SweepRows, options: Options) -> Document:
     return Document(analysis, bootstrap(analysis, options.bootstrap) if options.bootstrap else None)
 
 
-def publish_report(document: Document, folder: Path, write: bool = True) -> None:
-    """The terminal gets one metric's matrix; the files get them all."""
+def publish_report(
+    document: Document, folder: Path, write: bool = True, keeps_earlier: bool = False
+) -> None:
+    """The terminal gets one metric's matrix; the files get them all.
+
+    With `keeps_earlier`, another plan's report in `folder` is moved aside and not replaced.
+    """
     width = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
     _say(as_text(document, width))
-    if write:
-        _write_files(document, folder)
-    if (paired := metrics_of_pairs(document.analysis)) != document.analysis.metrics:
-        _say(f"note: for its size, ttest.csv has {paired[0]} alone. --metrics names others.")
-    _say(f"Report: {folder / 'report.html'}, with Markdown, LaTeX, CSV and PDF beside it")
-
-
-def _write_files(document: Document, folder: Path) -> None:
+    page = folder / _PAGE
     try:
-        write_csv_files(document.analysis, folder, document.bootstrap)
-        write_text(folder / "report.md", as_markdown(document))
-        write_text(folder / "tables.tex", as_latex(document))
-        _write_pictures(document, folder)
+        page = _write_report(document, folder, keeps_earlier) if write else page
     except OSError as error:
         raise InputError(
             f"Cannot write the report to {folder}: {error.strerror}. "
             "Write it elsewhere with `python -m aac.reports.tables --out DIR`."
         ) from error
+    if (paired := metrics_of_pairs(document.analysis)) != document.analysis.metrics:
+        _say(f"note: for its size, ttest.csv has {paired[0]} alone. --metrics names others.")
+    _say(f"Report: {page}, with Markdown, LaTeX, CSV and PDF beside it")
+
+
+def _write_report(document: Document, folder: Path, keeps_earlier: bool) -> Path:
+    """Returns the page."""
+    sweep, shown = document.analysis.sweep, read_index(folder).plan
+    displaces = shown not in ("", sweep.plan) and bool(own_files(folder))
+    if displaces and not sweep.done:
+        stays = f"No run of this plan has finished, so the earlier plan's report stays in {folder}"
+        if not keeps_earlier:
+            raise InputError(f"{stays}. `aac status` lists the plans; name one, or another --out.")
+        _say(stays)
+        folder, displaces = folder.with_name(plan_label(folder.name, sweep.plan)), False
+    draft = temporary_beside(folder / _PAGE)
+    try:
+        _write_files(document, draft)
+        lines = move_aside(folder) if displaces and keeps_earlier else []
+        # A source that lacks a search's trials cannot write its table and its figures again.
+        searches = [*folder.glob(TRIALS), *folder.glob("figure-search-*.pdf")]
+        kept = [file.name for file in searches if sweep.searched and not sweep.study]
+        places, warnings = install(sorted(draft.iterdir()), folder, sweep.plan, kept)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+    for line in lines + warnings:
+        _say(line)
+    return places.get(_PAGE, folder / _PAGE)
+
+
+def _write_files(document: Document, folder: Path) -> None:
+    write_csv_files(document.analysis, folder, document.bootstrap)
+    write_text(folder / "report.md", as_markdown(document))
+    write_text(folder / "tables.tex", as_latex(document))
+    _write_pictures(document, folder)
 
 
 def _say(text: str) -> None:
@@ -65,9 +97,7 @@ def _write_pictures(document: Document, folder: Path) -> None:
     from aac.reports.page import as_html
 
     drawings = draw(document)
-    write_text(folder / "report.html", as_html(document, drawings))
-    for earlier in [path for key in _FIGURES for path in folder.glob(f"figure-{key}.pdf")]:
-        earlier.unlink(missing_ok=True)
+    write_text(folder / _PAGE, as_html(document, drawings))
     for drawing in drawings:
         with replacing(folder / f"figure-{drawing.key}.pdf") as temporary:
             temporary.write_bytes(drawing.pdf)

@@ -22,7 +22,9 @@ from aac.reports.sources.runs import mirrored_rows, read_rows
 from aac.reports.sources.selection import filtered, joined
 from aac.reports.stats.t_tests import TESTS
 from aac.store.layout import report_folder
+from aac.store.looks import record_look
 from aac.store.manifest import load_manifests
+from aac.store.upgrade import upgrade_root
 from aac.tracking.reader import MirrorReader
 
 _SPECS = {
@@ -40,7 +42,12 @@ _EXAMPLES = """examples:
 def make_parser() -> Parser:
     parser = Parser(prog="python -m aac.reports.tables", description=__doc__, epilog=_EXAMPLES)
     add = parser.add_argument
-    add("names", nargs="*", metavar="NAME", help="the sweeps to report (default: all)")
+    add(
+        "names",
+        nargs="*",
+        metavar="NAME",
+        help="the sweeps to report, or an earlier plan as NAME@ID (default: every sweep)",
+    )
     add_root_flag(parser)
     add(
         "--out",
@@ -106,7 +113,7 @@ def report(argv: Sequence[str]) -> int:
     folders = [_folder(flags, root, sweep.name, len(sweeps)) for sweep in sweeps]
     for index, folder in enumerate(folders):
         print("\n" * bool(index), end="")
-        publish_report(documents.pop(0), folder)
+        publish_report(documents.pop(0), folder, keeps_earlier=not flags.out)
     return 0
 
 
@@ -135,7 +142,12 @@ def _read(flags: argparse.Namespace, root: Path, options: Options) -> list[Sweep
         return [read_results(_path(flags.from_csv), asked)]
     if flags.tracking_uri:
         return list(map(mirrored_rows, MirrorReader(flags.tracking_uri).sweeps(flags.names)))
-    return [read_rows(root, manifest) for manifest in load_manifests(root, flags.names)]
+    manifests = load_manifests(root, flags.names)
+    upgrade_root(root)
+    sweeps = [read_rows(root, manifest) for manifest in manifests]
+    for manifest in manifests:
+        record_look(root, manifest)
+    return sweeps
 
 
 def _folder(flags: argparse.Namespace, root: Path, name: str, sweeps: int) -> Path:

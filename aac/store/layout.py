@@ -1,13 +1,17 @@
 """The names of what is stored under a root, and the version of its format."""
 
+import re
 from functools import lru_cache
 from pathlib import Path
 
 from aac.config.errors import InputError
 
-FORMAT = 1
+FORMAT = 2
 
 STAGES = ("features", "encode", "proxy", "train", "decode", "score")
+
+#: The names of steps' folders, and of what is half written. Any other name is the user's.
+KEY, TEMPORARY = re.compile(r"[0-9a-f]{20}"), re.compile(r"\.[0-9a-f]{32}\.tmp")
 
 MARKER = "step.json"
 FAILURE = "failure.json"
@@ -30,6 +34,11 @@ def runs_folder(root: Path) -> Path:
 
 def report_folder(root: Path, sweep: str) -> Path:
     return root / "reports" / sweep
+
+
+def plan_label(sweep: str, plan: str) -> str:
+    """What one plan of a sweep is called. No sweep's own name has an `@`."""
+    return f"{sweep}@{plan}"
 
 
 def captions_file(split: str) -> str:

@@ -1,16 +1,22 @@
-"""A sweep as it is stored: its configurations, and the steps behind each of their seeds."""
+"""A sweep's plans as they are stored: their configurations, and the steps behind each seed.
+
+`runs/sweeps/NAME.json` is the plan that the sweep last ran with, and `NAME@ID.json` an earlier one.
+"""
 
 from __future__ import annotations
 
+import time
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from aac.config.errors import InputError, suggest
 from aac.config.fields import Value
-from aac.store.files import read_json, write_json
-from aac.store.layout import FORMAT, check_format, runs_folder
+from aac.store.files import digest, read_json, write_json
+from aac.store.layout import FORMAT, check_format, plan_label, runs_folder
+from aac.store.lease import Lease
 from aac.store.root import check_root
 from aac.store.steps import Step
 from aac.store.study import DamagedStudy, Study, load_study, study_from
@@ -82,50 +88,118 @@ class Manifest:
     searched: bool = False
     #: That search, which has a file of its own.
     study: Study | None = None
+    #: A digest of the corpus's path, by which an edited corpus keeps its sweep's default name.
+    corpus_place: str = ""
+    #: `FILE-CORPUS-SIZE`, unless the user has named the sweep. Another corpus may have that name.
+    usual_name: str = ""
+    #: When another plan took its place, in seconds since 1970. It is 0 for the current plan.
+    replaced: float = 0.0
+    #: The other seeds at which its configurations were reported before, and how many more the sweep
+    #: had then tested against its baseline. `looks.with_looks` gives both; MLflow's copy has them.
+    earlier_looks: list[list[int]] = field(default_factory=list)
+    dropped: int = 0
     format: int = FORMAT
 
+    @cached_property
+    def plan(self) -> str:
+        """An id that is the same for two plans if their tables hold the same runs."""
+        rows = sorted([each.name, run.score] for each in self.configurations for run in each.runs)
+        return digest([self.baseline, rows])[:8]
+
+    @property
+    def label(self) -> str:
+        """The name by which commands take it."""
+        return plan_label(self.name, self.plan) if self.replaced else self.name
+
+    @property
+    def seeds(self) -> list[int]:
+        return [run.seed for run in self.configurations[0].runs]
+
+    def file(self, root: Path) -> Path:
+        return sweeps_folder(root) / f"{self.label}.json"
+
     def save(self, root: Path) -> None:
-        write_json(sweeps_folder(root) / f"{self.name}.json", asdict(replace(self, study=None)))
+        """Make this the sweep's current plan. The one that was current becomes an earlier plan."""
+        with Lease(sweeps_folder(root)):
+            if (outgoing := stored_manifest(root, self.name)) and self.displaces(outgoing):
+                replace(outgoing, replaced=time.time())._write(root)
+            replace(self, replaced=0.0)._write(root)
+            (sweeps_folder(root) / f"{plan_label(self.name, self.plan)}.json").unlink(
+                missing_ok=True
+            )
+
+    def displaces(self, stored: Manifest) -> bool:
+        """A search's plan only grows when the finalists join its baseline."""
+        grows = stored.searched and all(
+            each.runs in (own.runs for own in self.configurations) for each in stored.configurations
+        )
+        return stored.plan != self.plan and not (grows and len(stored.configurations) == 1)
+
+    def _write(self, root: Path) -> None:
+        write_json(self.file(root), asdict(replace(self, study=None)))
 
 
-def earlier_manifest(root: Path, name: str) -> Manifest | None:
-    """What is stored under a sweep's name, if it can be read."""
+def stored_manifest(root: Path, label: str) -> Manifest | None:
+    """What is stored under the name of a sweep or of an earlier plan, if it can be read."""
     try:
-        return _load(sweeps_folder(root) / f"{name}.json")
+        return _load(sweeps_folder(root) / f"{label}.json")
     except (OSError, _Damaged, DamagedStudy):
         return None
 
 
 def readable_manifests(root: Path) -> list[Manifest]:
-    return [found for name in sweep_files(root) if (found := earlier_manifest(root, name))]
+    """Every sweep's plans, current and earlier."""
+    return [found for label in plan_files(root) if (found := stored_manifest(root, label))]
+
+
+def earlier_plans(root: Path, sweep: str) -> list[Manifest]:
+    """The readable ones, the latest first."""
+    labels = (label for label in plan_files(root) if label.startswith(plan_label(sweep, "")))
+    plans = filter(None, (stored_manifest(root, label) for label in labels))
+    return sorted(plans, key=lambda plan: -plan.replaced)
 
 
 class _Damaged(InputError):
-    """Running the sweep again mends this."""
+    """Running the sweep again fixes this."""
 
 
-def load_manifests(root: Path, names: list[str]) -> list[Manifest]:
-    """The named sweeps under `root`, or all of them."""
-    stored = stored_sweeps(root, names)
-    return [_load(stored[name]) for name in dict.fromkeys(names or stored)]
+def load_manifests(root: Path, names: Sequence[str]) -> list[Manifest]:
+    """The named sweeps and plans under `root`, or every sweep's current plan."""
+    labels = [stored_label(root, name) for name in names] or list(stored_sweeps(root))
+    return [_load(sweeps_folder(root) / f"{label}.json") for label in dict.fromkeys(labels)]
 
 
-def stored_sweeps(root: Path, needed: Sequence[str]) -> dict[str, Path]:
-    """Every sweep's file, by name. There must be one, and each that is `needed`."""
+def stored_label(root: Path, name: str) -> str:
+    """The label of what a user has named. The current plan goes by its id too."""
+    stored_sweeps(root)
+    if name in (stored := plan_files(root)):
+        return name
+    sweep = name.partition("@")[0]
+    current = stored_manifest(root, sweep) if sweep in stored else None
+    if current and name == plan_label(sweep, current.plan):
+        return sweep
+    what = "plan" if "@" in name else "sweep"
+    raise InputError(f"There is no {what} '{name}' under {root}. {suggest(name, stored)}")
+
+
+def stored_sweeps(root: Path) -> dict[str, Path]:
+    """`sweep_files`, of which there must be one."""
     check_root(root)
-    stored = sweep_files(root)
-    if not stored:
+    if not (stored := sweep_files(root)):
         raise InputError(
             f"There is no sweep under {root}. Run one first, such as "
             "`python sweeps/grid_m_lambda.py`, or name its folder with --root."
         )
-    for name in needed:
-        if name not in stored:
-            raise InputError(f"There is no sweep '{name}' under {root}. {suggest(name, stored)}")
     return stored
 
 
 def sweep_files(root: Path) -> dict[str, Path]:
+    """The file of each sweep's current plan, by the sweep's name."""
+    return {label: path for label, path in plan_files(root).items() if "@" not in label}
+
+
+def plan_files(root: Path) -> dict[str, Path]:
+    """The file of every plan, by its label."""
     return {path.stem: path for path in sorted(sweeps_folder(root).glob("*.json"))}
 
 
@@ -149,7 +223,9 @@ def manifest_from(content: dict[str, Any], origin: Path) -> Manifest:
 def _load(path: Path) -> Manifest:
     try:
         manifest = manifest_from(read_json(path), path)
-        study = load_study(path.parents[2], path.stem) if manifest.searched else None
+        # A study is that of the current plan: its finalists are no earlier plan's rows.
+        searching = manifest.searched and not manifest.replaced
+        study = load_study(path.parents[2], path.stem) if searching else None
         return replace(manifest, study=study)
     except InputError:
         raise

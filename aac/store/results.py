@@ -35,6 +35,8 @@ class Result:
     unavailable: dict[str, str] = field(default_factory=dict)
     #: By split: the scorer, the tokenizer, and the clips and references.
     signatures: dict[str, str] = field(default_factory=dict)
+    #: By plug-in metric: `TERMS:VERSION`. One table has one version for the same terms.
+    metric_versions: dict[str, str] = field(default_factory=dict)
     #: By stage, for a run that is done.
     records: dict[str, Record] = field(default_factory=dict)
     failure: str | None = None
@@ -52,6 +54,7 @@ class Outcome:
     unavailable: dict[str, str] = field(default_factory=dict)
     signature: str = ""
     val_signature: str = ""
+    metric_versions: dict[str, str] = field(default_factory=dict, compare=False)
     device: str = ""
     precision: str = ""
     #: The fingerprint of each stage's source, and torch's version.
@@ -109,6 +112,7 @@ def outcome_of(root: Path, result: Result) -> Outcome:
         unavailable={metric: " ".join(why.split()) for metric, why in result.unavailable.items()},
         signature=result.signatures["test"],
         val_signature=result.signatures.get("val", ""),
+        metric_versions=result.metric_versions,
         device=trained.device,
         precision=str(trained.precision),
         code=code | {"torch": trained.packages.get("torch", "unknown")},

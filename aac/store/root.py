@@ -12,19 +12,23 @@ def _stamp(root: Path) -> Path:
     return runs_folder(root) / "format.json"
 
 
-def check_root(root: Path) -> bool:
-    """Refuse a root of a newer format, which could look empty. Returns whether it names one."""
+def stored_format(root: Path) -> int | None:
     try:
-        found = int(read_json(_stamp(root))["format"])
+        return int(read_json(_stamp(root))["format"])
     except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
-        return False
-    check_format(found, root)
-    return True
+        return None
+
+
+def check_root(root: Path) -> None:
+    """Refuse a root of a newer format, which could look empty."""
+    check_format(stored_format(root) or FORMAT, root)
 
 
 def prepare_root(root: Path) -> None:
+    """From here on, a release that knows only an older format refuses the root."""
+    check_root(root)
     try:
-        if not check_root(root):
+        if stored_format(root) != FORMAT:
             write_json(_stamp(root), {"format": FORMAT})
         tempfile.TemporaryFile(dir=runs_folder(root)).close()
     except OSError as error:

@@ -18,6 +18,7 @@ from aac.config.errors import InputError, cause_of
 from aac.store.digest_cache import cached_digests
 from aac.store.files import digest, file_digest, read_json, write_json
 from aac.store.fingerprint import fingerprint
+from aac.store.forcing import Redo
 from aac.store.layout import FAILURE, FORMAT, LOG, MARKER, STAGES, check_format, runs_folder
 from aac.store.lease import Lease, Owner, owner_of
 from aac.store.provenance import provenance
@@ -123,9 +124,11 @@ class Step:
         return record
 
     def is_due(self, redo: Iterable[str] = ()) -> bool:
-        """Whether the step must run: it is not done, or it is stale in a stage of `redo`."""
+        """Whether the step must run: it is not done, stale in a stage of `redo`, or forced."""
         record = self.record()
-        return record is None or any(stage in record.stale for stage in redo)
+        if record is None or any(stage in record.stale for stage in redo):
+            return True
+        return isinstance(redo, Redo) and redo.forces(record.sources, self.folder / MARKER)
 
     def owner(self) -> Owner | None:
         """The process that is running the step now."""
@@ -241,6 +244,13 @@ def stale_stages(sources: Mapping[str, list[str]]) -> set[str]:
     return {stage for stage, seen in sources.items() if seen != [fingerprint(stage)]}
 
 
+def unchanged_outputs(marker: Path) -> list[Path]:
+    """The files that a marker names, and that are still as they were written."""
+    record = _read_marker(marker.parent)
+    outputs = record.outputs.items() if record else ()
+    return [marker.with_name(name) for name, o in outputs if _unchanged(marker.parent, name, o)]
+
+
 def _read_marker(folder: Path) -> Record | None:
     # A plan looks at markers a hundred thousand times, and a `Path` costs more than the look.
     path = f"{folder}/{MARKER}"
@@ -266,16 +276,17 @@ def _describe(path: Path) -> dict[str, Any]:
 
 
 def _intact(folder: Path, record: Record) -> bool:
+    return all(_unchanged(folder, name, output) for name, output in record.outputs.items())
+
+
+def _unchanged(folder: Path, name: str, output: Mapping[str, Any]) -> bool:
     # An untouched file is taken on trust; a copied or edited one is read.
-    for name, output in record.outputs.items():
-        try:
-            status = os.stat(f"{folder}/{name}")  # noqa: PTH116
-        except FileNotFoundError:
-            return False
-        untouched = (status.st_size, status.st_mtime_ns) == (output["bytes"], output["modified_ns"])
-        if not untouched and _digest_of(folder / name, status.st_size) != output["sha256"]:
-            return False
-    return True
+    try:
+        status = os.stat(f"{folder}/{name}")  # noqa: PTH116
+    except FileNotFoundError:
+        return False
+    untouched = (status.st_size, status.st_mtime_ns) == (output["bytes"], output["modified_ns"])
+    return untouched or _digest_of(folder / name, status.st_size) == output["sha256"]
 
 
 def _digest_of(path: Path, size: int) -> str:

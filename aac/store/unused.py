@@ -1,21 +1,18 @@
-"""What is stored under a root and no sweep refers to."""
+"""What is stored under a root and is held by none of the given plans."""
 
-import re
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from aac.config.fields import Value
 from aac.store.drivers import drivers_folder
-from aac.store.layout import runs_folder
+from aac.store.layout import KEY, MARKER, TEMPORARY, runs_folder
 from aac.store.lease import LEASE, owner_of
 from aac.store.manifest import Manifest, sweeps_folder
 from aac.store.study import Study, studies_folder
 
-#: Whatever has another name was put there by the user.
-_KEY, _TEMPORARY = re.compile(r"[0-9a-f]{20}"), re.compile(r"\.[0-9a-f]{32}\.tmp")
-_INNER = {"train": "decode", "decode": "score"}
+#: The stages of a run, each with the one whose folders lie inside its own.
+INNER = {"train": "decode", "decode": "score"}
 
 
 class Unused(NamedTuple):
@@ -23,10 +20,17 @@ class Unused(NamedTuple):
     kind: str
     path: Path
 
+    @property
+    def is_result(self) -> bool:
+        """Whether it is a finished part of a run. The rest is computed again where it is needed."""
+        return self.kind in (*INNER, "score") and any(self.path.rglob(MARKER))
 
-def find_unused(root: Path, sweeps: Iterable[Manifest], studies: Iterable[Study]) -> list[Unused]:
-    runs, wanted = runs_folder(root), {key for sweep in sweeps for key in _keys_of(sweep)}
-    wanted |= {key for study in studies for key in _keys_of_search(study)}
+
+def find_unused(root: Path, plans: Iterable[Manifest], studies: Iterable[Study]) -> list[Unused]:
+    plans, studies, runs = list(plans), list(studies), runs_folder(root)
+    wanted = {key for plan in plans for key, _ in holdings(plan)}
+    wanted |= {key for study in studies for key, _ in search_holdings(study)}
+    wanted |= set(_starting_points(plans, studies))
     homes = [runs, sweeps_folder(root), *sorted(studies_folder(root).glob("*/"))]
     found = [each for home in homes for each in _litter(home)]
     found += [Unused("litter", path) for path in drivers_folder(root).glob("*") if _is_idle(path)]
@@ -35,43 +39,39 @@ def find_unused(root: Path, sweeps: Iterable[Manifest], studies: Iterable[Study]
     return found
 
 
-def bytes_of(path: Path) -> int:
-    total = 0
-    for each in (path, *(path.rglob("*") if path.is_dir() else ())):
-        with suppress(FileNotFoundError):
-            total += 0 if each.is_dir() else each.lstat().st_size
-    return total
-
-
-def _keys_of(sweep: Manifest) -> Iterator[str]:
-    yield sweep.clips
-    for keys in sweep.shared.values():
-        yield from keys
-    for configuration in sweep.configurations:
+def holdings(plan: Manifest) -> Iterator[tuple[str, str]]:
+    """Each key that a plan holds, with its configuration and seed if it is one run's."""
+    for keys in (filter(None, [plan.clips]), *plan.shared.values()):
+        yield from ((key, "") for key in keys)
+    for configuration in plan.configurations:
         for run in configuration.runs:
-            yield from (run.train, run.decode, run.score)
-        yield from _keys_of_start(configuration.settings.get("train.init"))
+            for key in (run.train, run.decode, run.score):
+                yield key, f"{configuration.name} seed {run.seed}"
 
 
-def _keys_of_search(study: Study) -> Iterator[str]:
+def search_holdings(study: Study) -> Iterator[tuple[str, str]]:
     """A stopped trial's too: a larger budget may continue it."""
     for trial in study.trials:
-        for keys in trial.keys.values():
-            yield from keys
-    searched = study.terms.space.get("train.init")
-    for start in (study.terms.fixed.get("train.init"), *(searched.choices if searched else ())):
-        yield from _keys_of_start(start)
+        for stage, keys in trial.keys.items():
+            label = f"{trial.label} {trial.name} seed {study.terms.seed}"
+            yield from ((key, label if stage == "train" else "") for key in keys)
 
 
-def _keys_of_start(start: Value | None) -> Iterator[str]:
-    if isinstance(start, str):
+def _starting_points(plans: Iterable[Manifest], studies: Iterable[Study]) -> Iterator[str]:
+    starts: list[Value | None] = [
+        each.settings.get("train.init") for plan in plans for each in plan.configurations
+    ]
+    for study in studies:
+        searched = study.terms.space.get("train.init")
+        starts += [study.terms.fixed.get("train.init"), *(searched.choices if searched else ())]
+    for start in {start for start in starts if isinstance(start, str)}:
         yield from (Path(start).name, Path(start).expanduser().resolve().name)
 
 
 def _unused_in(home: Path, kind: str, wanted: set[str]) -> Iterator[Unused]:
     yield from _litter(home / kind)
     for folder in sorted((home / kind).glob("*")):
-        if not _KEY.fullmatch(folder.name) or folder.is_symlink() or not _is_idle(folder):
+        if not KEY.fullmatch(folder.name) or not _is_idle(folder):
             continue
         if folder.name not in wanted:
             yield Unused(kind, folder)
@@ -79,8 +79,8 @@ def _unused_in(home: Path, kind: str, wanted: set[str]) -> Iterator[Unused]:
         yield from (*_litter(folder), *_litter(folder / "work"))
         if (folder / LEASE).exists():
             yield Unused("litter", folder / LEASE)
-        if kind in _INNER:
-            yield from _unused_in(folder, _INNER[kind], wanted)
+        if kind in INNER:
+            yield from _unused_in(folder, INNER[kind], wanted)
 
 
 def _is_idle(folder: Path) -> bool:
@@ -88,4 +88,4 @@ def _is_idle(folder: Path) -> bool:
 
 
 def _litter(folder: Path) -> list[Unused]:
-    return [Unused("litter", path) for path in folder.glob(".*") if _TEMPORARY.fullmatch(path.name)]
+    return [Unused("litter", path) for path in folder.glob(".*") if TEMPORARY.fullmatch(path.name)]

@@ -1,6 +1,7 @@
 """What each released format stored still opens, reports and grows, in a folder new to it."""
 
 import json
+import os
 import shutil
 import tarfile
 from pathlib import Path
@@ -61,12 +62,46 @@ def test_it_opens_and_reports_the_same_numbers(root, tmp_path):
         stored = tables(root / "reports" / name)
         shutil.rmtree(root / "reports" / name)
         assert report([name, "--root", str(root)]) == 0
+        # Format 1 tested a row whose seeds all gave one score as if it had several observations.
+        retested = {row["metric"] for row in stored["summary.csv"] if row["std"] == "0.0"}
+        assert "cider_d" not in retested or name == "search"
         for file, rows in tables(root / "reports" / name).items():
-            assert_kept(stored[file], rows)
+            old, new = (
+                [row for row in each if "p" not in row or row["metric"] not in retested]
+                for each in (stored[file], rows)
+            )
+            assert_kept(old, new)
 
     before = markers(root)
     assert run_aac("clean", "--yes", "--root", root)[0] == 0
     assert markers(root) == before
+
+
+def test_its_reports_refresh_in_place_and_an_edit_to_one_is_not_lost(root):
+    folder = root / "reports/grid"
+    before = {file.name: file.read_bytes() for file in folder.iterdir() if file.name[0] != "."}
+    written = (folder / "report.md").stat().st_mtime
+    (folder / "report.md").write_bytes(quick := before["report.md"] + b"edited at once")
+    os.utime(folder / "report.md", (written, written + 1))
+    (folder / "summary.csv").write_bytes(late := before["summary.csv"] + b"edited days later")
+    (folder / "figure-pivot-mine.pdf").write_bytes(b"%PDF of my own")
+
+    assert report(["grid", "--root", str(root), "--x100"]) == 0
+    assert "times" in (folder / "tables.tex").read_text() != before["tables.tex"].decode()
+    assert before.keys() < {file.name for file in folder.iterdir()}
+    assert (folder / "summary.csv").read_bytes() == late
+    assert (folder / "figure-pivot-mine.pdf").read_bytes() == b"%PDF of my own"
+    assert quick in [file.read_bytes() for file in folder.rglob("report.md")]
+
+
+def test_its_plan_its_report_and_its_look_outlive_a_new_plan(shell, root):
+    old = (root / "reports/grid/tables.tex").read_bytes()
+    shell.run("python", "grid.py", "--name", "grid", "--seeds", 0)
+    (kept,) = root.glob("reports/grid@*/tables.tex")
+    assert kept.read_bytes() == old and len(read_csv(root / "reports/grid/runs.csv")) == 4
+    assert f"8 of 8 runs done, report in reports/{kept.parent.name}" in shell.run("aac", "status")
+    more = shell.run("python", "grid.py", "--name", "grid", "--seeds", 0, 1, 2, "--dry-run")
+    assert "this is look 2" in more
 
 
 def test_its_weights_give_the_stored_captions(root):

@@ -10,6 +10,7 @@ from aac.reports.analysis import Options
 from aac.reports.figures.against_lambda import lambda_plot
 from aac.reports.figures.curves import learning_curves
 from aac.reports.figures.drawing import styled
+from aac.reports.folder import install
 from aac.reports.publish import prepare_report, publish_report
 from aac.reports.rows import Files
 from aac.reports.sources.clips import clips_folder, clips_key, keep_clips, read_clips
@@ -51,9 +52,9 @@ def folder(tmp_path_factory, corpus):
         write_csv(files.captions, ["file_name", "caption_predicted"], captions)
         more = {"files": files, "history": history(run.seed), "cost": {"train_seconds": 9}}
         rows[index] = dataclasses.replace(run, **more)
-    (root / "report").mkdir()
-    for earlier in ("figure-pivot-a-b.pdf", "figure-mine.pdf"):
-        (root / "report" / earlier).touch()
+    (root / "figure-pivot-a-b.pdf").touch()
+    install([root / "figure-pivot-a-b.pdf"], root / "report", plan="")
+    (root / "report" / "figure-mine.pdf").touch()
     publish_report(prepare_report(sweep_of({}, rows, name=MARKUP), Options()), root / "report")
     return root / "report"
 

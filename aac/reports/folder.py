@@ -1,0 +1,137 @@
+"""Put a report's files in a folder, without touching any that aac did not write as they are."""
+
+import filecmp
+import itertools
+import os
+import re
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+
+from aac.config.errors import listed
+from aac.store.files import file_digest
+from aac.store.layout import plan_label
+from aac.store.report_index import ReportIndex, read_index
+
+#: How each file of a report begins that has no index, by the pattern of its name.
+_UNINDEXED = {
+    "runs.csv": rb"config,.*\bseed,state,run_dir,.*,note,about\r?\n",
+    "summary.csv": rb"config,metric,n,mean,std\r?\n",
+    "ttest.csv": rb"metric,a,b,difference,p,p_adjusted\r?\n",
+    "baseline.csv": rb"metric,a,b,difference,p,p_adjusted,ci_low",
+    "search.csv": rb"trial,config,.*,finalist,epochs,planned_epochs",
+    "report.md": rb"(?s)# .*\n- [\d,]+ configurations?, [\d,]+ of ",
+    "tables.tex": rb"% Compile this file with pdflatex, \\input it",
+    "report.html": rb"(?s)<!DOCTYPE html>.*default-src 'none'; img-src data:",
+    **{
+        f"figure-{key}.pdf": rb"(?s)%PDF.*Matplotlib"
+        for key in ("pivot-*", "p-values-*", "lambda", "learning-curves", "search-*")
+    },
+}
+_BYTES_READ = 2**22
+#: A report is written within so many seconds of its runs.csv.
+_WRITING_SECONDS = 300
+_BACKUP = "before-upgrade"
+
+
+def install(
+    files: Sequence[Path], folder: Path, plan: str, kept: Collection[str] = ()
+) -> tuple[dict[str, Path], list[str]]:
+    """Move `files` into `folder`, in place of the report that is there but for its `kept` files.
+
+    Returns where each name has gone, and lines that the user must see.
+    """
+    index, ours = read_index(folder), own_files(folder)
+    places = {file.name: _place(file, folder, ours) for file in files}
+    digests = {places[file.name].name: file_digest(file) for file in files}
+    outgoing = [name for name, sha in ours.items() if name not in kept and digests.get(name) != sha]
+    lines = _back_up(folder, outgoing) if index.files is None else []
+    staying = {name: [ours[name]] for name in ours.keys() & set(kept)}
+    final = staying | {name: [sha] for name, sha in sorted(digests.items())}
+    # After a stop half-way, both reports' files must still be known as aac's.
+    both = final | {name: [sha, *final.get(name, ())] for name, sha in ours.items()}
+    ReportIndex(plan, both).save(folder)
+    for file in files:
+        file.replace(places[file.name])
+    for name in ours.keys() - final.keys():
+        (folder / name).unlink(missing_ok=True)
+    ReportIndex(plan, final).save(folder)
+    lines += [
+        f"warning: {folder / name} is your own file, or has your edits, so it is left as it is and "
+        f"does not have these results. They are in {place.name} beside it."
+        for name, place in places.items()
+        if place.name != name
+    ]
+    return places, lines
+
+
+def move_aside(folder: Path) -> list[str]:
+    """Give the report in `folder` a folder of its own, named for its plan."""
+    index, ours = read_index(folder), own_files(folder)
+    if not ours:
+        return []
+    aside = folder.with_name(plan_label(folder.name, index.plan))
+    _, lines = install([folder / name for name in ours], aside, index.plan)
+    if index.files is None:  # they may still hold edits, so the next report there backs them up
+        ReportIndex(index.plan).save(aside)
+    return [f"The report of the earlier plan is kept in {aside}", *lines]
+
+
+def own_files(folder: Path) -> dict[str, str]:
+    """The SHA-256 of each file that aac wrote and nobody has edited since."""
+    recorded = read_index(folder).files
+    if recorded is None:
+        return {file.name: file_digest(file) for file in _unindexed_report(folder)}
+    present = (file for file in folder.iterdir() if file.name in recorded and _is_plain(file))
+    digests = {file.name: file_digest(file) for file in present}
+    return {name: sha for name, sha in digests.items() if sha in recorded[name]}
+
+
+def _place(file: Path, folder: Path, ours: Collection[str]) -> Path:
+    """Its own name, or else the first of `NAME.new.EXT`, `NAME.new2.EXT`… that costs nothing."""
+    marks = itertools.chain(["", ".new"], (f".new{n}" for n in itertools.count(2)))
+    return next(
+        place
+        for place in (folder / f"{file.stem}{mark}{file.suffix}" for mark in marks)
+        if place.name in ours
+        or not os.path.lexists(place)
+        or (_is_plain(place) and filecmp.cmp(file, place, shallow=False))
+    )
+
+
+def _unindexed_report(folder: Path) -> Iterator[Path]:
+    """Without an index, a report is known by its form, and by having been written at one time."""
+    runs = folder / "runs.csv"
+    if not _begins_as(runs, _UNINDEXED[runs.name]):
+        return
+    for pattern, beginning in _UNINDEXED.items():
+        for file in folder.glob(pattern):
+            if _begins_as(file, beginning) and (
+                abs(file.stat().st_mtime - runs.stat().st_mtime) < _WRITING_SECONDS
+            ):
+                yield file
+
+
+def _back_up(folder: Path, names: Sequence[str]) -> list[str]:
+    """Nothing shows whether a report without an index was edited, so none of it is destroyed."""
+    if not names:
+        return []
+    choices = itertools.chain([_BACKUP], (f"{_BACKUP}-{n}" for n in itertools.count(2)))
+    backup = next(folder / name for name in choices if not os.path.lexists(folder / name))
+    backup.mkdir()
+    for name in names:
+        (folder / name).replace(backup / name)
+    return [
+        f"note: the report here had no record of its files. In case you had edited any, those that "
+        f"are replaced are kept in {backup}: {listed(sorted(names), 12)}."
+    ]
+
+
+def _begins_as(file: Path, beginning: bytes) -> bool:
+    if not _is_plain(file):
+        return False
+    with file.open("rb") as opened:
+        return bool(re.match(beginning, opened.read(_BYTES_READ)))
+
+
+def _is_plain(path: Path) -> bool:
+    return path.is_file() and not path.is_symlink()

@@ -1,0 +1,101 @@
+"""Remove the files that aac wrote in a folder, and no others, counting what is really freed."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from aac.store.layout import KEY, MARKER, TEMPORARY
+from aac.store.steps import unchanged_outputs
+
+#: What aac writes in the folder of a step, a search or a driver, besides a step's outputs.
+_OWN = re.compile(
+    rf"""step\.json | failure\.json | log\.txt | study\.json | optuna\.log
+    | references\.json | sample_\d+\.mp3
+    | (work/)?checkpoint(\.earlier)?\.safetensors | work/(history|pause)\.json
+    | (lease | ready | work/parts-\w+)/.+ | (.+/)?{TEMPORARY.pattern}(/.+)?""",
+    re.VERBOSE,
+)
+_INNER_STEPS = re.compile(rf"((decode|score)/{KEY.pattern}/)*")
+
+
+class Contents(NamedTuple):
+    #: In the order of their removal: a step's marker after the outputs that it names.
+    own: list[Path]
+    #: The user's files, and outputs that were edited.
+    others: list[Path]
+
+    @property
+    def size(self) -> int:
+        return sum(map(_size, self.own))
+
+
+class Removed(NamedTuple):
+    freed: int
+    #: Why it stopped, if it did.
+    error: OSError | None = None
+
+
+def link_above(path: Path, home: Path) -> Path | None:
+    """The symbolic link, if any, through which `path` lies outside `home`."""
+    inside = path.relative_to(home)
+    return next(
+        (home / p for p in [*inside.parents[-2::-1], inside] if (home / p).is_symlink()), None
+    )
+
+
+def contents_of(path: Path, is_litter: bool = False) -> Contents:
+    """Links are never followed. All of a killed process's litter is aac's own."""
+    if not path.is_dir():
+        return Contents([path], [])
+    files = list(_files_under(path))
+    outputs = {f for marker in files if marker.name == MARKER for f in unchanged_outputs(marker)}
+
+    def is_own(file: Path) -> bool:
+        name = file.relative_to(path).as_posix()
+        inner = _INNER_STEPS.match(name)
+        return is_litter or file in outputs or bool(inner and _OWN.fullmatch(name, inner.end()))
+
+    own = sorted(filter(is_own, files), key=lambda file: (file.name == MARKER, -len(file.parts)))
+    return Contents(own, sorted(set(files) - set(own)))
+
+
+def remove(path: Path, contents: Contents) -> Removed:
+    """Nothing is removed unless all of it may be, since part of a run is of no use."""
+    folders = {file.parent for file in contents.own}
+    if closed := next((f for f in sorted(folders) if not os.access(f, os.W_OK | os.X_OK)), None):
+        return Removed(0, PermissionError(0, "no permission to write there", str(closed)))
+    freed = 0
+    for file in contents.own:
+        size = _size(file)
+        try:
+            file.unlink(missing_ok=True)
+        except OSError as error:
+            return Removed(freed, error)
+        freed += size
+    for folder, _, _ in os.walk(path, topdown=False):
+        with suppress(OSError):  # it still holds a file of the user's
+            Path(folder).rmdir()
+    return Removed(freed)
+
+
+def _files_under(top: Path) -> Iterator[Path]:
+    """A folder that cannot be listed, or that is a link, counts as a file."""
+    try:
+        entries = list(top.iterdir())
+    except OSError:
+        yield top
+        return
+    for entry in entries:
+        yield from _files_under(entry) if entry.is_dir() and not entry.is_symlink() else [entry]
+
+
+def _size(file: Path) -> int:
+    """What removing it frees: nothing, while it has another name."""
+    try:
+        status = file.lstat()
+    except OSError:
+        return 0
+    return status.st_size if status.st_nlink == 1 else 0

@@ -1,0 +1,41 @@
+"""What a report's folder says of itself: the plan that it shows, and the files that aac wrote."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from aac.store.files import read_json, write_json
+from aac.store.layout import FORMAT, check_format, plan_label, report_folder
+
+INDEX = ".aac-report.json"
+
+
+@dataclass(frozen=True)
+class ReportIndex:
+    #: The id of the plan. It is empty where that is not known.
+    plan: str = ""
+    #: By name, the SHA-256 of each file as it was written; two while it is being replaced.
+    #: Format 1 kept no such record, and has None.
+    files: dict[str, list[str]] | None = None
+    format: int = FORMAT
+
+    def save(self, folder: Path) -> None:
+        write_json(folder / INDEX, asdict(self))
+
+
+def read_index(folder: Path) -> ReportIndex:
+    """A folder without a readable index has an empty one."""
+    try:
+        content = read_json(folder / INDEX)
+        found = int(content["format"])
+    except (OSError, ValueError, KeyError, TypeError):
+        return ReportIndex()
+    check_format(found, folder / INDEX)
+    return ReportIndex(content.get("plan", ""), content.get("files"))
+
+
+def folder_showing(root: Path, sweep: str, plan: str) -> Path | None:
+    """Where the report of one of a sweep's plans is, if it has one."""
+    usual, own = report_folder(root, sweep), report_folder(root, plan_label(sweep, plan))
+    if usual.is_dir() and read_index(usual).plan in (plan, ""):
+        return usual
+    return own if own.is_dir() else None

@@ -1,0 +1,57 @@
+import shutil
+
+import pytest
+
+from aac import Sweep
+from aac.tracking.backend import Backend
+from tests.support import QUICK_FLAGS, quick_plan, run_in_process
+
+GRID = {"fusion": ["high", "low"]}
+
+
+@pytest.fixture(scope="session")
+def trained_root(tmp_path_factory, corpus):
+    """`GRID` at three seeds, trained and decoded. No sweep has run there."""
+    root = tmp_path_factory.mktemp("trained")
+    for trial in quick_plan(root, corpus, GRID, [0, 1, 2]).trials:
+        run_in_process(trial.job)
+    Backend(root).client().search_experiments()  # creating the database is slow, so do it once
+    return root
+
+
+class Study:
+    """A sweep file's command on a copy of `trained_root`. It is stopped where it needs Ray."""
+
+    def __init__(self, root, data, capsys):
+        self.root, self._data, self._capsys = root, data, capsys
+
+    def run(self, *flags, grid=GRID, name="study", data=None, status=0):
+        words = ["--root", self.root, "--data", data or self._data, "--size", "tiny", *flags]
+        words += ["--gpus-per-trial", 0, *(["--name", name] if name else [])]
+        given = {str(word).partition("=")[0] for word in flags}
+        for setting in QUICK_FLAGS[1::2]:
+            words += [] if setting.partition("=")[0] in given else ["--set", setting]
+        with pytest.raises(SystemExit) as stop:
+            Sweep(grid=grid).main(list(map(str, words)))
+        printed = "".join(self._capsys.readouterr())
+        assert stop.value.code == status, printed
+        return printed
+
+
+@pytest.fixture
+def mirrored_study(trained_root, tmp_path, corpus_folder, capsys, monkeypatch, no_java):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("aac.sweep.cluster.Cluster._start", interrupt)
+    monkeypatch.setattr("aac.reports.publish._write_pictures", lambda *_: None)
+    monkeypatch.setattr("sys.argv", ["study.py"])
+    return Study(shutil.copytree(trained_root, tmp_path / "root"), corpus_folder, capsys)
+
+
+@pytest.fixture
+def study(mirrored_study, monkeypatch):
+    """Without MLflow, which would take most of each command's time."""
+    monkeypatch.setattr("aac.tracking.follower.Follower._follow", lambda _: None)
+    monkeypatch.setattr("aac.sweep.command.attach_report", lambda *_: False)
+    return mirrored_study
