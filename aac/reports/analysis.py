@@ -1,5 +1,6 @@
 """From a sweep's rows to its summaries and tests."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -16,7 +17,17 @@ from aac.reports.metric_choice import choose_metrics
 from aac.reports.rows import SweepRows, by_config, heading
 from aac.reports.sources.published import is_times_100
 from aac.reports.stats.power import detectable_gap, seeds_needed
-from aac.reports.stats.t_tests import ALPHA, Contrasts, Floats, Indices, contrast, holm, summarise
+from aac.reports.stats.t_tests import (
+    ALPHA,
+    Contrasts,
+    Floats,
+    Indices,
+    contrast,
+    holm,
+    is_constant,
+    level_at,
+    summarise,
+)
 
 #: A table of more configurations shows the baseline and `FEATURED` others.
 MOST_ROWS, FEATURED = 30, 12
@@ -42,7 +53,14 @@ class Family(NamedTuple):
 
     difference: Floats
     p: Floats
+    #: For the family, and for earlier looks. A star needs it to be below `ALPHA`.
     p_adjusted: Floats
+    #: How many comparisons the correction covers. Rows that lack seeds, or are hidden, count.
+    covered: int
+
+    @property
+    def columns(self) -> tuple[Floats, Floats, Floats]:
+        return self.difference, self.p, self.p_adjusted
 
     @property
     def size(self) -> int:
@@ -70,15 +88,19 @@ class Analysis:
         #: The configurations that are compared with the baseline.
         self.others = np.delete(np.arange(len(self.names)), self.baseline)
         self.asked, self.metrics, self.lead = choose_metrics(sweep, options.metric, options.metrics)
+        #: What a family's p must be below for a star, given the looks before this one.
+        self.level = level_at(len(sweep.earlier_looks) + 1)
+        self._planned = np.array([len(rows) for rows in self.configs.values()])
         self._pairs: dict[str, Family] = {}
         self._alike: dict[tuple[str, str], NDArray[np.bool_]] = {}
         self.scores = {metric: self._scores("test", metric) for metric in self.metrics}
         self.summaries = {metric: summarise(scores) for metric, scores in self.scores.items()}
-        self._baseline_contrasts = {
-            metric: self._contrast(metric, self.others, np.full_like(self.others, self.baseline))
-            for metric in self.metrics
+        sides = self.others, np.full_like(self.others, self.baseline)
+        self._baseline_contrasts = {m: self._contrast(m, *sides) for m in self.metrics}
+        self.against_baseline = {
+            metric: self._family(metric, *sides, contrasts, sweep.hidden)
+            for metric, contrasts in self._baseline_contrasts.items()
         }
-        self.against_baseline = {m: self._family(c) for m, c in self._baseline_contrasts.items()}
 
     @cached_property
     def pair_indices(self) -> tuple[Indices, Indices]:
@@ -88,17 +110,36 @@ class Analysis:
     def pairs(self, metric: str) -> Family:
         """Every pair once, in the order of `pair_indices`."""
         if metric not in self._pairs:
-            self._pairs[metric] = self._family(self._contrast(metric, *self.pair_indices))
+            a, b = self.pair_indices
+            hidden = math.comb(len(self.names) + self.sweep.hidden, 2) - len(a)
+            self._pairs[metric] = self._family(metric, a, b, self._contrast(metric, a, b), hidden)
         return self._pairs[metric]
 
     def power(self, metric: str) -> Power:
-        contrasts, size = self._baseline_contrasts[metric], self.against_baseline[metric].size
-        alpha = ALPHA / max(1, size) if self.options.correction == "holm" else ALPHA
+        contrasts, size = self._baseline_contrasts[metric], self.against_baseline[metric].covered
+        alpha = self.level / max(1, size) if self.options.correction == "holm" else self.level
         reach = detectable_gap(contrasts, alpha), seeds_needed(contrasts, alpha)
         return Power(*contrasts.interval(), alpha, *reach)
 
     def starred(self, metric: str) -> set[int]:
         return set(self.others[self.against_baseline[metric].p_adjusted < ALPHA].tolist())
+
+    def incomplete(self, metric: str) -> NDArray[np.bool_]:
+        """Whether each configuration lacks the metric at some seed, and so is in no test.
+
+        The seeds that survive a failure are no fair sample, and the first to finish are a look.
+        One that finished at every seed without the metric has lost nothing.
+        """
+        n = self.summaries[metric].n
+        return (n < self._planned) & ((n > 0) | self._unfinished)
+
+    def constant(self, metric: str) -> NDArray[np.bool_]:
+        """Whether each configuration has all its seeds, and they all gave one score."""
+        return is_constant(self.scores[metric], _zero(metric)) & ~self.incomplete(metric)
+
+    @cached_property
+    def _unfinished(self) -> NDArray[np.bool_]:
+        return np.array([any(r.state != "done" for r in rows) for rows in self.configs.values()])
 
     def comparable(self, metric: str, field: str = "signature") -> NDArray[np.bool_]:
         """(configurations, configurations): whether all runs of both scored the same clips."""
@@ -120,7 +161,7 @@ class Analysis:
     def validation(self) -> Floats:
         """The lead metric's mean, for each configuration that can be ranked by it; else NaN."""
         n, mean, _ = summarise(self._scores("val", self.lead))
-        whole = n == [len(rows) for rows in self.configs.values()]
+        whole = n == self._planned
         # A plug-in metric does not say which way is better, and a merged split leaves no "best".
         ranked = (
             self.lead in METRICS
@@ -159,13 +200,23 @@ class Analysis:
         return table
 
     def _contrast(self, metric: str, a: Indices, b: Indices) -> Contrasts:
-        zero = BLEU_ZERO if metric.startswith("bleu_") else 0.0
-        found = contrast(self.scores[metric], a, b, self.options.test, zero)
-        return found._replace(error=np.where(self.comparable(metric)[a, b], found.error, np.nan))
+        found = contrast(self.scores[metric], a, b, self.options.test, _zero(metric))
+        lacking = self.incomplete(metric)
+        tested = self.comparable(metric)[a, b] & ~(lacking[a] | lacking[b])
+        return found._replace(error=np.where(tested, found.error, np.nan))
 
-    def _family(self, contrasts: Contrasts) -> Family:
-        p = contrasts.p()
-        return Family(contrasts.difference, p, holm(p) if self.options.correction == "holm" else p)
+    def _family(
+        self, metric: str, a: Indices, b: Indices, contrasts: Contrasts, hidden: int
+    ) -> Family:
+        p, lacking = contrasts.p(), self.incomplete(metric)
+        untested = hidden + int(np.count_nonzero(lacking[a] | lacking[b]))
+        adjusted = holm(p, untested) if self.options.correction == "holm" else p
+        adjusted = np.minimum(1, adjusted * (ALPHA / self.level))
+        return Family(contrasts.difference, p, adjusted, untested + int((~np.isnan(p)).sum()))
+
+
+def _zero(metric: str) -> float:
+    return BLEU_ZERO if metric.startswith("bleu_") else 0.0
 
 
 def analyse(sweep: SweepRows, options: Options) -> Analysis:

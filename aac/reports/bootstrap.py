@@ -17,7 +17,7 @@ from aac.reports.analysis import Analysis
 from aac.reports.rows import Files, RunRow
 from aac.reports.sources.clips import read_clips
 from aac.reports.stats.resampled import CiderCounts
-from aac.reports.stats.t_tests import ALPHA, Floats
+from aac.reports.stats.t_tests import ALPHA, Floats, is_constant
 from aac.store.files import read_by_clip
 from aac.store.layout import CAPTION_COLUMNS
 
@@ -87,10 +87,10 @@ def difference_interval(
 def _intervals(
     analysis: Analysis, metric: str, scores: Sequence[dict[int, Floats]], seed: int
 ) -> Floats:
-    alike, paired = (
-        analysis.comparable(metric)[analysis.baseline],
-        analysis.options.test == "paired",
-    )
+    # Seeds that were lost, or that all gave one score, show less noise than there is.
+    sound = ~analysis.incomplete(metric) & ~is_constant(analysis.scores[metric])
+    alike = analysis.comparable(metric)[analysis.baseline] & sound & sound[analysis.baseline]
+    paired = analysis.options.test == "paired"
     found = [
         difference_interval(scores[a] if alike[a] else {}, scores[analysis.baseline], paired, seed)
         for a in analysis.others.tolist()

@@ -15,7 +15,7 @@ from aac.config.fields import show
 from aac.metrics.names import USUAL
 from aac.reports.analysis import Analysis
 from aac.reports.bootstrap import Bootstrap
-from aac.reports.sources.columns import ABOUT, TRAILING, guarded
+from aac.reports.sources.columns import ABOUT, ABOUT_IF_SET, TRAILING, guarded
 from aac.reports.stats.t_tests import Floats
 from aac.store.files import replacing, write_csv
 from aac.store.results import COSTS
@@ -46,13 +46,6 @@ def write_csv_files(analysis: Analysis, folder: Path, resampled: Bootstrap | Non
     _write(baseline, (*_COMPARISON, *_POWER, *extra), _against(analysis, resampled))
     if sweep.study:
         _write_trials(folder / TRIALS, sweep.study)
-    elif not sweep.searched and _lists_trials(folder / TRIALS):
-        (folder / TRIALS).unlink()
-
-
-def _lists_trials(path: Path) -> bool:
-    """Whether an earlier report wrote the file. One of the user's may have the same name."""
-    return path.is_file() and b",finalist,epochs,planned_epochs" in path.read_bytes()[:10_000]
 
 
 def metrics_of_pairs(analysis: Analysis) -> list[str]:
@@ -65,7 +58,7 @@ def _runs(analysis: Analysis, metrics: Sequence[str]) -> Iterator[Row]:
     sweep, baseline = analysis.sweep, analysis.names[analysis.baseline]
     about = {key: getattr(sweep, key) for key in ABOUT}
     about["published"] = list(map(asdict, sweep.published))
-    about |= {"searched": True} if sweep.searched else {}
+    about |= {key: getattr(sweep, key) for key in ABOUT_IF_SET if getattr(sweep, key)}
     for index, row in enumerate(sweep.rows):
         lacks = [f"{metric} n/a: {why}" for metric, why in row.unavailable.items()]
         facts = {
@@ -126,7 +119,7 @@ def _against(analysis: Analysis, resampled: Bootstrap | None) -> Iterator[Row]:
         power = analysis.power(metric)
         missing = np.full((2, len(analysis.others)), np.nan)
         ends = resampled.intervals.get(metric, missing) if resampled else missing[:0]
-        numbers = np.array([*family, power.low, power.high, power.detectable]).T.tolist()
+        numbers = np.array([*family.columns, power.low, power.high, power.detectable]).T.tolist()
         for place, index in enumerate(analysis.others):
             needed = power.seeds_needed[place]
             yield [
@@ -144,7 +137,9 @@ def _write_pairs(path: Path, analysis: Analysis) -> None:
         for metric in metrics_of_pairs(analysis):
             for start in range(0, len(a), _PAIRS_AT_ONCE):
                 part = slice(start, start + _PAIRS_AT_ONCE)
-                numbers = np.column_stack([column[part] for column in analysis.pairs(metric)])
+                numbers = np.column_stack(
+                    [column[part] for column in analysis.pairs(metric).columns]
+                )
                 pieces = [b"\n" + _field(metric)] * (4 * len(numbers))
                 pieces[1::4], pieces[2::4] = names[a[part]].tolist(), names[b[part]].tolist()
                 pieces[3::4] = _lines(numbers)

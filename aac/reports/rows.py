@@ -53,6 +53,12 @@ class SweepRows:
     #: Whether the rows are a search's finalists. `runs.csv` keeps this, but not the study.
     searched: bool = False
     study: Study | None = None
+    #: The id of the plan behind the rows, or `file` for a results file.
+    plan: str = field(default="", compare=False)
+    #: The other sets of seeds at which these configurations were reported before.
+    earlier_looks: list[list[int]] = field(default_factory=list)
+    #: How many configurations a filter or a later plan has left out. The corrections count them.
+    hidden: int = 0
 
     @property
     def done(self) -> list[RunRow]:

@@ -90,7 +90,9 @@ def study(tmp_path_factory):
         )
         per_clip = zip(names, *[rouge.tolist()] * 3, strict=True)
         write_csv(files.per_clip, ["file_name", "rouge_l", "spice", "own"], per_clip)
-        rows += [row(system, seed, 0, test=scores, files=files) for seed in (0, 1)]
+        for seed in (0, 1):  # told apart in the seventh digit, or they would be one observation
+            own = {metric: score * (1 + seed * 1e-7) for metric, score in scores.items()}
+            rows.append(row(system, seed, 0, test=own, files=files))
     return rows, systems, references
 
 
@@ -98,6 +100,16 @@ def analysed(rows):
     analysis = analysis_of({}, rows)
     sweep = dataclasses.replace(analysis.sweep, extra_metrics=["own"])
     return type(analysis)(sweep, analysis.options)
+
+
+@pytest.mark.parametrize("fault", ["lost a seed", "ignores its seed"])
+def test_a_row_that_hides_its_seed_noise_has_no_interval(study, fault):
+    rows = list(study[0])
+    if fault == "lost a seed":
+        rows.append(row("b", 2, None, state="failed"))
+    else:
+        rows[-1] = dataclasses.replace(rows[-2], seed=1)
+    assert np.isnan(bootstrap(analysed(rows), 200).intervals["cider_d"]).all()
 
 
 def test_the_intervals_equal_a_plain_loop_over_pycocoevalcap(study, tmp_path):

@@ -51,7 +51,7 @@ def test_loss_by_pooling_shows_the_baseline_once():
 def test_a_pivot_keeps_holes_and_says_where_a_seed_is_missing():
     rows = m_lambda_rows()[:-3]
     rows[-1] = dataclasses.replace(rows[-1], state="failed", test={})
-    assert texts(pivot_tables(analysis_of({}, rows))[0])[1] == ["4", "0.320 ± 0.001 (n=2)*", "–"]
+    assert texts(pivot_tables(analysis_of({}, rows))[0])[1] == ["4", "0.320 ± 0.001 (n=2)", "–"]
 
 
 def test_six_axes_give_the_three_pivots_of_the_papers():

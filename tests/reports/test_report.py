@@ -251,7 +251,9 @@ def test_bleus_guard_against_zero_earns_no_star():
         for seed, score in enumerate(scores)
     ]
     matrix = matrix_table(analysis_of({}, rows), "bleu_4")
-    assert texts(matrix)[0][2:] == ["·", "n/t", "<0.001*"]
+    # x is one observation of 0: t = 0.11 / (0.01·√(4/3)) = 9.53, whose p at two degrees of freedom
+    # is 1 − t/√(t² + 2) = 0.0108. Holm doubles it.
+    assert texts(matrix)[0][2:] == ["·", "n/t", "0.022*"]
 
 
 def test_cost_is_a_mean_per_seed_and_shared_weights_count_once():

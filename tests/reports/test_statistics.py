@@ -134,7 +134,8 @@ def test_power_equals_cohens_table():
 )
 def test_the_detectable_gap_is_detected_four_times_in_five(test, n, alpha):
     noise = 0.004 * stats.zscore(np.arange(n), ddof=1)
-    (gap,) = detectable_gap(contrast_of(noise, noise * (test == "student"), test), alpha)
+    # Paired, the differences are `noise` too.
+    (gap,) = detectable_gap(contrast_of(noise * (1 + (test == "paired")), noise, test), alpha)
     a, b = np.random.default_rng(0).normal(0, 0.004, (2, n, 40_000))
     found = stats.ttest_ind(a + gap, b) if test == "student" else stats.ttest_1samp(a + gap, 0)
     assert np.mean(found.pvalue < alpha) == pytest.approx(0.8, abs=0.007)

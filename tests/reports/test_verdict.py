@@ -11,7 +11,7 @@ def test_the_gaps_that_could_be_missed_run_from_the_least_to_the_most():
 
 
 def test_a_paired_difference_that_is_not_the_means_is_explained():
-    scores = {"a": [0.3, 0.31, 0.38], "b": [0.31, 0.3201, None]}
+    scores = {"a": [0.3, 0.31, 0.38], "b": [0.31, 0.3201]}
     analysis = analysis_of(scores, test="paired")
     assert "significantly higher" in verdict(analysis)[1] and "other sign" in verdict(analysis)[-1]
     assert any("other sign" in note for note in main_table(analysis).notes)

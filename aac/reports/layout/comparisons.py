@@ -27,7 +27,7 @@ def baseline_table(analysis: Analysis) -> Table | None:
     rows, counts = [], analysis.summaries[metric].n
     for place, index, name in _against(analysis):
         seeds = wording.seeds_cell(analysis, index, int(counts[index]))
-        gap, p, adjusted = (float(column[place]) for column in family)
+        gap, p, adjusted = (float(column[place]) for column in family.columns)
         difference = Cell("–" if math.isnan(gap) else number(analysis, metric, gap, "+"), value=gap)
         if not analysis.comparable(metric)[index, analysis.baseline]:
             rows.append([name, seeds, Cell("n/c"), *[Cell("–")] * 5])
@@ -40,24 +40,24 @@ def baseline_table(analysis: Analysis) -> Table | None:
                 Cell(p_text(p), value=p),
                 Cell(p_text(adjusted), "*" * (adjusted < ALPHA), adjusted),
                 Cell(number(analysis, metric, least), value=least),
-                Cell(
-                    f"{needed:.0f}" if needed <= _MOST_SEEDS else f">{_MOST_SEEDS}",
-                    value=min(needed, 1e12),
-                ),
+                _needed(needed),
             ]
             rows.append([name, seeds, difference, *tests])
     base = f"{analysis.names[analysis.baseline]}, with n = {counts[analysis.baseline]}"
     notes = [f"The baseline is {base}.", *abridged_note(analysis, "baseline.csv has them all.")]
     if family.size:
-        level = np.format_float_positional(power.alpha, 3, fractional=False)
-        over = wording.correction(analysis, count(family.size, "comparison"))
+        level = wording.level_text(power.alpha)
+        over = wording.correction(analysis, count(family.covered, "comparison"))
         notes += [
             f"p is of the {wording.test_name(analysis)}, and adjusted p is {over}; * marks "
             f"p < {ALPHA:g} there. The interval is not adjusted.",
             f"Detectable: the smallest true gap that these seeds would detect four times in five, "
             f"at the p < {level} that a lone gap needs for a star. Seeds needed: about "
-            "how many on each side the observed gap would take. Both rest on a spread estimated "
-            "from few seeds, so they are rough.",
+            "how many on each side the observed gap would take at that level; adding seeds to "
+            "these runs is a further look, which is held to a stricter one. Both rest on a spread "
+            "estimated from few seeds, so they are rough.",
+            *wording.looks_note(analysis),
+            *wording.constant_note(analysis, [metric]),
         ]
     if analysis.options.test == "paired":
         notes.append("A paired difference is over the seeds that both sides have.")
@@ -84,7 +84,8 @@ def bootstrap_table(analysis: Analysis, found: Bootstrap) -> Table:
         f"draws the {found.clips:,} test clips with replacement, recomputes every run's corpus "
         f"score on them, and draws the seeds with replacement, {drawn}.",
         "Resampling a few seeds understates their noise, and the intervals are not adjusted for "
-        "the number of comparisons, so they earn no stars. Each side needs two seeds.",
+        "the number of comparisons, so they earn no stars. Each side needs every planned seed, "
+        "and two that differ.",
     ]
     for why in wording.distinct(found.unavailable.values()):
         names = [heading(metric) for metric, reason in found.unavailable.items() if reason == why]
@@ -127,9 +128,10 @@ def matrix_table(analysis: Analysis, metric: str) -> Table:
         ]
         for place, index in enumerate(shown)
     ]
-    above = wording.correction(analysis, count(family.size, "pair"))
+    above = wording.correction(analysis, count(family.covered, "pair"))
     notes = [f"Below the diagonal: raw p. Above it: p {above}; * marks p < {ALPHA:g} there."]
     notes += abridged_note(analysis, "ttest.csv has every pair.")
+    notes += wording.constant_note(analysis, [metric])
     return Table(
         key=key,
         title=title,
@@ -145,6 +147,14 @@ def _against(analysis: Analysis) -> list[tuple[int, int, Cell]]:
     shown = [index for index in analysis.featured if index != analysis.baseline]
     places = np.searchsorted(analysis.others, shown).tolist()
     return list(zip(places, shown, wording.name_cells(analysis, shown), strict=True))
+
+
+def _needed(seeds: float) -> Cell:
+    if math.isnan(seeds):
+        return Cell("–")
+    return Cell(
+        f"{seeds:.0f}" if seeds <= _MOST_SEEDS else f">{_MOST_SEEDS}", value=min(seeds, 1e12)
+    )
 
 
 def _interval(analysis: Analysis, metric: str, low: float, high: float) -> Cell:

@@ -26,7 +26,7 @@ def main_table(analysis: Analysis, whole: bool = False) -> Table:
     metrics = [metric for metric in analysis.metrics if metric not in _set_aside(analysis)]
     rows = _rows(analysis, shown, metrics)
     quoted = [row for row in analysis.sweep.published if set(row.scores) & set(metrics)]
-    notes = _legend(analysis, shown) + _quoted_notes(analysis, quoted)
+    notes = _legend(analysis, shown, metrics) + _quoted_notes(analysis, quoted)
     spread = any((analysis.summaries[metric].n > 1).any() for metric in metrics)
     what = "Test scores" + " of every configuration" * whole + ", mean ± std" * spread
     return Table(
@@ -44,12 +44,13 @@ def diversity_table(analysis: Analysis) -> Table | None:
         return None
     some = abridged_note(analysis, "summary.csv has them all.")
     stars = [wording.star_note(analysis)] * any(map(analysis.starred, metrics))
+    constant = wording.constant_note(analysis, metrics) if stars else []
     return Table(
         key="diversity",
         title=wording.titled(analysis, "Diversity of the test captions", metrics),
         header=["configuration", "n", *map(heading, metrics)],
         rows=_rows(analysis, analysis.featured, metrics),
-        notes=[*some, _DIVERSITY_NOTE, *stars, *reminder(analysis)],
+        notes=[*some, _DIVERSITY_NOTE, *stars, *constant, *reminder(analysis)],
     )
 
 
@@ -80,7 +81,7 @@ def _rows(analysis: Analysis, shown: Sequence[int], metrics: Sequence[str]) -> l
     return rows
 
 
-def _legend(analysis: Analysis, shown: Sequence[int]) -> list[str]:
+def _legend(analysis: Analysis, shown: Sequence[int], metrics: Sequence[str]) -> list[str]:
     notes = []
     if len(shown) < len(analysis.names):
         notes += abridged_note(analysis, "The report's files end with them all.")
@@ -88,6 +89,9 @@ def _legend(analysis: Analysis, shown: Sequence[int]) -> list[str]:
         notes.append("± is the sample standard deviation (n − 1) over seeds.")
     if any(family.size for family in analysis.against_baseline.values()):
         notes += [wording.star_note(analysis), *wording.paired_note(analysis)]
+        notes += wording.looks_note(analysis) + wording.constant_note(analysis, metrics)
+    if len(analysis.names) > 1 and any(analysis.incomplete(metric).any() for metric in metrics):
+        notes.append("A mean over fewer seeds than were planned is in no test.")
     if analysis.chosen is not None:
         ties = int((analysis.validation == analysis.validation[analysis.chosen]).sum())
         partial = len(analysis.ranking) < len(analysis.names)

@@ -29,7 +29,9 @@ def _of_the_tables(analysis: Analysis) -> list[str]:
         return [
             size,
             f"No difference in {heading(metric)} is shown: the gaps to the baseline ({base}) are "
-            "not testable. A test needs two seeds on each side, the same clips, and some variance.",
+            "not testable. A test needs every planned seed, at least two on each side, the same "
+            "clips, and some variance.",
+            *_incomplete(analysis),
         ]
     starred = family.p_adjusted < ALPHA
     against, lines = f"the baseline ({base})", [size]
@@ -50,7 +52,18 @@ def _of_the_tables(analysis: Analysis) -> list[str]:
             "evidence of equality: these seeds could well miss a gap below about "
             f"{about}{' (×100)' * (scale > 1)}."
         )
-    lines += wording.paired_note(analysis)
-    if untested := len(analysis.others) - family.size:
+    lines += wording.looks_note(analysis) + wording.constant_note(analysis, [metric])
+    lines += wording.paired_note(analysis) + _incomplete(analysis)
+    if untested := len(analysis.others) - family.size - int(analysis.incomplete(metric).sum()):
         lines.append(f"Not testable against the baseline: {count(untested, 'configuration')}.")
     return lines
+
+
+def _incomplete(analysis: Analysis) -> list[str]:
+    counts = analysis.summaries[analysis.lead].n
+    names = [
+        f"{analysis.names[index]} ({wording.seeds_cell(analysis, index, int(counts[index]))})"
+        for index in np.flatnonzero(analysis.incomplete(analysis.lead)).tolist()
+    ]
+    which = wording.first_names(names, _NAMED)
+    return [f"Not tested, because seeds failed or have no score yet: {which}."] if names else []

@@ -8,7 +8,7 @@ import numpy as np
 
 from aac.reports.analysis import Analysis
 from aac.reports.layout.table import Cell
-from aac.reports.rows import HEADINGS
+from aac.reports.rows import HEADINGS, heading
 from aac.reports.stats.t_tests import ALPHA, TESTS
 
 SYMBOLS = {"m": "M", "lambda": "λ"}
@@ -91,8 +91,11 @@ def titled(analysis: Analysis, title: str, metrics: Sequence[str] = ()) -> str:
 def needs(analysis: Analysis) -> str:
     """What a pair must have to be tested."""
     if analysis.options.test == "paired":
-        return "a paired test needs two seeds that both sides have, and differences that vary"
-    return "a test needs two seeds on each side, and variance on one"
+        return (
+            "a paired test needs every planned seed, two seeds that both sides have, and "
+            "differences that vary"
+        )
+    return "a test needs every planned seed, at least two on each side, and variance on one"
 
 
 def test_name(analysis: Analysis) -> str:
@@ -101,7 +104,54 @@ def test_name(analysis: Analysis) -> str:
 
 def correction(analysis: Analysis, over: str) -> str:
     holm = analysis.options.correction == "holm"
-    return f"Holm-adjusted over {over}" if holm else "not adjusted"
+    looks = count(len(analysis.sweep.earlier_looks), "earlier look")
+    if not analysis.sweep.earlier_looks:
+        return f"Holm-adjusted over {over}" if holm else "not adjusted"
+    return f"Holm-adjusted over {over}, and for {looks}" if holm else f"adjusted only for {looks}"
+
+
+def level_text(level: float) -> str:
+    return np.format_float_positional(level, 3, fractional=False)
+
+
+def seed_sets(looks: Sequence[Sequence[int]]) -> str:
+    """`3 seeds and 5 seeds`. Seeds other than the first few are spelled out."""
+    return and_list(
+        [
+            count(len(seeds), "seed")
+            if list(seeds) == list(range(len(seeds)))
+            else f"seeds {' '.join(map(str, seeds))}"
+            for seeds in looks
+        ]
+    )
+
+
+def looks_note(analysis: Analysis) -> list[str]:
+    if not (looks := analysis.sweep.earlier_looks):
+        return []
+    return [
+        f"These configurations were reported before, at {seed_sets(looks)}. Each look is another "
+        f"chance of a false star, so look {len(looks) + 1} is tested at "
+        f"{level_text(analysis.level)} in place of {ALPHA:g}: every adjusted p is multiplied by "
+        f"{ALPHA / analysis.level:.0f}."
+    ]
+
+
+def constant_note(analysis: Analysis, metrics: Sequence[str]) -> list[str]:
+    """On the configurations that are tested as one observation."""
+    found: dict[str, list[str]] = {}
+    for metric in metrics:
+        constant = analysis.constant(metric)
+        varies = (analysis.summaries[metric].n > 1) & ~constant & ~analysis.incomplete(metric)
+        for index in np.flatnonzero(constant) if varies.any() else ():
+            found.setdefault(analysis.names[index], []).append(heading(metric))
+    if not found:
+        return []
+    names = [f"{name} ({and_list(own)})" if metrics[1:] else name for name, own in found.items()]
+    return [
+        f"All seeds gave the same score in: {first_names(names, 3)}. Such a row counts as one "
+        "observation, and is tested against the other row's spread."
+    ]
 
 
 def star_note(analysis: Analysis) -> str:
@@ -111,7 +161,7 @@ def star_note(analysis: Analysis) -> str:
 
 def paired_note(analysis: Analysis) -> list[str]:
     has = ~np.isnan(analysis.scores[analysis.lead])
-    begun = has[has.any(axis=1)]
+    begun = has[has.any(axis=1) & ~analysis.incomplete(analysis.lead)]
     if analysis.options.test != "paired" or (begun == begun[:1]).all():
         return []
     return [

@@ -12,7 +12,15 @@ from typing import Any
 from aac.config.errors import InputError, listed
 from aac.data.table import Row, column_name, read_table
 from aac.reports.rows import RunRow, SweepRows, by_config
-from aac.reports.sources.columns import ABOUT, FACTS, is_number, metric_named, split_of, unguarded
+from aac.reports.sources.columns import (
+    ABOUT,
+    ABOUT_IF_SET,
+    FACTS,
+    is_number,
+    metric_named,
+    split_of,
+    unguarded,
+)
 from aac.reports.sources.numbers import Numbers
 from aac.reports.sources.plausibility import check_runs, check_scales
 from aac.reports.sources.roles import Roles, axis_value, config_of, find_roles
@@ -23,6 +31,7 @@ _STATES: dict[str, State] = {"done": "done", "failed": "failed", "pending": "pen
 _STATES |= {"finished": "done", "running": "pending", "killed": "pending"}
 _STATES |= dict.fromkeys(("ok", "success", "complete", "completed", "terminated"), "done")
 _STATES |= dict.fromkeys(("error", "crashed"), "failed")
+_STATE_COLUMNS = {"state", "status"}
 _COUNTS = ("vocabulary_size",)
 
 
@@ -64,11 +73,14 @@ def read_results(path: Path, asked: Sequence[str] = ()) -> SweepRows:
         axes=axes,
         baseline=(marked or [rows[0].config])[0],
         notes=notes,
-        rows=rows if about else _with_absent_seeds(rows),
+        rows=rows
+        if about
+        else _with_absent_seeds(rows, bool(_STATE_COLUMNS & table[0].cells.keys())),
+        plan="file",
         extra_metrics=roles.extra_metrics,
         published=about.get("published", []),
         known_corpus=about.get("known_corpus", ""),
-        searched=about.get("searched", False),
+        **{key: about[key] for key in ABOUT_IF_SET if key in about},
     )
 
 
@@ -86,16 +98,20 @@ def _about(path: Path, table: Sequence[Row]) -> dict[str, Any]:
         return {}
     try:
         stored = json.loads(_text(row, "about"))
-        about = {key: stored[key] for key in ABOUT}
+        kinds = ABOUT | {key: kind for key, kind in ABOUT_IF_SET.items() if key in stored}
+        about = {key: stored[key] for key in kinds}
         texts = [text for key in ("axes", "extra_metrics", "notes") for text in about[key]]
-        if any(not isinstance(about[key], kind) for key, kind in ABOUT.items()) or any(
+        if any(not isinstance(about[key], kind) for key, kind in kinds.items()) or any(
             not isinstance(text, str) for text in texts
         ):
             raise TypeError("a value has the wrong type")
         published = [Quoted(**entry) for entry in about["published"]]
         if not all(math.isfinite(score) for each in published for score in each.scores.values()):
             raise ValueError("a published score is not a number")
-        return about | {"published": published, "searched": stored.get("searched") is True}
+        looks = [[int(seed) for seed in look] for look in about.get("earlier_looks", [])]
+        if about.get("hidden", 0) < 0:
+            raise ValueError("the number of hidden configurations is negative")
+        return about | {"published": published, "earlier_looks": looks}
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise InputError(
             f"{path}, line {row.line}: the about cell is damaged ({error}). Empty it, or take "
@@ -137,7 +153,7 @@ def _run(path: Path, row: Row, roles: Roles, numbers: Numbers) -> RunRow:
     )
     if state != "done":
         return run
-    _, *lacks = re.split(r"(?:^|; )(\w+) n/a: ", _text(row, "note"))
+    _, *lacks = re.split(r"(?:^|; )([^\s;]+) n/a: ", _text(row, "note"))
     costs = {name: numbers.read(row, c) for c, name in roles.costs.items()}
     return replace(
         run,
@@ -154,13 +170,19 @@ def _run(path: Path, row: Row, roles: Roles, numbers: Numbers) -> RunRow:
     )
 
 
-def _with_absent_seeds(rows: Sequence[RunRow]) -> list[RunRow]:
-    """Other code records a crashed run by no row. It is unfinished, where most have that seed."""
+def _with_absent_seeds(rows: Sequence[RunRow], has_states: bool) -> list[RunRow]:
+    """Other code records a crashed run by no row, so a seed that a configuration lacks is lost.
+
+    The first few of the usual seeds are a smaller design instead, if the file has a column for
+    failures or if only one configuration has all those seeds.
+    """
     configs = by_config(rows)
     patterns = Counter(frozenset(run.seed for run in runs) for runs in configs.values())
     usual, absent = max(patterns, key=lambda seeds: (patterns[seeds], len(seeds))), []
+    all_planned = not has_states and patterns[usual] > 1
     for runs in configs.values():
-        if (seeds := {run.seed for run in runs}) < usual:
+        seeds = {run.seed for run in runs}
+        if seeds < usual and (all_planned or min(usual - seeds) < max(seeds)):
             blank = RunRow(config=runs[0].config, seed=0, axes=runs[0].axes, labels=runs[0].labels)
             absent += [replace(blank, seed=seed) for seed in sorted(usual - seeds)]
     return [*rows, *absent]

@@ -10,7 +10,9 @@ from aac.config.fields import show
 from aac.reports.rows import CURVES, Files, RunRow, SweepRows
 from aac.reports.sources.clips import clips_folder
 from aac.reports.sources.columns import FACTS
+from aac.reports.sources.metric_versions import of_one_metric
 from aac.store.layout import captions_file, per_clip_file
+from aac.store.looks import with_looks
 from aac.store.manifest import Manifest, Run
 from aac.store.results import Outcome, outcome_of, read_history, read_result
 from aac.tracking.reader import MirroredSweep
@@ -26,7 +28,7 @@ def read_rows(root: Path, manifest: Manifest) -> SweepRows:
         outcome = outcome_of(root, read_result(root, run))
         return vars(outcome) | {"files": files, "history": partial(read_history, train)}
 
-    return _sweep(manifest, fields)
+    return _sweep(with_looks(root, manifest), fields)
 
 
 def mirrored_rows(sweep: MirroredSweep) -> SweepRows:
@@ -54,18 +56,27 @@ def _sweep(manifest: Manifest, fields: Callable[[Run], Mapping[str, Any]]) -> Sw
     own = _own_columns(manifest.extra_metrics, taken={*FACTS, *manifest.axes})
     setup = [f"corpus {manifest.corpus}", f"size {manifest.size}"]
     setup += [f"{key}={show(value)}" for key, value in manifest.fixed.items()]
+    notes = list(manifest.notes)
+    if manifest.dropped:
+        notes.append(
+            f"The corrections also count the rows that this sweep reported earlier against the "
+            f"same baseline and no longer has: {manifest.dropped}."
+        )
     return SweepRows(
-        name=manifest.name,
+        name=manifest.label,
         setup=", ".join(setup),
         axes=manifest.axes,
         baseline=manifest.baseline,
-        notes=manifest.notes,
-        rows=[_renamed(row, own) for row in rows] if own else rows,
+        notes=notes,
+        rows=of_one_metric([_renamed(row, own) for row in rows], own.values()) if own else rows,
         extra_metrics=list(own.values()),
         published=manifest.published,
         known_corpus=manifest.known_corpus,
         searched=manifest.searched,
         study=manifest.study,
+        plan=manifest.plan,
+        earlier_looks=manifest.earlier_looks,
+        hidden=manifest.dropped,
     )
 
 
@@ -75,5 +86,8 @@ def _own_columns(metrics: Sequence[str], taken: Collection[str]) -> dict[str, st
 
 
 def _renamed(row: RunRow, columns: Mapping[str, str]) -> RunRow:
-    test, val = ({columns.get(m, m): v for m, v in split.items()} for split in (row.test, row.val))
-    return replace(row, test=test, val=val)
+    parts: dict[str, Any] = {
+        part: {columns.get(metric, metric): value for metric, value in getattr(row, part).items()}
+        for part in ("test", "val", "unavailable", "metric_versions")
+    }
+    return replace(row, **parts)

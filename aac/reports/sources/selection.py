@@ -6,6 +6,8 @@ from dataclasses import replace
 from aac.config.errors import InputError, listed, suggest
 from aac.reports.rows import RunRow, SweepRows, by_config
 from aac.reports.sources.columns import is_number
+from aac.reports.sources.metric_versions import of_one_metric
+from aac.store.files import digest
 
 #: The axis that says which sweep a row of a joined table came from.
 SWEEP = "sweep"
@@ -15,26 +17,30 @@ _LONGEST_NAME = 120
 def filtered(sweep: SweepRows, conditions: Sequence[str], baseline: str) -> SweepRows:
     """The rows that meet every `AXIS=V[,V…]`, and the baseline.
 
-    A configuration on which an axis has no effect meets any condition on it.
+    A configuration on which an axis has no effect meets any condition on it. An axis that is
+    named twice keeps the values of both.
     """
     if not conditions:
         return sweep
-    wanted = [_condition(sweep, text) for text in conditions]
+    wanted: dict[str, set[str]] = {}
+    for axis, values in (_condition(sweep, text) for text in conditions):
+        wanted.setdefault(axis, set()).update(values)
 
     def meets(row: RunRow) -> bool:
-        return all(row.axes[axis] in values for axis, values in wanted if axis in row.axes)
+        return all(row.axes[axis] in values for axis, values in wanted.items() if axis in row.axes)
 
     if not any(map(meets, sweep.rows)):
         raise InputError(
             f"No configuration of {sweep.name} has {' and '.join(conditions)}. Widen --where."
         )
     rows = [row for row in sweep.rows if meets(row) or row.config == baseline]
+    shown, total = len(by_config(rows)), len(by_config(sweep.rows))
     note = (
-        f"Only {len(by_config(rows))} of the sweep's {len(by_config(sweep.rows))} configurations "
-        f"are reported: the baseline, and those with {' and '.join(conditions)}. Tests are "
-        "corrected over these alone, which is fair only if they were picked before seeing scores."
+        f"Only {shown} of the sweep's {total} configurations are reported: the baseline, and those "
+        f"with {' and '.join(conditions)}. Tests are still corrected for all {total}."
     )
-    return replace(sweep, rows=rows, notes=[*sweep.notes, note])
+    hidden = sweep.hidden + total - shown
+    return replace(sweep, rows=rows, notes=[*sweep.notes, note], hidden=hidden)
 
 
 def _condition(sweep: SweepRows, text: str) -> tuple[str, set[str]]:
@@ -85,14 +91,18 @@ def joined(sweeps: Sequence[SweepRows]) -> SweepRows:
     name = "+".join(sweep.name for sweep in sweeps)
     corpora = {sweep.known_corpus for sweep in sweeps}
     published = [row for sweep in sweeps for row in sweep.published]
+    own = list(dict.fromkeys(metric for sweep in sweeps for metric in sweep.extra_metrics))
     return SweepRows(
         name=name if len(name) <= _LONGEST_NAME else f"{name[:100]}+{len(sweeps)}-sweeps",
         setup="; ".join(f"{sweep.name}: {sweep.setup}" for sweep in sweeps),
         axes=list(dict.fromkeys([SWEEP, *(axis for sweep in sweeps for axis in sweep.axes)])),
         baseline=f"{sweeps[0].name}: {sweeps[0].baseline}",
         notes=notes,
-        rows=rows,
-        extra_metrics=list(dict.fromkeys(m for sweep in sweeps for m in sweep.extra_metrics)),
+        rows=of_one_metric(rows, own),
+        extra_metrics=own,
         published=[row for index, row in enumerate(published) if row not in published[:index]],
         known_corpus=corpora.pop() if len(corpora) == 1 else "",
+        plan=digest([sweep.plan for sweep in sweeps])[:8],
+        earlier_looks=max((sweep.earlier_looks for sweep in sweeps), key=len),
+        hidden=sum(sweep.hidden for sweep in sweeps),
     )

@@ -18,6 +18,8 @@ TESTS = {
     "paired": "t-test paired by seed",
 }
 ALPHA = 0.05
+#: What all looks after the first add to the chance of a false star, at most.
+_LATER_LOOKS = 0.01
 # A spread this small beside the scores is rounding, or BLEU's guards, and not seed noise.
 _ROUNDING = 1e-9
 
@@ -57,12 +59,19 @@ def summarise(scores: Floats) -> Summary:
         return Summary(n, mean, np.where(n > 1, np.sqrt(squares / (n - 1)), np.nan))
 
 
+def is_constant(scores: Floats, zero: float = 0.0) -> NDArray[np.bool_]:
+    """Whether each row has several seeds that all gave one score, as when the seed is ignored."""
+    n, mean, std = summarise(scores)
+    return (n > 1) & ((std <= _ROUNDING * abs(mean)) | ~(abs(scores) >= zero).any(axis=1))
+
+
 def contrast(
     scores: Floats, a: Indices, b: Indices, test: str = "student", zero: float = 0.0
 ) -> Contrasts:
     """Row `a[i]` against row `b[i]`. Each side needs two seeds, and one side some variance.
 
-    Scores below `zero` stand for 0, so a pair with no others has no variance.
+    Under every test, a row whose seeds all gave one score counts as one observation from the
+    other row's distribution. Scores below `zero` stand for 0.
     """
     n, mean, std = summarise(scores)
     difference, variance = mean[a] - mean[b], std**2
@@ -81,17 +90,35 @@ def contrast(
             freedom, rate = n[a] + n[b] - 2.0, np.full(len(a), 2.0)
             pooled = ((n[a] - 1) * variance[a] + (n[b] - 1) * variance[b]) / freedom
             error, spread = np.sqrt(pooled * (1 / n[a] + 1 / n[b])), np.sqrt(2 * pooled)
-        scored = np.asarray((abs(scores) >= zero).any(axis=1))
-        varies = (error > _ROUNDING * (abs(mean[a]) + abs(mean[b]))) & (scored[a] | scored[b])
+        constant = is_constant(scores, zero)
+        if (lone := constant[a] | constant[b]).any():
+            other = np.where(constant[a], b, a)
+            difference = np.where(lone, mean[a] - mean[b], difference)
+            error = np.where(lone, std[other] * np.sqrt(1 + 1 / n[other]), error)
+            freedom = np.where(lone, n[other] - 1, freedom)
+            spread = np.where(lone, np.nan, spread)  # more seeds of that row would add nothing
+        varies = (error > _ROUNDING * (abs(mean[a]) + abs(mean[b]))) & ~(constant[a] & constant[b])
     return Contrasts(
         difference, np.where(varies, error, np.nan), freedom.astype(float), spread, rate
     )
 
 
-def holm(p: Floats) -> Floats:
-    """Holm's step-down adjustment. The family is the p-values that are not NaN."""
+def holm(p: Floats, untested: int = 0) -> Floats:
+    """Holm's step-down adjustment.
+
+    The family is the p-values that are not NaN, and `untested` comparisons that count as p = 1.
+    """
     order = np.argsort(p)[: np.count_nonzero(~np.isnan(p))]
     adjusted = np.full_like(p, np.nan)
-    stepped = np.maximum.accumulate(p[order] * np.arange(len(order), 0, -1))
+    stepped = np.maximum.accumulate(p[order] * (untested + np.arange(len(order), 0, -1)))
     adjusted[order] = np.minimum(1, stepped)
     return adjusted
+
+
+def level_at(look: int) -> float:
+    """The level of a family at its first, second… look.
+
+    The levels of all later looks sum to `_LATER_LOOKS`, so the bound holds whichever seeds each
+    look has, and however many looks there are.
+    """
+    return ALPHA if look == 1 else _LATER_LOOKS / (look * (look - 1))

@@ -1,0 +1,27 @@
+"""Keep the scores of two versions of a plug-in metric out of one table."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from aac.reports.rows import RunRow
+
+_MIXED = (
+    "the runs were scored by different versions of it; run each sweep's command again, which "
+    "scores them all with the present one"
+)
+
+
+def of_one_metric(rows: list[RunRow], metrics: Iterable[str]) -> list[RunRow]:
+    """A metric with several versions among the rows is n/a in all of them."""
+    for metric in metrics:
+        # Format 1 recorded no version, so its scores stand beside no newer ones.
+        seen = {row.metric_versions.get(metric, "") for row in rows if metric in row.test}
+        terms = {version.partition(":")[0] for version in seen}
+        if len(terms) < len(seen) or ("" in seen and len(seen) > 1):
+            rows = [_without(row, metric) if metric in row.test else row for row in rows]
+    return rows
+
+
+def _without(row: RunRow, metric: str) -> RunRow:
+    test, val = ({m: v for m, v in split.items() if m != metric} for split in (row.test, row.val))
+    return replace(row, test=test, val=val, unavailable=row.unavailable | {metric: _MIXED})

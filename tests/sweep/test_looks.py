@@ -1,0 +1,69 @@
+"""Seeds that are added after a report are a further look, wherever the report is made from."""
+
+import pytest
+
+from aac.reports.tables import report
+from tests.support import quick_plan, read_csv, run_in_process
+
+
+def price(folder):
+    """With one comparison Holm changes nothing, so this is the adjustment for looks alone."""
+    rows = [row for row in read_csv(folder / "baseline.csv") if row["p"]]
+    return [
+        factor
+        for factor in (1, 2, 10, 30)
+        if rows
+        and all(
+            float(row["p_adjusted"]) == pytest.approx(min(1, factor * float(row["p"])))
+            for row in rows
+        )
+    ]
+
+
+def test_each_new_set_of_seeds_is_a_look_and_none_counts_twice(study):
+    folder = study.root / "reports/study"
+    study.run("--seeds", 0)  # nothing can be tested, so it is no look
+    assert "look" not in study.run("--seeds", 0, 1).replace("a further look", "")
+    assert price(folder) == [1]
+    for _ in range(2):
+        printed = study.run()
+        assert "reported before, at 2 seeds" in printed and "look 2 is tested at 0.005" in printed
+        assert 10 in price(folder) and 1 not in price(folder)
+    assert "at 2 seeds and 3 seeds" in study.run("--seeds", 1, 2) and 30 in price(folder)
+    study.run("--seeds", 1, 0)
+    assert price(folder) == [1]
+
+
+def test_another_name_does_not_make_a_first_look_and_other_configurations_do(study):
+    study.run("--seeds", 0, 1)
+    assert "look 2 is tested" in study.run(name="renamed")
+    assert "look 2" not in study.run("--set", "epochs=4", "--dry-run")
+
+
+def test_a_row_that_is_dropped_after_a_report_still_counts(study, corpus):
+    wide = [{"fusion": ["high", "low"]}, {"fusion": "low", "beam": 1}]
+    for trial in quick_plan(study.root, corpus, wide, [0, 1, 2]).trials:
+        run_in_process(trial.job)
+    study.run(grid=wide)
+    assert "no longer has: 1." in study.run()
+    assert price(study.root / "reports/study") == [2]
+    study.run(name="another-question")
+    assert price(study.root / "reports/another-question") == [1]
+
+
+def test_every_source_gives_the_same_stars(mirrored_study, tmp_path):
+    root = mirrored_study.root
+    mirrored_study.run("--seeds", 0, 1)
+    mirrored_study.run()
+    sources = {
+        "folders": ["--root", root],
+        "file": ["--from-csv", root / "reports/study/runs.csv"],
+        "mlflow": ["--tracking-uri", f"sqlite:///{root}/mlflow.db"],
+    }
+    for name, flags in sources.items():
+        assert report([*map(str, flags), "--out", str(tmp_path / name)]) == 0
+        for file in ("baseline.csv", "ttest.csv", "report.md"):
+            assert (tmp_path / name / file).read_text() == (
+                root / "reports/study" / file
+            ).read_text()
+        assert 10 in price(tmp_path / name) and 1 not in price(tmp_path / name)
