@@ -20,7 +20,11 @@ from aac.sweep.plan import make_plan
 from aac.sweep.sources import SourceFinder
 
 PROJECT = Path(__file__).resolve().parents[1]
-MANUAL = [PROJECT / "README.md", PROJECT / "reports" / "esc10" / "README.md"]
+MANUAL = [
+    PROJECT / "README.md",
+    PROJECT / "CHANGELOG.md",
+    PROJECT / "reports" / "esc10" / "README.md",
+]
 MANUAL += sorted((PROJECT / "docs").glob("*.md"))
 
 #: Enough training for captions to differ by seed, in about a second.

@@ -1,9 +1,11 @@
 """A researcher's own encoders, decoders, loss terms and metrics, as values of settings."""
 
 import inspect
+import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, TypeVar
 
 from aac.config.errors import InputError, suggest
@@ -18,6 +20,7 @@ KINDS = {
 }
 
 _Class = TypeVar("_Class", bound=type)
+_Path = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,9 @@ class Plugin:
     cls: Any
     #: Its own settings, by dotted path: `ClassName.argument`.
     specs: dict[str, Spec]
+    #: What it has declared that it reads.
+    files: tuple[Path, ...] = ()
+    environment: tuple[str, ...] = ()
 
     @property
     def name(self) -> str:
@@ -40,16 +46,32 @@ class Plugin:
 REGISTERED: dict[str, Plugin] = {}
 
 
-def plugin(kind: str) -> Callable[[_Class], _Class]:
+def plugin(
+    kind: str, *, files: _Path | Iterable[_Path] = (), environment: str | Iterable[str] = ()
+) -> Callable[[_Class], _Class]:
     """Make a class usable as an `"encoder"`, a `"decoder"`, a `"loss"` or a `"metric"`.
 
     The class, or its name, is then a value of `encoder`, `decoder`, `extra_loss` or
     `extra_metric`. Each keyword-only argument of its `__init__` is a setting, `ClassName.argument`.
+
+    `files` names the files and folders that it reads, and `environment` the variables. Their
+    content is part of its runs' key, as is that of a file which one of its settings names.
     """
     if not isinstance(kind, str) or kind not in KINDS:
         raise InputError(
             f"@plugin needs a kind, as in @plugin('loss'). {suggest(str(kind), KINDS)}"
         )
+    try:
+        named = [files] if isinstance(files, str | os.PathLike) else files
+        paths = tuple(Path(file).expanduser() for file in named)
+        variables = tuple(
+            map(os.fspath, [environment] if isinstance(environment, str) else environment)
+        )
+    except TypeError:
+        raise InputError(
+            "@plugin takes paths as files and names as environment, as in "
+            "@plugin('metric', files=['words.txt'], environment=['THRESHOLD'])."
+        ) from None
 
     def register(cls: _Class) -> _Class:
         name = getattr(cls, "__name__", "")
@@ -61,7 +83,7 @@ def plugin(kind: str) -> Callable[[_Class], _Class]:
                 f"{cls.__module__} and {known.cls.__module__} both define the plug-in {name}. "
                 "Rename one."
             )
-        REGISTERED[name] = Plugin(kind, cls, _own_settings(cls))
+        REGISTERED[name] = Plugin(kind, cls, _own_settings(cls), paths, variables)
         return cls
 
     return register

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from aac.config.experiment import SPECS, Experiment, effective, plugins_of
+from aac.config.experiment import SPECS, Experiment, effective, options_of, plugins_of
 from aac.config.fields import Value
 from aac.config.plugins import KINDS
 from aac.config.published import HUB_PREFIX, usual_tap
@@ -22,6 +22,7 @@ from aac.stages.jobs import (
     Sources,
     TrainJob,
 )
+from aac.store.plugin_inputs import keyed_inputs
 from aac.store.plugin_source import plugin_digest
 from aac.store.steps import Step
 
@@ -151,6 +152,7 @@ def keyed_settings(experiment: Experiment, sources: Sources) -> dict[str, Value]
         settings["score.sbert_model"] = f"sha256:{sources.sbert.sha256}"
     for own in (own for kind in KINDS for own in plugins_of(experiment, kind)):
         settings[f"{own.name}.(source)"] = plugin_digest(own.cls)
+        settings |= keyed_inputs(own, options_of(experiment, own))
     return settings
 
 

@@ -6,20 +6,19 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from aac.config.experiment import options_of, plugins_of
 from aac.data.corpus import Split
 from aac.data.vocabulary import spelled_out
 from aac.metrics.meteor import Meteor
 from aac.metrics.names import ENGLISH, USUAL
-from aac.metrics.plugged import score_with
 from aac.metrics.sbert import SentenceModel, similarity_by
 from aac.metrics.score import Score
 from aac.metrics.scorer import Outside, Scores, lacking_here, scorer_for
 from aac.metrics.signature import UNVERIFIED, sign, tokenizer_name
 from aac.metrics.spice import Spice
 from aac.stages.jobs import ScoreJob
+from aac.stages.plugin_scores import plugin_scores, read_captions
 from aac.store.files import read_by_clip, read_json, write_csv, write_json
-from aac.store.layout import CAPTION_COLUMNS, SCORES, captions_file, per_clip_file
+from aac.store.layout import SCORES, per_clip_file
 
 
 def lacking_for(job: ScoreJob) -> dict[str, str]:
@@ -59,8 +58,10 @@ def run_score(
             summary["unavailable"]["sbert_sim"] = sbert
         files, exact = [SCORES], True
         characters = job.decoding.training.experiment.train.characters
+        plugged, forced = plugin_scores(job, {}), job.step.is_due(redo)
         for split in (source.split for source in job.decoding.splits):
-            scores = _score_split(job, split, outside)
+            scores = _score_split(job, split, outside, _earlier(job, split, forced))
+            scores.metrics |= plugged.scores[split.name]
             summary["scores"][split.name] = {name: s.corpus for name, s in scores.metrics.items()}
             summary["unavailable"] |= scores.unavailable
             summary["signatures"][split.name] = sign(
@@ -72,8 +73,13 @@ def run_score(
             exact &= scores.exact_tokens
             files.append(per_clip_file(split.name))
             _write_per_clip(claim.draft / files[-1], [clip.name for clip in split.clips], scores)
-        write_json(claim.draft / SCORES, summary)
         lacked = [*summary["unavailable"], *["tokenizer"] * (not exact)]
+        summary["unavailable"] |= plugged.unavailable
+        if plugged.versions:
+            summary["metric_versions"] = plugged.versions
+        for trace in plugged.tracebacks:
+            job.step.note(trace)
+        write_json(claim.draft / SCORES, summary)
         claim.publish(files, [decoded], started, details={"lacked": lacked})
 
 
@@ -82,22 +88,17 @@ def _write_per_clip(path: Path, names: Sequence[str], scores: Scores) -> None:
     write_csv(path, ["file_name", *columns], zip(names, *columns.values(), strict=True))
 
 
-def _score_split(job: ScoreJob, split: Split, outside: dict[str, Outside]) -> Scores:
-    experiment = job.decoding.training.experiment
-    rows = read_by_clip(job.decoding.step.folder / captions_file(split.name))
-    captions = [rows[clip.name][CAPTION_COLUMNS[1]] for clip in split.clips]
-    characters = experiment.train.characters
+def _score_split(
+    job: ScoreJob, split: Split, outside: dict[str, Outside], earlier: Scores | None
+) -> Scores:
+    characters = job.decoding.training.experiment.train.characters
     wanted = {*USUAL, *outside}.difference(ENGLISH * characters)
     scorer = scorer_for(tuple(split.captions), spelled_out if characters else None)
-    scores = scorer(captions, outside, wanted, _earlier(job, split))
-    for own in plugins_of(experiment, "metric"):
-        metric = own.cls(**options_of(experiment, own))
-        scores.metrics[own.column] = score_with(metric, captions, split.captions)
-    return scores
+    return scorer(read_captions(job, split), outside, wanted, earlier)
 
 
-def _earlier(job: ScoreJob, split: Split) -> Scores | None:
-    """What an attempt that lacked something did compute, which this machine may not be able to."""
+def _earlier(job: ScoreJob, split: Split, forced: bool) -> Scores | None:
+    """What an earlier attempt computed. If scoring is `forced`, only what this machine cannot."""
     record = job.step.record()
     if record is None or "score" in record.stale:
         return None
@@ -106,5 +107,6 @@ def _earlier(job: ScoreJob, split: Split) -> Scores | None:
     metrics = {
         name: Score(corpus, [float(row[name]) for row in rows if name in row])
         for name, corpus in stored["scores"][split.name].items()
+        if not forced or name in lacking_for(job)
     }
     return Scores(UNVERIFIED not in stored["signatures"][split.name], metrics)

@@ -7,8 +7,8 @@ from typing import Any
 
 import torch
 
-from aac.config.errors import InputError
-from aac.config.experiment import SPECS, Experiment
+from aac.config.errors import InputError, listed
+from aac.config.experiment import SPECS, Experiment, options_of
 from aac.config.plugins import REGISTERED
 from aac.config.published import HUB_PREFIX
 from aac.config.settings import Decode
@@ -18,6 +18,7 @@ from aac.stages.assembly import trained_model
 from aac.stages.jobs import Frontend, decodings_of
 from aac.store.files import read_json
 from aac.store.layout import CONFIGS
+from aac.store.plugin_inputs import changed_inputs
 from aac.store.plugin_source import plugin_digest
 from aac.store.steps import Step
 from aac.training.hardware import Hardware
@@ -91,4 +92,12 @@ def _experiment(keyed: Mapping[str, Any], folder: Path) -> tuple[Experiment, lis
         for name in own
         if plugin_digest(REGISTERED[name].cls) != keyed[f"{name}.(source)"]
     ]
-    return Experiment(settings), notes
+    experiment = Experiment(settings)
+    for name in own:
+        used = REGISTERED[name]
+        if changed := changed_inputs(used, options_of(experiment, used), keyed):
+            raise InputError(
+                f"{folder} was trained when the plug-in {name} found something else in "
+                f"{listed(changed)}. Give it what it had then, or train the run again."
+            )
+    return experiment, notes

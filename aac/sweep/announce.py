@@ -9,7 +9,10 @@ from aac.data.corpus import Corpus
 from aac.metrics.names import METRICS
 from aac.stages.jobs import EncodeJob
 from aac.stages.score import lacking_for
-from aac.store.manifest import earlier_manifest
+from aac.store.forcing import forced_stages, is_new, request_file
+from aac.store.layout import plan_label
+from aac.store.looks import with_looks
+from aac.store.manifest import stored_manifest
 from aac.sweep.plan import Plan, Trial, stale_counts
 from aac.sweep.resources import Node, trials_at_once
 from aac.sweep.work import Failure
@@ -26,7 +29,7 @@ def heading(
     cpus, gpus = sum(node.cpus for node in nodes), sum(node.gpus for node in nodes)
     machines = f"{_count(cpus, 'CPU')} and {_count(gpus, 'GPU')} on {_count(len(nodes), 'node')}"
     share = _count(runtime.cpus, "CPU") + (f" and {runtime.gpus:g} GPU" if runtime.gpus else "")
-    seeds = " ".join(str(run.seed) for run in manifest.configurations[0].runs)
+    seeds = " ".join(map(str, manifest.seeds))
     fixed = ", ".join(f"{key}={show(value)}" for key, value in manifest.fixed.items())
     facts = {
         "sweep": manifest.name,
@@ -51,8 +54,12 @@ def warnings(plan: Plan) -> list[str]:
     for folder in sorted(step.folder for step in steps if step.damaged()):
         lines.append(f"warning: a file in {folder} was changed or removed; that step runs again.")
     if plan.redo and not plan.manifest.searched and not any(trial.due for trial in plan.trials):
-        lines.append(f"note: nothing here was made by an older source of {', '.join(plan.redo)}.")
-    return lines + _displaced(plan) + stale_warning(plan, plan.redo)
+        flags = " ".join(f"--force {stage}" for stage in sorted(plan.redo))
+        lines.append(
+            f"note: nothing here was made by an older source of {', '.join(plan.redo)}. "
+            f"To run it again all the same: {flags}"
+        )
+    return lines + _forced(plan) + _displaced(plan) + _looks(plan) + stale_warning(plan, plan.redo)
 
 
 def _lacks(plan: Plan) -> list[str]:
@@ -64,18 +71,32 @@ def _lacks(plan: Plan) -> list[str]:
     return [f"note: {', '.join(each)} will be n/a: {why}." for why, each in names.items()]
 
 
+def _forced(plan: Plan) -> list[str]:
+    if not (stages := forced_stages(plan.redo)) or is_new(plan.redo):
+        return []
+    return [
+        f"note: an earlier --force {' and '.join(sorted(stages))} has not finished, and "
+        f"goes on. To give it up, delete {request_file(plan.root, plan.manifest.name)}."
+    ]
+
+
 def _displaced(plan: Plan) -> list[str]:
-    """A name has one report, of the grid that it last ran with."""
-    earlier = earlier_manifest(plan.root, plan.manifest.name)
-    kept = {run.score for each in plan.manifest.configurations for run in each.runs}
-    runs = [run for each in earlier.configurations for run in each.runs] if earlier else []
-    lost = sum(run.score not in kept and not run.steps(plan.root)[2].is_due() for run in runs)
+    stored = stored_manifest(plan.root, plan.manifest.name)
+    if stored is None or not plan.manifest.displaces(stored):
+        return []
+    return [
+        f"note: {stored.name} last ran with other settings, seeds or data. That plan keeps its "
+        f"runs and its report as {plan_label(stored.name, stored.plan)}; `aac status` lists it."
+    ]
+
+
+def _looks(plan: Plan) -> list[str]:
+    looks = with_looks(plan.root, plan.manifest).earlier_looks
     line = (
-        f"warning: {plan.manifest.name} last ran with other settings or data, and "
-        f"{_count(lost, 'finished run')} of its report will leave it. They stay in the store, and "
-        "the earlier command brings them back. To keep both reports, give this one a --name."
+        f"note: these configurations have been reported at other seeds, so this is look "
+        f"{len(looks) + 1} at them, and its stars are held to a stricter level."
     )
-    return [line] if lost else []
+    return [line] if looks else []
 
 
 def stale_warning(plan: Plan, redo: Collection[str] = ()) -> list[str]:

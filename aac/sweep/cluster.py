@@ -10,14 +10,20 @@ import socket
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
 from typing import Any
 
 from aac.config.errors import InputError
 from aac.config.offline import NO_REPORTING
 from aac.sweep.allocation import OBJECT_STORE_BYTES, own_share
-from aac.sweep.isolation import LOOPBACK, START_ATTEMPTS, daemon_environment, private_scratch
+from aac.sweep.isolation import (
+    LOOPBACK,
+    START_ATTEMPTS,
+    daemon_environment,
+    environment,
+    private_scratch,
+)
 from aac.sweep.resources import Node
 
 _QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
@@ -81,11 +87,11 @@ class Cluster(ExitStack):
         self.callback(shutil.rmtree, scratch, ignore_errors=True)
         # A token of its own: other users of the machine stay out, and the user's is not touched.
         own = {"RAY_TMPDIR": str(scratch), "RAY_AUTH_TOKEN": secrets.token_hex(32)}
-        self.enter_context(_environment(own))
+        self.enter_context(environment(own))
         import ray
 
         self.callback(ray.shutdown)
-        with _environment(daemon_environment(scratch)):
+        with environment(daemon_environment(scratch)):
             for _ in range(START_ATTEMPTS):
                 if _started():
                     return
@@ -150,17 +156,3 @@ def _listens(address: str) -> bool:
     except (OSError, ValueError, OverflowError):
         return False
     return True
-
-
-@contextmanager
-def _environment(variables: Mapping[str, str]) -> Iterator[None]:
-    before = {name: os.environ.get(name) for name in variables}
-    os.environ.update(variables)
-    try:
-        yield
-    finally:
-        for name, value in before.items():
-            if value is None:
-                os.environ.pop(name, None)
-            else:
-                os.environ[name] = value

@@ -3,12 +3,17 @@
 import gc
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from aac.config.errors import InputError
 from aac.store.drivers import driving
-from aac.store.layout import report_folder
+from aac.store.forcing import is_new
+from aac.store.layout import plan_label, report_folder
+from aac.store.looks import record_look
+from aac.store.manifest import stored_manifest
 from aac.store.root import check_lasting, check_root
+from aac.store.upgrade import upgrade_root
 from aac.sweep import announce, forecast
 from aac.sweep.best_run import caption_hint
 from aac.sweep.checks import check_weights_load
@@ -16,10 +21,12 @@ from aac.sweep.cluster import Cluster
 from aac.sweep.definition import Sweep
 from aac.sweep.execution import Execution
 from aac.sweep.flags import Flags, parse_flags
+from aac.sweep.forcing import close_request, drop_forced_checkpoints
 from aac.sweep.grid import expand
 from aac.sweep.isolation import restore_home
 from aac.sweep.plan import Plan
 from aac.sweep.planner import Planner
+from aac.sweep.plugin_metrics import refresh_plugin_metrics
 from aac.sweep.receipt import Receipt
 from aac.sweep.resources import trials_at_once
 from aac.sweep.search.definition import Search
@@ -43,6 +50,8 @@ def run_command(definition: Sweep | Search, argv: Sequence[str] | None) -> int:
     flags = parse_flags(argv, searches=isinstance(definition, Search))
     check_lasting(flags.root)
     check_root(flags.root)
+    if not flags.dry_run:
+        upgrade_root(flags.root)
     with Cluster() as cluster:
         if isinstance(definition, Search) or flags.screen:
             from aac.sweep.search.command import run_search
@@ -53,6 +62,7 @@ def run_command(definition: Sweep | Search, argv: Sequence[str] | None) -> int:
             ending = _run_grid(definition, flags, cluster)
     if ending is None:
         return 0
+    close_request(ending.plan)
     troubles = ending.troubles
     try:
         _report(ending)
@@ -71,6 +81,7 @@ def _run_grid(sweep: Sweep, flags: Flags, cluster: Cluster) -> _Ending | None:
     grid = expand(sweep, flags.size, flags.overrides)
     planner = Planner(flags, sweep.published, cluster)
     plan, nodes = planner.plan(grid), cluster.nodes()
+    check_weights_load(plan.trainings)
     runtime = flags.runtime(nodes)
     at_once = trials_at_once(nodes, runtime)
     lines = announce.heading(plan, planner.corpus, flags.data, nodes, runtime)
@@ -81,10 +92,12 @@ def _run_grid(sweep: Sweep, flags: Flags, cluster: Cluster) -> _Ending | None:
     print(*lines, announce.tally(plan), sep="\n")
     if flags.dry_run:
         return None
-    check_weights_load(plan.trainings)
     planner.settle()
-    plan = plan if flags.data else planner.plan(grid)
+    if is_new(plan.redo):
+        drop_forced_checkpoints(plan)
+    plan = replace(plan, redo=planner.redo) if flags.data else planner.plan(grid)
     plan.manifest.save(flags.root)
+    refresh_plugin_metrics((trial for trial in plan.trials if not trial.due), print)
     if not plan.due("score") and Receipt(plan).holds():
         return _Ending(plan, [], unchanged=True)
     execution = Execution(plan, runtime, at_once)
@@ -103,9 +116,14 @@ def _report(ending: _Ending) -> None:
     print()
     plan = ending.plan
     receipt = Receipt(plan) if ending.mirrored and not ending.troubles else None
-    document = prepare_report(read_rows(plan.root, plan.manifest), Options())
-    publish_report(document, report_folder(plan.root, plan.manifest.name), not ending.unchanged)
-    attached = not ending.unchanged and attach_report(plan.root, plan.manifest, warn=print)
+    # Another command may have given the sweep a new plan while this one ran.
+    displaced = stored_manifest(plan.root, plan_label(plan.manifest.name, plan.manifest.plan))
+    manifest = displaced or plan.manifest
+    document = prepare_report(read_rows(plan.root, manifest), Options())
+    record_look(plan.root, manifest)
+    folder = report_folder(plan.root, manifest.label)
+    publish_report(document, folder, not ending.unchanged, keeps_earlier=True)
+    attached = not (ending.unchanged or displaced) and attach_report(plan.root, manifest, print)
     if receipt and attached:
         receipt.leave()
     for line in caption_hint(plan) + announce.stale_warning(plan):

@@ -21,6 +21,7 @@ from aac.sweep.capacity import Capacity
 from aac.sweep.cluster import Cluster, wind_down_on_sigterm
 from aac.sweep.ordering import in_running_order
 from aac.sweep.plan import Plan, Trial
+from aac.sweep.plugin_metrics import refresh_plugin_metrics
 from aac.sweep.progress import Progress
 from aac.sweep.work import Failure, Work
 from aac.tracking.follower import Follower
@@ -60,6 +61,7 @@ class Execution:
                 self._run_on_ray(cluster)
             for scored in self._scored:
                 scored.result()
+            refresh_plugin_metrics(self._plan.trials, self.say)  # one may have changed meanwhile
         finally:
             self._closing.set()
             self._scoring.shutdown(wait=False, cancel_futures=True)
@@ -164,7 +166,9 @@ class Execution:
         if "train" in trial.due and self._runtime.gpus and trained.device == "cpu":
             remarks.append("trained on the CPU: torch cannot use the GPU that Ray gave it")
         foreseen = lacking_for(trial.job).values()
+        lacks = [(name, why) for name, why in stored["unavailable"].items() if why not in foreseen]
+        # The reason for a built-in metric names it.
         remarks += dict.fromkeys(
-            why for why in stored["unavailable"].values() if why not in foreseen
+            why if name in METRICS else f"{name} n/a: {why}" for name, why in lacks
         )
         return f"{outcome} ({'; '.join(remarks)})"

@@ -34,6 +34,7 @@ class Flags:
     skip_bad: bool
     dry_run: bool
     redo: frozenset[str]
+    force: frozenset[str]
     gpus_per_trial: float | None
     cpus_per_trial: int | None
     max_concurrent: int | None
@@ -96,6 +97,13 @@ def make_parser() -> Parser:
         default=[],
         metavar="STAGE",
         help=f"run again what an older source of STAGE made; repeatable: {', '.join(STAGES)}",
+    )
+    add(
+        "--force",
+        action="append",
+        default=[],
+        metavar="STAGE",
+        help="run STAGE again although it is done, and all that is made from it; repeatable",
     )
     add(
         "--gpus-per-trial",
@@ -163,6 +171,7 @@ def parse_flags(argv: Sequence[str] | None, searches: bool = False) -> Flags:
         skip_bad=bool(optional("skip_bad", Spec(False, ""))),
         dry_run=typed["dry_run"],
         redo=frozenset(str(stage.check("--redo", name)) for name in typed["redo"]),
+        force=frozenset(str(stage.check("--force", name)) for name in typed["force"]),
         gpus_per_trial=_checked_share(optional("gpus_per_trial", Spec(1.0, "", low=0))),
         cpus_per_trial=optional("cpus_per_trial", Spec(1, "", low=1)),
         max_concurrent=optional("max_concurrent", Spec(1, "", low=1)),
@@ -185,6 +194,11 @@ def _check_search_flags(typed: Mapping[str, Any], searches: bool, screen: bool) 
                 f"--{flag} is a search's budget, and this file is a grid, in which every cell is "
                 "tried. Leave it out; --screen alone makes a grid cheaper."
             )
+    if (searches or screen) and set(typed["force"]) & set(STAGES[: STAGES.index("decode")]):
+        raise InputError(
+            "A search's decisions rest on its trials, so --force takes only decode or score here. "
+            "To search anew, remove the search with `aac clean --forget NAME`."
+        )
     if typed["confirm"] is not None and not (searches or screen):
         raise InputError("--confirm counts the finalists of a screening. Add --screen, or drop it.")
 

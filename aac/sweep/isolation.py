@@ -5,6 +5,8 @@ The private cluster, the recipes in `cluster/` and the tests all start Ray throu
 
 import os
 import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -58,6 +60,25 @@ def start_among_machines(parameters: Any, head: bool) -> None:
     vars(services)["node_ip_address_from_perspective"] = lambda _: parameters.node_ip_address
     # No sweep uses Ray Client, and its server can neither be turned off nor pick a free port.
     parameters.ray_client_server_port = None
+
+
+@contextmanager
+def environment(variables: Mapping[str, str | None]) -> Iterator[None]:
+    """Set variables for the length of a block. None unsets one."""
+
+    def apply(values: Mapping[str, str | None]) -> None:
+        for name, value in values.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+    before = {name: os.environ.get(name) for name in variables}
+    apply(variables)
+    try:
+        yield
+    finally:
+        apply(before)
 
 
 def restore_home() -> None:

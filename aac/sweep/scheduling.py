@@ -18,7 +18,6 @@ from ray.tune.progress_reporter import TrialProgressCallback
 from ray.tune.search import Searcher
 
 from aac.config.errors import cause_of
-from aac.stages.jobs import ProxyJob
 from aac.sweep import worker
 from aac.sweep.agenda import Agenda
 from aac.sweep.capacity import Capacity
@@ -105,9 +104,9 @@ class _Desk:
         work, self._first = self._first or self._take(), None
         if work is None:
             return None if self._out else Searcher.FINISHED
-        if not isinstance(work.job, ProxyJob):
-            ship_plugins(j.experiment for j in (work.job, *(d.training for d in work.decodings)))
-        key, order = uuid.uuid4().hex, cloudpickle.dumps((work, self._runtime, self._agenda.redo))
+        variables = ship_plugins(work.experiments)
+        key = uuid.uuid4().hex
+        order = cloudpickle.dumps((work, self._runtime, self._agenda.redo, variables))
         internal_kv._internal_kv_put(key, order, namespace=worker.NAMESPACE)
         self._out[key] = work
         return {"work": key}

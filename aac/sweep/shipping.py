@@ -1,6 +1,10 @@
-"""Send plug-ins to Ray's workers as code, since a worker may not see the files they came from."""
+"""Give Ray's workers what plug-ins need: their code, and the driver's values of their variables.
 
-from collections.abc import Iterable
+A worker may not see the files that the code came from, and has the environment of its node.
+"""
+
+import os
+from collections.abc import Iterable, Mapping
 
 from ray import cloudpickle
 
@@ -8,8 +12,13 @@ from aac.config.experiment import Experiment, plugins_of
 from aac.config.plugins import KINDS
 from aac.store.plugin_source import plugin_modules
 
+#: None stands for a variable that is not set.
+Variables = Mapping[str, str | None]
 
-def ship_plugins(experiments: Iterable[Experiment]) -> None:
-    classes = {own.cls for each in experiments for kind in KINDS for own in plugins_of(each, kind)}
-    for module in {module for cls in classes for module in plugin_modules(cls)}:
+
+def ship_plugins(experiments: Iterable[Experiment]) -> Variables:
+    """Their code then travels with any pickle. Returns the variables that they declare."""
+    plugins = [own for each in experiments for kind in KINDS for own in plugins_of(each, kind)]
+    for module in {module for own in plugins for module in plugin_modules(own.cls)}:
         cloudpickle.register_pickle_by_value(module)
+    return {name: os.environ.get(name) for own in plugins for name in own.environment}

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from aac.config.experiment import Experiment
 from aac.stages.jobs import DecodeJob, EncodeJob, ProxyJob, SharedJob, TrainJob
 from aac.store.steps import Step
 
@@ -20,6 +21,12 @@ class Work:
     @property
     def steps(self) -> list[Step]:
         return [self.job.step, *(decoding.step for decoding in self.decodings)]
+
+    @property
+    def experiments(self) -> list[Experiment]:
+        if isinstance(self.job, ProxyJob):
+            return []
+        return [job.experiment for job in (self.job, *(d.training for d in self.decodings))]
 
     def reads(self, trains: bool) -> list[SharedJob]:
         """The shared steps that it needs. Decoding alone needs fewer."""

@@ -11,18 +11,21 @@ from ray.experimental import internal_kv
 from threadpoolctl import threadpool_limits
 
 from aac.config.errors import InputError, cause_of
+from aac.config.experiment import options_of, plugins_of
 from aac.config.runtime import HUGE_PAGES, Runtime
-from aac.stages.jobs import EncodeJob, FeaturesJob, FeaturesPart, ProxyJob
+from aac.stages.jobs import EncodeJob, FeaturesJob, FeaturesPart, ProxyJob, TrainJob
 from aac.store.fingerprint import fingerprint
 from aac.store.layout import STAGES
 from aac.store.lease import Held, Lost
+from aac.store.plugin_inputs import check_inputs
 from aac.store.results import Epoch
 from aac.store.steps import Step
-from aac.sweep.isolation import restore_home
+from aac.sweep.isolation import environment, restore_home
 from aac.sweep.work import Busy, Ending, Failure, Work
 
 #: Where a trial finds its work in Ray's key-value store. Tune would keep a config for ever.
 NAMESPACE = "aac"
+_RUN_HERE = ("encoder", "decoder", "loss")
 
 
 class Retired(Exception):
@@ -65,8 +68,8 @@ def features_task(job: FeaturesJob, redo: Collection[str]) -> Ending | InputErro
 def trial(config: Mapping[str, str]) -> None:
     _settle()
     stored = internal_kv._internal_kv_get(config["work"], namespace=NAMESPACE)
-    work, runtime, redo = cloudpickle.loads(stored)
-    with suppress(_Stopped):
+    work, runtime, redo, variables = cloudpickle.loads(stored)
+    with suppress(_Stopped), environment(variables):
         _report({"node": get_runtime_context().get_node_id()})
         ending = _carry_out(work, runtime, redo)
         _report({"ending": cloudpickle.dumps(ending)})
@@ -83,16 +86,29 @@ def _carry_out(work: Work, runtime: Runtime, redo: Collection[str]) -> Ending:
     _keep_to(runtime.cpus)
     if isinstance(work.job, ProxyJob):
         return _attempt(work.job.step, partial(run_proxy, work.job, runtime, redo))
-    if isinstance(work.job, EncodeJob):
-        return _attempt(work.job.step, partial(run_encode, work.job, runtime, redo))
-    train = partial(run_train, work.job, runtime, redo, _report_epoch, work.until)
-    if (ending := _attempt(work.job.step, train)) or work.job.step.is_due(redo):
+    job = work.job
+    if isinstance(job, EncodeJob):
+        return _with_its_inputs(job, job.step, partial(run_encode, job, runtime, redo))
+    train = partial(run_train, job, runtime, redo, _report_epoch, work.until)
+    if (ending := _with_its_inputs(job, job.step, train)) or job.step.is_due(redo):
         return ending
     endings = [
-        _attempt(job.step, partial(run_decode, job, runtime, redo)) for job in work.decodings
+        _with_its_inputs(job, each.step, partial(run_decode, each, runtime, redo))
+        for each in work.decodings
     ]
     busy = [ending for ending in endings if isinstance(ending, Busy)]
     return next(filter(None, busy or endings), None)
+
+
+def _with_its_inputs(job: TrainJob | EncodeJob, step: Step, stage: Callable[[], None]) -> Ending:
+    """The step fails if a plug-in would read other files here than the job's key names."""
+    try:
+        for own in (own for kind in _RUN_HERE for own in plugins_of(job.experiment, kind)):
+            check_inputs(own, options_of(job.experiment, own), job.step.inputs["settings"])
+    except InputError as error:
+        step.fail(str(error))
+        return Failure.of(step, str(error))
+    return _attempt(step, stage)
 
 
 def _keep_to(cpus: int) -> None:

@@ -7,6 +7,7 @@ from aac.store.files import digest
 from aac.store.results import Epoch
 from aac.tracking.entries import Entry
 from aac.tracking.experiment import Point
+from aac.tracking.names import accepted
 
 
 class Curve:
@@ -20,7 +21,7 @@ class Curve:
         ends = list(accumulate(epoch.get("seconds", 0) for epoch in history))
         self.seconds: float = ends[-1] if ends else 0.0
         self.points = [
-            Point(name, value, epoch["epoch"], end)
+            Point(accepted(name), value, epoch["epoch"], end)
             for epoch, end in zip(history, ends, strict=True)
             for name, value in epoch.items()
             if name != "epoch"

@@ -14,6 +14,7 @@ from aac.store.results import Epoch, Outcome, Result, outcome_of, read_history, 
 from aac.tracking.curve import Curve, agrees
 from aac.tracking.entries import FAMILY, PARENT, Entry
 from aac.tracking.experiment import MirroredExperiment, Point
+from aac.tracking.names import accepted
 from aac.tracking.packing import OUTCOME, packed
 
 _SCORE_PREFIXES = {"test": "test", "val": "chosen_val"}
@@ -47,7 +48,9 @@ class Family:
     ) -> None:
         self._root, self._name, self._running = root, configuration.name, running
         self._key = identity(manifest, configuration)
-        self._params = {key_of(path): show(v) for path, v in configuration.settings.items()}
+        self._params = {
+            accepted(key_of(path)): show(v) for path, v in configuration.settings.items()
+        }
         self._params |= {"corpus": manifest.corpus, "size": manifest.size}
         labels = ", ".join(configuration.labels)
         self._tags = {FAMILY: self._key, "labels": labels, "config": self._name}
@@ -142,7 +145,9 @@ class Family:
             "precision": str(trained.precision) if trained else "",
             "signature": result.signatures.get("test", ""),
             "stale": ", ".join(sorted(scored.stale)) if scored else "",
-        } | {f"unavailable.{name}": why[:1000] for name, why in result.unavailable.items()}
+        } | {
+            f"unavailable.{accepted(name)}": why[:1000] for name, why in result.unavailable.items()
+        }
 
     def _status(self, state: str) -> str:
         unfinished = "RUNNING" if self._running else "KILLED"
@@ -157,7 +162,7 @@ def _final_values(result: Result) -> dict[str, float]:
 
 def _scores(result: Result) -> dict[str, float]:
     return {
-        f"{_SCORE_PREFIXES[split]}_{metric}": value
+        f"{_SCORE_PREFIXES[split]}_{accepted(metric)}": value
         for split, scores in result.scores.items()
         for metric, value in scores.items()
     }

@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 
 from aac.config.errors import InputError, listed
-from aac.store.manifest import Manifest, earlier_manifest
+from aac.store.manifest import Manifest, stored_manifest
 from aac.store.study import load_study
 from aac.tracking.backend import Backend, Unreachable
 from aac.tracking.entries import FAMILY, PARENT, RUNNING, Entry, of_family, search
@@ -142,7 +142,7 @@ def stop_abandoned(backend: Backend, sweep: str) -> None:
             return
     manifest = None
     with suppress(InputError):
-        manifest = earlier_manifest(backend.root, sweep)
+        manifest = stored_manifest(backend.root, sweep)
     if manifest:
         Mirror(backend, manifest).update((), running=False)
         return

@@ -4,8 +4,9 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from aac.store.files import digest, file_digest
-from aac.store.layout import report_folder
+from aac.store.looks import with_looks
 from aac.store.manifest import Manifest
+from aac.store.report_index import folder_showing, read_index
 from aac.tracking.entries import FAMILY, Entry
 from aac.tracking.experiment import MirroredExperiment
 from aac.tracking.packing import PLAN, packed
@@ -26,8 +27,9 @@ def mirror_report(
     manifest: Manifest,
     attach: bool,
 ) -> None:
-    """With `attach`, the run's files become those of the sweep's report folder, if it has any."""
-    files = _report_files(report_folder(root, manifest.name)) if attach else []
+    """With `attach`, the run's files become those of the plan's report, if it has one."""
+    folder = folder_showing(root, manifest.name, manifest.plan) if attach else None
+    files = _report_files(folder) if folder else []
     stamp = digest({file.name: file_digest(file) for file in files})
     tags = {FAMILY: REPORT}
     if entry is None:
@@ -40,12 +42,20 @@ def mirror_report(
         entry = experiment.replace(entry, tags)
     # Each configuration's settings are its parent run's parameters already.
     lean = [replace(each, settings={}) for each in manifest.configurations]
-    tags |= packed(PLAN, asdict(replace(manifest, configurations=lean)), entry.tags)
+    plan = replace(with_looks(root, manifest), configurations=lean)
+    tags |= packed(PLAN, asdict(plan), entry.tags)
     experiment.write(entry, REPORT, "FINISHED", tags | ({_ATTACHED: stamp} if files else {}))
     if files:
         experiment.attach(entry, experiment.lacking(entry, files))
 
 
 def _report_files(folder: Path) -> list[Path]:
-    files = [file for file in sorted(folder.glob("*")) if file.suffix in _KINDS and file.is_file()]
-    return [file for file in files if file.stat().st_size <= _LARGEST_FILE]
+    """What the user keeps beside a report is not sent to a server."""
+    written = read_index(folder).files
+    return [
+        file
+        for file in sorted(folder.glob("*"))
+        if (file.suffix in _KINDS if written is None else file.name in written)
+        and file.is_file()
+        and file.stat().st_size <= _LARGEST_FILE
+    ]

@@ -10,6 +10,7 @@ from aac.store.study import Study, Trial
 from aac.tracking.curve import Curve, agrees
 from aac.tracking.entries import FAMILY, PARENT, Entry, of_family
 from aac.tracking.experiment import MirroredExperiment
+from aac.tracking.names import accepted
 
 #: The parent run's name.
 SEARCH = "search"
@@ -24,7 +25,7 @@ class SearchRun:
         self.study, terms = study, study.terms
         #: The parameters that it shares with its trials.
         self.params = {"corpus": manifest.corpus, "size": terms.size, "seed": str(terms.seed)}
-        self._space = {key: str(values) for key, values in terms.space.items()}
+        self._space = {accepted(key): str(values) for key, values in terms.space.items()}
         self.key = digest([SEARCH, self.params, self._space, terms.data, terms.cells, terms.metric])
         self._entry: Entry | None = None
 
@@ -62,7 +63,9 @@ class TrialRun:
             state = "running" if running else "interrupted"
         self._status = _STATUSES.get(state, "KILLED")
         self._name = trial.label + f" ({state})" * (state not in ("running", "finished"))
-        self._params = {key: show(value) for key, value in trial.settings.items()} | search.params
+        self._params = {
+            accepted(key): show(value) for key, value in trial.settings.items()
+        } | search.params
         self._tags = {
             FAMILY: self._key,
             "config": trial.name,

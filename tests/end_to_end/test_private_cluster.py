@@ -1,5 +1,6 @@
 """A sweep file under plain `python`, with the cluster that it starts for itself."""
 
+import json
 import re
 import shlex
 import shutil
@@ -86,3 +87,53 @@ def test_damaged_files_are_left_out_on_request_and_the_best_run_captions(
     hint = shlex.split(printed.splitlines()[-1].replace("AUDIO...", str(copy / "validation")))
     (captions,) = shell.folder.glob("runs/train/*/decode/*/captions_val.csv")
     assert shell.run(*hint) == captions.read_text()
+
+
+OWN_LOSS = """
+import os
+from pathlib import Path
+from torch import nn
+from aac import Experiment, Sweep, plugin
+
+class Constant(nn.Module):
+    def __init__(self, sizes, *, file="weight.txt"):
+        super().__init__()
+        self.value = float(Path(file).read_text()) * float(os.environ["GAIN"])
+
+    def forward(self, batch):
+        return self.value + 0 * batch.hidden[0].sum()
+
+Constant.__name__ = "Constant@1"
+plugin("loss", environment="GAIN")(Constant)
+Sweep(base=Experiment(extra_loss=Constant)).main()
+"""
+
+
+@pytest.mark.slow
+def test_a_worker_reads_the_inputs_that_a_plugins_key_names(shell, corpus_folder, tmp_path):
+    give_features(shell.folder, corpus_folder)
+    (shell.folder / "own.py").write_text(OWN_LOSS)
+    (weight := shell.folder / "weight.txt").write_text("2")
+    flags = ["--data", corpus_folder, "--size", "tiny", "--name", "study", "--seeds", 0]
+    flags += ["--set", "epochs=1", "--gpus-per-trial", 0, "--root", shell.folder]
+
+    def terms():
+        histories = shell.folder.glob("runs/train/*/history.json")
+        return sorted(json.loads(file.read_text())[0]["extra_constant@1"] for file in histories)
+
+    shell.environment["GAIN"] = "100"  # the head's, which no trial may use
+    with shell.head() as head:
+        shell.environment["RAY_ADDRESS"] = head.address
+        shell.run("python", "own.py", *flags, GAIN="3")
+        weight.write_text("5")
+        shell.run("python", "own.py", *flags, GAIN="3")
+        assert terms() == pytest.approx([6, 15])
+        run = mlflow_runs(shell.folder, "study")["base seed 0"]
+        assert run.info.status == "FINISHED"
+        assert run.data.metrics["extra_constant_at_1"] == pytest.approx(15)
+
+        # The driver now finds another file than the workers do, who start in the head's folder.
+        (tmp_path / "weight.txt").write_text("7")
+        elsewhere = ["env", "--chdir", tmp_path, "python", shell.folder / "own.py"]
+        printed = shell.run(*elsewhere, *flags, GAIN="3", status=1)
+    assert "reads weight.txt, which has changed" in printed and len(terms()) == 2

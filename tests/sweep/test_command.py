@@ -58,6 +58,10 @@ def test_a_dry_run_says_what_and_where_and_writes_nothing(run, tmp_path):
         ("--cpus-per-trial 3", "nearest valid choice is --cpus-per-trial 2"),
         ("--seeds 1 1", "each seed once"),
         ("--redo trian", "Did you mean 'train'?"),
+        ("--force trian", "Did you mean 'train'?"),
+        ("--screen --force train", "takes only decode or score"),
+        ("--data birds --data cars", "--data is given twice, as 'birds' and 'cars'"),
+        ("--seeds 0 1 --seeds 1", "each seed once"),
         ("--dryrun", "Did you mean --dry-run?"),
         ("--name ../up", "nearest valid choice is 'up'"),
         (f"--root {PROJECT / 'LICENSE'}", "is a file"),
@@ -65,7 +69,9 @@ def test_a_dry_run_says_what_and_where_and_writes_nothing(run, tmp_path):
     ],
 )
 def test_bad_input_is_one_message_before_any_work(run, tmp_path, corpus_folder, flags, message):
-    status, _, err = run("--data", corpus_folder, "--size", "tiny", *flags.split())
+    usual = {"--data": corpus_folder, "--size": "tiny"}
+    others = [word for flag, value in usual.items() if flag not in flags for word in (flag, value)]
+    status, _, err = run(*others, *flags.split())
     assert status == 2 and message in err and len(err.splitlines()) == 1
     assert not list(tmp_path.iterdir())
 
@@ -98,6 +104,7 @@ def test_flags_win_over_the_environment_which_wins_over_aac_toml(tmp_path, monke
         ("dta = 'x'", "Did you mean 'data'?"),
         ("data = /x", "not valid TOML"),
         ("root = 3", "quotes"),
+        ("skip_bad = true\nskip-bad = false", "skip-bad twice"),
     ],
 )
 def test_a_faulty_aac_toml_is_refused(run, tmp_path, text, message):

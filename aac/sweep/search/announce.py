@@ -21,7 +21,7 @@ from aac.sweep.work import Failure
 
 def heading(study: Study, plan: Plan, rungs: set[tuple[int, ...]]) -> list[str]:
     """`rungs` has those of each kind of trial."""
-    terms, seeds = study.terms, " ".join(str(r.seed) for r in plan.manifest.configurations[0].runs)
+    terms, seeds = study.terms, " ".join(map(str, plan.manifest.seeds))
     budget = [count(study.most_trials, "trial")] if study.most_trials else []
     budget += [f"{study.most_hours:g} h"] if study.most_hours else []
     fixed = ", ".join(f"{key}={show(value)}" for key, value in terms.fixed.items())
@@ -93,7 +93,7 @@ def table_notes(study: Study, plan: Plan) -> list[str]:
     if not study.finalists:
         return ["The search has named no finalists, so the baseline stands alone."]
     how = "screening" if study.terms.screen else "a search"
-    seeds = ", ".join(str(run.seed) for run in plan.manifest.configurations[0].runs)
+    seeds = ", ".join(map(str, plan.manifest.seeds))
     notes = [
         f"The rows are the baseline and the best {len(study.finalists)} of "
         f"{count(len(study.trials), 'setting')} that {how} tried on seed {study.terms.seed}, by "

@@ -52,6 +52,7 @@ class _Command:
         self._probes = list(map(self._job, request.field.probes))
         for job in self._probes:
             check_held_out(planner.corpus, job)
+        check_weights_load(self._probes)
         self._nodes = cluster.nodes()
         self._runtime = flags.runtime(self._nodes)
         self._at_once = trials_at_once(self._nodes, self._runtime)
@@ -80,7 +81,6 @@ class _Command:
 
     def run(self) -> tuple[Plan, list[str]]:
         root, name = self._flags.root, self._planner.name
-        check_weights_load(self._probes)
         self._planner.settle()
         lease = self._lease()
         self._cluster.enter_context(driving(root, name, self._at_once))
