@@ -128,9 +128,9 @@ def test_a_moved_root_keeps_its_trials(run, bench, tmp_path_factory):
 def test_a_newer_study_is_refused(run, bench):
     bench.run(search_of(trials=2))
     path = study_file(bench.root, NAME)
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 2}))
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 99}))
     status, _, errors = run(search_of())
-    assert status == 2 and "format 2" in errors and "Upgrade" in errors
+    assert status == 2 and "format 99" in errors and "Upgrade" in errors
 
 
 def test_a_study_has_one_driver(run, bench):

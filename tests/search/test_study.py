@@ -41,7 +41,7 @@ def test_scores_are_compared_only_within_a_rung(study):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda content: json.dumps(content | {"format": 2, "new": 1}), "format 2.*Upgrade"),
+        (lambda content: json.dumps(content | {"format": 99, "new": 1}), "format 99.*Upgrade"),
         (lambda content: json.dumps(content)[:-9], "damaged.*Restore it"),
         (lambda content: json.dumps(content | {"trials": [{}]}), "damaged.*Restore it"),
     ],

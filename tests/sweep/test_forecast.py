@@ -8,13 +8,16 @@ from aac.config.runtime import Runtime
 from aac.stages.assembly import new_vocabulary, untrained_model
 from aac.stages.train import run_train
 from aac.store.files import write_json
-from aac.store.unused import bytes_of
 from aac.sweep import forecast
 from aac.sweep.disk import disk_need
 from aac.sweep.footprint import weights_bytes
 from tests.support import prepare, quick_job, quick_plan
 
 WIDE = {"encoder.width": 32, "decoder.width": 128}
+
+
+def bytes_of(folder):
+    return sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
 
 
 @pytest.mark.parametrize(

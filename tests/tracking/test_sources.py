@@ -75,21 +75,29 @@ def test_several_sweeps_and_a_filter_through_the_command(root, corpus, manifest,
     )
 
 
-def test_the_report_is_attached_once_and_a_newer_one_replaces_it(root, manifest, capsys):
+def test_the_report_is_attached_once_and_a_newer_one_replaces_it(
+    root, manifest, capsys, monkeypatch
+):
     def attached():
         attach_report(root, manifest, pytest.fail)
         client, run = Backend(root).client(), mlflow_runs(root, "study")["report"].info.run_id
         return run, {file.path: file.file_size for file in client.list_artifacts(run)}
 
     def on_disk():
-        return {file.name: file.stat().st_size for file in (root / "reports" / "study").iterdir()}
+        files = (root / "reports" / "study").glob("[!.]*")
+        return {file.name: file.stat().st_size for file in files if file.name != "mine.csv"}
 
-    report(capsys, "--root", root)
-    (root / "reports" / "study" / "figure-lambda.pdf").write_text("old")
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            "aac.reports.publish._write_pictures",
+            lambda _, folder: (folder / "figure-lambda.pdf").write_text("old"),
+        )
+        report(capsys, "--root", root)
+    (root / "reports" / "study" / "mine.csv").write_text("not for any server")
     first = attached()
-    assert first[1] == on_disk() and attached() == first
-    (root / "reports" / "study" / "figure-lambda.pdf").unlink()
-    assert attached()[1] == on_disk()
+    assert first[1] == on_disk() and "figure-lambda.pdf" in first[1] and attached() == first
+    report(capsys, "--root", root)
+    assert attached()[1] == on_disk() and "figure-lambda.pdf" not in on_disk()
     assert MirrorReader(Backend(root).uri).sweeps(["study"])[0].manifest.notes == manifest.notes
 
 
