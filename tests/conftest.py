@@ -14,7 +14,7 @@ from aac.metrics.meteor import Meteor
 from aac.metrics.score import Unavailable
 from aac.metrics.scorer import lacking_here
 from aac.sweep.isolation import LOOPBACK
-from tests.metrics.stand_in import build_corenlp
+from tests.metrics.stand_in import empty_corenlp, java_with_stand_in_parser
 from tests.support import PROJECT
 
 try:
@@ -30,6 +30,8 @@ for name in (
     "AAC_ROOT",
     "AAC_TOML",
     "AAC_CORENLP",
+    "AAC_CORENLP_URL",
+    "AAC_FENSE_URL",
 ):
     os.environ.pop(name, None)
 os.environ.update(NO_REPORTING | LOOPBACK)
@@ -90,21 +92,18 @@ def javac(java):
         pytest.skip("there is no Java compiler; install one, such as default-jdk-headless")
 
 
-@pytest.fixture(scope="session")
-def built_corenlp(javac, tmp_path_factory):
-    return build_corenlp(tmp_path_factory.mktemp("stand-in") / "core nlp: 3.6")
-
-
 @pytest.fixture
-def stand_in_corenlp(built_corenlp, tmp_path, monkeypatch):
-    """SPICE finds it. The fixture's value is the file in which it lists what it has parsed."""
-    monkeypatch.setenv("AAC_CORENLP", str(built_corenlp))
-    monkeypatch.setenv("PARSED", str(tmp_path / "parsed"))
-    return tmp_path / "parsed"
+def stand_in_corenlp(java, tmp_path_factory, monkeypatch):
+    """SPICE's parser takes every word for an object. The value lists what it has parsed."""
+    folder = tmp_path_factory.mktemp("stand-in")
+    monkeypatch.setenv("AAC_CORENLP", str(empty_corenlp(folder / "core nlp: 3.6")))
+    monkeypatch.setenv("AAC_CACHE", str(folder / "cache"))
+    return java_with_stand_in_parser(monkeypatch, folder)
 
 
 @pytest.fixture
 def real_corenlp(java, monkeypatch):
+    """The one in the user's cache, which no other test sees."""
     if isinstance(CORENLP, Unavailable):
         pytest.skip(str(CORENLP))
     monkeypatch.setenv("AAC_CORENLP", str(CORENLP))
@@ -152,6 +151,20 @@ def sentence_model(small_models, tmp_path_factory):
     (folder / "1_Pooling").mkdir()
     (folder / "1_Pooling" / "config.json").write_text('{"pooling_mode_mean_tokens": true}')
     return folder
+
+
+@pytest.fixture(scope="session")
+def made_up_fense_files(sentence_model, tmp_path_factory):
+    from tests.metrics.made_up_fense import MadeUpFense
+
+    return MadeUpFense(tmp_path_factory.mktemp("fense"), sentence_model)
+
+
+@pytest.fixture
+def made_up_fense(made_up_fense_files, tmp_path_factory, monkeypatch):
+    """Small random models of the published form, in the cache, that pass for FENSE's."""
+    made_up_fense_files.install(tmp_path_factory.mktemp("cache"), monkeypatch)
+    return made_up_fense_files
 
 
 @pytest.fixture(scope="session")

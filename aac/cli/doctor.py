@@ -7,6 +7,7 @@ import platform
 import shutil
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from importlib import metadata
@@ -18,6 +19,8 @@ from aac.config.defaults import choose_root
 from aac.config.published import PANNS
 from aac.config.runtime import cache_folder, usable_cpus
 from aac.metrics.corenlp import find_corenlp
+from aac.metrics.fense import checked_detector, checked_similarity
+from aac.metrics.fense_models import cached_folder, find_fense
 from aac.metrics.jar_metric import JarMetric
 from aac.metrics.java import find_java
 from aac.metrics.meteor import Meteor
@@ -57,7 +60,8 @@ def _findings(root: Path) -> Iterator[Finding]:
     yield from _torch()
     yield _attempt("Java", lambda: "version {1} at {0}".format(*find_java()))
     yield _attempt("METEOR", lambda: _try_out(Meteor()))
-    yield _attempt("SPICE", lambda: f"{_try_out(Spice())}, with CoreNLP in {find_corenlp()}")
+    yield _attempt("SPICE", _try_spice)
+    yield _attempt("FENSE", _try_fense)
     yield from map(_weights, PANNS)
     yield _mlflow(Backend(root))
     yield _disk("root", root, "name another with --root")
@@ -122,6 +126,18 @@ def _try_out(metric: JarMetric) -> str:
     if found != 1:
         raise Failed(f"a caption scores {found:.3f} against itself, not 1; reinstall pycocoevalcap")
     return "scores a test caption"
+
+
+def _try_spice() -> str:
+    with tempfile.TemporaryDirectory() as parses:  # a stored parse would leave Java untried
+        return f"{_try_out(Spice(Path(parses)))}, with CoreNLP in {find_corenlp()}"
+
+
+def _try_fense() -> str:
+    models = find_fense()
+    checked_detector(models)
+    checked_similarity(models)
+    return f"both models give published scores, from {cached_folder()}"
 
 
 def _weights(encoder: str) -> Finding:

@@ -1,6 +1,7 @@
 """`aac fetch`: put published files in the user's cache."""
 
 import argparse
+import os
 import shlex
 import sys
 from pathlib import Path
@@ -13,10 +14,13 @@ from aac.config.published import PANNS, ZENODO
 from aac.config.runtime import cache_folder
 from aac.data import clotho
 from aac.data.fetch_clotho import fetch_clotho
-from aac.metrics import corenlp
-from aac.store.download import DownloadError, download, md5_fault
+from aac.metrics import corenlp, fense_models
+from aac.metrics.sbert import SENTENCE_FILES
+from aac.store.download import DownloadError, download, md5_fault, sha256_fault
+from aac.store.hub import copy_file, copy_model
+from aac.store.maven import fetch_jar, has_maven
 
-NAMES = (*PANNS, "panns", "spice", "clotho")
+NAMES = (*PANNS, "panns", "spice", "fense", "clotho")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -40,10 +44,18 @@ def run(flags: argparse.Namespace) -> int:
         raise InputError("--from is for spice. Name weights with --set encoder.weights=FILE.")
     if flags.to and flags.name != "clotho":
         raise InputError("--to is for clotho. The others go to the cache, which AAC_CACHE names.")
-    instead = f"get {corenlp.ARCHIVE} elsewhere and name it with --from"
+    instead = (
+        f"get {corenlp.STANFORD_URL} or a copy of it, and name the file with --from or its URL "
+        "with AAC_CORENLP_URL"
+    )
     try:
         if flags.name == "spice":
             _fetch_corenlp(flags.source)
+        if flags.name == "fense":
+            instead = (
+                f"run it on another machine and copy {fense_models.cached_folder()} from there"
+            )
+            _fetch_fense()
         if flags.name == "clotho":
             instead = f"get its files from {clotho.ZENODO} and unpack them in one folder"
             folder = Path(flags.to or cache_folder() / "clotho").expanduser().resolve()
@@ -70,19 +82,47 @@ def _fetch_panns(encoder: str) -> None:
 def _fetch_corenlp(source: str | None) -> None:
     folder = corenlp.cached_folder()
     folder.mkdir(parents=True, exist_ok=True)
+    url = os.environ.get("AAC_CORENLP_URL")
     with FileLock(folder / ".lock"):
         if source:
             corenlp.install(Path(source).expanduser())
         elif corenlp.holds_jars(folder):
             print(f"spice: CoreNLP is already in {folder}")
             return
+        elif has_maven() and not url:
+            for name, (coordinates, sha256) in corenlp.ARTIFACTS.items():
+                print(f"spice: asking Maven for {coordinates}", flush=True)
+                fetch_jar(coordinates, folder / name, sha256_fault(sha256))
         else:
             archive = folder / corenlp.ARCHIVE
-            download(corenlp.archive_url(), archive, corenlp.archive_fault, _Percent("spice"))
+            download(url or corenlp.STANFORD_URL, archive, corenlp.archive_fault, _Percent("spice"))
             corenlp.copy_jars(archive)
             archive.unlink()
             Path(f"{archive}.lock").unlink(missing_ok=True)
     print(f"spice: CoreNLP is saved in {folder}. `aac doctor` tries it out.")
+
+
+def _fetch_fense() -> None:
+    folder = fense_models.cached_folder()
+    folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder / ".lock"):
+        fetched = download(
+            fense_models.checkpoint_url(),
+            folder / fense_models.CHECKPOINT,
+            sha256_fault(fense_models.CHECKPOINT_SHA256),
+            _Percent("fense"),
+        )
+        if not (vocabulary := folder / fense_models.VOCABULARY).exists():
+            fault = sha256_fault(fense_models.VOCABULARY_SHA256)
+            copy_file(fense_models.VOCABULARY_MODEL, vocabulary, fault)
+            fetched = True
+        if not (sentences := fense_models.sentence_folder()).exists():
+            copy_model(fense_models.SENTENCE_MODEL, sentences, SENTENCE_FILES)
+            fetched = True
+    if why := fense_models.find_fense().lacking(["fense"]).get("fense"):
+        raise InputError(f"{why}.")
+    where = f"{'saved' if fetched else 'already'} in {folder}"
+    print(f"fense: both models are {where}. `aac doctor` checks them against published scores.")
 
 
 class _Percent:

@@ -8,19 +8,32 @@ from pathlib import Path
 from aac.cli.output import checked_output, guarded_name, save_csv
 from aac.config.errors import InputError
 from aac.config.published import SENTENCE_MODEL
-from aac.metrics.names import DIVERSITY, METRICS
+from aac.metrics.names import DIVERSITY, METRICS, ON_REQUEST
 from aac.stages.score_any import Scores, score
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("predictions", metavar="PREDICTIONS", help="file_name,caption_predicted, or COCO JSON")
-    add("references", metavar="REFERENCES", help="a table of Clotho's or AudioCaps' form, or JSON")
+    files = [
+        add("predictions", metavar="PREDICTIONS", help="file_name,caption_predicted, or COCO JSON"),
+        add(
+            "references",
+            metavar="REFERENCES",
+            help="a table of Clotho's or AudioCaps' form, or JSON",
+        ),
+    ]
+    for file in files:
+        file.required = False  # for --human; with nargs="?" no flag could stand between the two
+    add(
+        "--human",
+        metavar="REFERENCES",
+        help="in place of the two files: score each reference against its clip's others",
+    )
     add(
         "--metrics",
         nargs="+",
         metavar="M",
-        help=f"{', '.join(METRICS | DIVERSITY)} (default: all but sbert_sim)",
+        help=f"{', '.join(METRICS | DIVERSITY)} (default: all but {', '.join(ON_REQUEST)})",
     )
     add("--json", action="store_true", help="print one object from metric to score, null if n/a")
     add("--per-clip", metavar="FILE", help="also write each clip's scores, as CSV")
@@ -31,17 +44,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(flags: argparse.Namespace) -> int:
     """1 if a program that is installed failed; a metric that is merely absent is n/a."""
-    out = checked_output("--per-clip", flags.per_clip, [flags.predictions, flags.references])
+    human = flags.human is not None
+    if human and flags.predictions is not None:
+        raise InputError("--human takes the references alone: aac score --human REFERENCES.")
+    if not human and flags.references is None:
+        raise InputError("Name two files: PREDICTIONS and then REFERENCES. See --help.")
+    files = [flags.human] if human else [flags.predictions, flags.references]
+    out = checked_output("--per-clip", flags.per_clip, files)
     named = flags.metrics and " ".join(flags.metrics).replace(",", " ").split()
     if named == []:
         raise InputError("--metrics is empty. Name some, or leave the flag out.")
     scores = score(
         flags.predictions,
-        flags.references,
+        files[-1],
         metrics=named,
         overlap=flags.overlap,
         characters=flags.characters,
         sbert_model=flags.sbert_model,
+        human=human,
     )
     # With --json the output is that object alone.
     aside = sys.stderr if flags.json else sys.stdout

@@ -13,12 +13,21 @@ from aac.metrics.score import Unavailable
 from aac.store.files import replacing
 
 JARS = ("stanford-corenlp-3.6.0.jar", "stanford-corenlp-3.6.0-models.jar")
+#: By jar: its coordinates for Maven, and the SHA-256 of Maven's copy. The archive's copies may
+#: differ from those in their bytes, so these sums are not asked of it.
+ARTIFACTS = {
+    JARS[0]: (
+        "edu.stanford.nlp:stanford-corenlp:3.6.0:jar",
+        "d341d5863276f55782c5ef73212222d6b3b48e02ae1951ab6de7618d28b12742",
+    ),
+    JARS[1]: (
+        "edu.stanford.nlp:stanford-corenlp:3.6.0:jar:models",
+        "d285157bd7887ee3018094b5dbae092e49088b023361ccdb550ee1daf9b2c9bd",
+    ),
+}
 ARCHIVE = "stanford-corenlp-full-2015-12-09.zip"
+STANFORD_URL = f"https://nlp.stanford.edu/software/{ARCHIVE}"
 _DAMAGED = (zipfile.BadZipFile, zlib.error, EOFError)
-
-
-def archive_url() -> str:
-    return os.environ.get("AAC_CORENLP_URL") or f"https://nlp.stanford.edu/software/{ARCHIVE}"
 
 
 def cached_folder() -> Path:

@@ -1,12 +1,13 @@
 """What METEOR and SPICE share: a place on the machine, one Java at a time, and giving up."""
 
 import threading
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from pathlib import Path
+from contextlib import suppress
 
 from aac.config.errors import InputError
-from aac.metrics.java import Child, patience
+from aac.metrics.java import Child, find_java, patience
 from aac.metrics.node import Slot
 from aac.metrics.score import Failed, Score
 
@@ -17,6 +18,8 @@ _QUEUEING = 30
 
 
 class JarMetric(ABC):
+    """Java stays up between calls, unless another process is waiting for its place."""
+
     name: str
 
     def __init__(self) -> None:
@@ -59,13 +62,28 @@ class JarMetric(ABC):
     def _score(self, captions: Sequence[str], references: Sequence[Sequence[str]]) -> Score:
         """Raises `OSError` or `ValueError` where Java is at fault."""
 
-    def _start_java(self, command: Sequence[str], folder: Path) -> Child:
+    @abstractmethod
+    def _launch(self) -> Child:
+        """Start the metric's Java."""
+
+    def _running(self) -> Child:
+        if self._java and self._java.process.poll() is None and not self._slot.is_wanted():
+            return self._java
         self._end_java()
+        find_java()  # without one there is no place to wait for
         self._slot.acquire(_QUEUEING * patience(), self._cancelled)
-        self._java = Child(command, folder)
+        java = self._java = self._launch()
         if self._cancelled.is_set():
             raise KeyboardInterrupt
-        return self._java
+        threading.Thread(target=self._give_way, args=(java,), daemon=True).start()
+        return java
+
+    def _give_way(self, java: Child) -> None:
+        while self._java is java:
+            time.sleep(0.5)
+            with self._turn, suppress(OSError):
+                if self._java is java and self._slot.is_wanted():
+                    self._end_java()
 
     def _end_java(self) -> None:
         java, self._java = self._java, None

@@ -2,10 +2,12 @@
 
 import os
 import re
+import selectors
 import shutil
 import signal
 import subprocess
 import tempfile
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from importlib import metadata
@@ -29,6 +31,7 @@ _FLAGS = (
 _FLAGS_FROM_9 = ("-Xlog:disable", "-Xlog:all=warning:stderr")
 #: These can override the flags above, and the bounds on memory.
 _OVERRIDES = ("_JAVA_OPTIONS", "JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS")
+_LONGEST_ANSWER = 1 << 22
 
 _versions: dict[str, int | str] = {}
 
@@ -108,6 +111,39 @@ class Child:
             how = f"was killed by signal {-status}" if status < 0 else f"exited with {status}"
             raise OSError(f"it {how}{self.last_words()}")
         return output
+
+    def exchange(self, lines: Sequence[str], count: int) -> list[str]:
+        """Send lines and get `count` back, using each pipe as it is ready so that none blocks."""
+        assert self.process.stdin is not None and self.process.stdout is not None
+        to_java, from_java = self.process.stdin.fileno(), self.process.stdout.fileno()
+        os.set_blocking(to_java, False)
+        unsent = memoryview("".join(f"{line}\n" for line in lines).encode(errors="replace"))
+        answers: list[bytes] = []
+        partial, seconds, heard = b"", patience(), time.monotonic()
+        with selectors.DefaultSelector() as pipes:
+            pipes.register(from_java, selectors.EVENT_READ)
+            pipes.register(to_java, selectors.EVENT_WRITE)
+            while len(answers) < count:
+                left = heard + seconds - time.monotonic()
+                ready = [key.fd for key, _ in pipes.select(left)] if left > 0 else []
+                if not ready:
+                    raise TimeoutError(f"it gave no answer for {seconds:g} s")
+                if from_java in ready:
+                    if not (chunk := os.read(from_java, 1 << 16)):
+                        raise OSError(f"it ended before it had answered{self.last_words()}")
+                    *whole, partial = (partial + chunk).split(b"\n")
+                    answers += whole
+                    heard = time.monotonic() if whole else heard
+                if to_java in ready:
+                    try:
+                        unsent = unsent[os.write(to_java, unsent[: 1 << 16]) :]
+                    except BrokenPipeError:
+                        unsent = unsent[:0]  # its output ends too, and says more
+                    if not unsent:
+                        pipes.unregister(to_java)
+                if len(answers) > count or len(partial) > _LONGEST_ANSWER:
+                    raise ValueError("it did not answer line for line")
+        return [answer.decode().strip() for answer in answers]
 
     def said(self) -> str:
         return os.pread(self._errors.fileno(), 1 << 20, 0).decode(errors="replace")

@@ -13,6 +13,8 @@ from aac.store.hub import find_model, model_json
 
 _POOLING = "1_Pooling/config.json"
 _SETTINGS = "sentence_bert_config.json"
+#: What a Sentence Transformers model has beside a `transformers` model's files.
+SENTENCE_FILES = ("modules.json", _POOLING, _SETTINGS)
 _POOLINGS = {"pooling_mode_mean_tokens": "mean", "pooling_mode_cls_token": "cls"}
 _BATCH = 64
 
@@ -36,7 +38,7 @@ class SentenceModel:
 def find_sentence_model(name: str) -> SentenceModel:
     """A Sentence Transformers model, from a folder or the hub, or `Unavailable`."""
     try:
-        found = find_model(name, ["modules.json", _POOLING, _SETTINGS])
+        found = find_model(name, SENTENCE_FILES)
         modules = model_json(found.folder / "modules.json")
         pooling = model_json(found.folder / _POOLING)
         longest = model_json(found.folder / _SETTINGS).get("max_seq_length")

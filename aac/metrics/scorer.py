@@ -8,6 +8,7 @@ from itertools import islice
 from aac.metrics.bleu import Bleu
 from aac.metrics.cider import CiderD
 from aac.metrics.corenlp import find_corenlp
+from aac.metrics.fluency import penalised
 from aac.metrics.java import find_java
 from aac.metrics.names import DIVERSITY, METRICS, USUAL
 from aac.metrics.ngrams import ReferenceNgrams
@@ -19,6 +20,8 @@ from aac.metrics.tokenizer import Tokenized, tokenize
 Outside = Callable[[Sequence[str], Sequence[Sequence[str]]], Score]
 Splitter = Callable[[str], str]
 References = tuple[tuple[str, ...], ...]
+#: In `outside`: `sbert_sim` under FENSE's own sentence model. It is no metric of its own.
+FENSE_SIMILARITY = "fense_similarity"
 
 
 @dataclass
@@ -60,8 +63,8 @@ class Scorer:
     ) -> Scores:
         """The wanted metrics, for a caption per clip in the references' order.
 
-        `outside` has `meteor`, `spice` and `sbert_sim`, where they are wanted. What is in
-        `earlier`, a scoring of these captions, is kept unless the tokens are better now.
+        `outside` has `meteor`, `spice` `sbert_sim` and `fense_parts`, where they are wanted. What
+        is in `earlier`, a scoring of these captions, is kept unless the tokens are better now.
         """
         texts, lack = self._tokenize(captions)
         scores = Scores(not (lack or self._lack), tokenizer_lack=lack or self._lack)
@@ -84,6 +87,12 @@ class Scorer:
                 return {f"bleu_{n}": score for n, score in enumerate(self._bleu(texts), start=1)}
             if name == "spider":
                 return {name: _halfway(get("cider_d"), get("spice"))}
+            if name in ("fense", "spider_fl"):
+                errors = get("fer")  # first, so that nothing else is loaded in vain
+                fluent = get(FENSE_SIMILARITY if name == "fense" else "spider")
+                return {name: penalised(fluent, errors)}
+            if name == "fer":  # the detector has its own way with punctuation
+                return {name: outside[name](captions, self._references)}
             if name in DIVERSITY:
                 return _diversity(texts)
             if name in ("rouge_l", "cider_d"):
@@ -95,7 +104,8 @@ class Scorer:
                 scores.metrics[name] = get(name)
             except Unavailable as reason:
                 scores.unavailable[name] = str(reason)
-                scores.failed += [name] * isinstance(reason, Failed)
+                if isinstance(reason, Failed):
+                    scores.failed.append(name)
         return scores
 
     def _tokenize(self, texts: Sequence[str]) -> Tokenized:

@@ -12,6 +12,13 @@ UNVERIFIED = "ptb-unverified"
 _CHARACTERS = "characters"
 
 _WHAT_WAS_SCORED = ("clips", "references", "audio")
+#: By metric, the fields that name the models behind it.
+_MODELS = {
+    "sbert_sim": ("sbert",),
+    "fense": ("detector", "fense"),
+    "fer": ("detector",),
+    "spider_fl": ("detector",),
+}
 
 
 def sign(
@@ -19,8 +26,13 @@ def sign(
     clips: Mapping[str, Sequence[str]],
     audio: str | None = None,
     sbert: str | None = None,
+    models: Mapping[str, str] | None = None,
+    human: bool = False,
 ) -> str:
-    """`clips` has the references by id, whose order means nothing. `audio` is a digest."""
+    """`clips` has the references by id, whose order means nothing. `audio` is a digest.
+
+    `models` has FENSE's, by field. `human` says that the references were scored against each other.
+    """
     references = digest(sorted([name.strip(), sorted(texts)] for name, texts in clips.items()))
     fields = {
         "scorer": "aac-sweep",
@@ -30,6 +42,8 @@ def sign(
         "references": references[:10],
         "audio": audio and audio[:10],
         "sbert": sbert and re.sub(r"[|\s]", "_", sbert),
+        **(models or {}),
+        "human": "leave-one-out" if human else None,
     }
     return "|".join(f"{name}:{value}" for name, value in fields.items() if value is not None)
 
@@ -46,7 +60,7 @@ def differences(a: str, b: str) -> list[str]:
 
 def comparable(a: str, b: str, metric: str) -> bool:
     """Whether `metric` measures the same thing on the same clips under both signatures."""
-    decisive = [*_WHAT_WAS_SCORED, *["sbert"] * (metric == "sbert_sim")]
+    decisive = [*_WHAT_WAS_SCORED, *_MODELS.get(metric, ())]
     if _CHARACTERS in (_fields(a).get("tokenizer"), _fields(b).get("tokenizer")):
         decisive.append("tokenizer")
     return not any(name in decisive for name in differences(a, b))

@@ -1,110 +1,125 @@
-"""SPICE 1.0 (Anderson et al., arXiv 1607.08822) through pycocoevalcap's jar."""
+"""SPICE 1.0 (Anderson et al., arXiv 1607.08822): Java parses each distinct caption once."""
 
 import json
-import math
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
 from statistics import fmean
 
+from aac.config.runtime import cache_folder, usable_cpus
 from aac.metrics.corenlp import JARS, find_corenlp
 from aac.metrics.jar_metric import JarMetric
-from aac.metrics.java import find_java, jar, java_command, patience
+from aac.metrics.java import Child, find_java, jar, java_command
 from aac.metrics.node import Scratch, local_folder
+from aac.metrics.parse_store import ParseStore, parses_from
+from aac.metrics.scene_graph import Parse, f_score, propositions
 from aac.metrics.score import Score
+from aac.store.digest_cache import cached_digests
+from aac.store.files import digest
 
-MEGABYTES = 8192
-#: SPICE indents its results with a JavaScript engine, and Java has had none since 15.
-ENGINE = Path(__file__).with_name("script_engine")
-#: The serialiser of its cache reads these packages' private fields, which Java 16 forbids.
-_OPENED = [
-    f"--add-opens={package}=ALL-UNNAMED"
-    for package in (
-        *(f"java.base/java.{name}" for name in "lang math net text util util.concurrent".split()),
-        "java.base/java.nio",
-        "java.base/sun.nio.ch",
-        "java.sql/java.sql",
-    )
-]
+MEGABYTES = 2048
+#: A longer caption is parsed in pieces of this many tokens: time grows with the length's cube.
+MOST_TOKENS = 100
+#: The Java classes that run SPICE's parser, beside their source.
+DRIVER = Path(__file__).with_name("spice_driver")
+SPICE_JAR = "spice/spice-1.0.jar"
+_MOST_THREADS = 4
+#: Parses are stored after each this many captions, so that an interruption loses little.
+_BATCH = 2000
 
 
 class Spice(JarMetric):
-    """Parsed captions are cached until `close`, so the references are parsed once.
-
-    The cache is an LMDB file, which is unsafe on NFS. It is private and on a local disk, or absent.
-    """
+    """Java starts at the first caption that the store lacks, and stays up between calls."""
 
     name = "SPICE"
 
-    def __init__(self) -> None:
+    def __init__(self, parses: Path | None = None) -> None:
+        """`parses` is the folder that keeps parsed captions: by default, in the user's cache."""
         super().__init__()
+        self._parses = parses
+        self._store: ParseStore | None = None
         self._scratch: Scratch | None = None
-        self._caching = True
-
-    def close(self) -> None:
-        with self._turn:
-            super().close()
-            if self._scratch is not None:
-                self._scratch.close()
-            self._scratch = None
+        self._graph_of_references = lru_cache(maxsize=10_000)(propositions)
 
     def _score(self, captions: Sequence[str], references: Sequence[Sequence[str]]) -> Score:
-        find_java()
-        corenlp = find_corenlp()
-        # Empty text has no propositions, so the parser need not see it.
-        asked = [
-            {"image_id": index, "test": caption, "refs": list(filter(None, clip))}
-            for index, (caption, clip) in enumerate(zip(captions, references, strict=True))
-            if caption and any(clip)
+        texts = [*captions, *(text for clip in references for text in clip)]
+        parses = self._parsed(texts)
+        per_clip = [
+            f_score(
+                propositions([parses[caption]]),
+                self._graph_of_references(tuple(parses[text] for text in clip)),
+            )
+            for caption, clip in zip(captions, references, strict=True)
         ]
-        found: dict[object, float] = {}
-        if asked:
-            folder = self._folder(corenlp)
-            (folder / "input.json").write_text(json.dumps(asked), encoding="ascii")
-            # The parser is silent until it is done: five waits to start, and one per 250 captions.
-            seconds = patience() * (5 + (len(captions) + sum(map(len, references))) / 250)
-            found = _read_scores(self._run(folder, seconds), [clip["image_id"] for clip in asked])
-        per_clip = [found.get(index, 0.0) for index in range(len(captions))]
         return Score(fmean(per_clip), per_clip)
 
-    def _run(self, folder: Path, seconds: float) -> bytes:
-        output = folder / "output.json"
-        output.unlink(missing_ok=True)
-        command = [*java_command(MEGABYTES), *(_OPENED if find_java()[1] >= 9 else ())]
-        command += ["-Djava.io.tmpdir=.", "-cp", ":".join([*JARS, "spice.jar", "engine"])]
-        command += ["edu.anu.spice.SpiceScorer", "input.json", "-out", output.name, "-silent"]
-        command += ["-threads", "4", *(["-cache", "cache"] if self._caching else [])]
-        try:
-            self._start_java(command, folder).finish(b"", seconds)
-        except OSError as error:
-            if not self._caching or isinstance(error, TimeoutError) or self._cancelled.is_set():
-                raise
-            # The cache maps 100 GB of addresses, and its library is built for x86-64 alone.
-            self._caching = False
-            return self._run(folder, seconds)
-        finally:
+    def _parsed(self, texts: Sequence[str]) -> dict[str, Parse]:
+        pieces = {text: _pieces(text) for text in dict.fromkeys(texts)}
+        wanted = {piece for own in pieces.values() for piece in own}
+        store = self._current_store()
+        parses = store.find(wanted)
+        while missing := sorted(wanted - parses.keys()):
+            self._running()
+            # Another process may have parsed them while this one waited for Java, or was parsing.
+            parses |= store.find(missing)
+            if batch := [text for text in missing if text not in parses][:_BATCH]:
+                store.add(parsed := self._ask_java(batch))
+                parses |= parsed
+        return {
+            text: tuple(terms for piece in own for terms in parses[piece])
+            for text, own in pieces.items()
+        }
+
+    def _current_store(self) -> ParseStore:
+        """Each build of the parser has a folder of its own, so that none reads another's parses."""
+        find_java()
+        programs = [*(find_corenlp() / name for name in JARS), jar(SPICE_JAR)]
+        programs += sorted(DRIVER.glob("*.class"))
+        build = digest([MOST_TOKENS, *cached_digests(programs)])
+        folder = (self._parses or cache_folder() / "parses") / build
+        if self._store is None or self._store.folder != folder:
             self._end_java()
-        return output.read_bytes()
+            self._store = ParseStore(folder)
+        return self._store
 
-    def _folder(self, corenlp: Path) -> Path:
-        """Where Java runs. Links keep spaces and colons in the real paths off its class path."""
-        if self._scratch is None:
-            local = local_folder()
-            self._caching &= local is not None
-            self._scratch = Scratch("aac-spice-", local)
-        folder = self._scratch.path
-        (folder / "cache").mkdir(parents=True, exist_ok=True)  # /tmp may have been swept since
-        links = {"spice.jar": jar("spice/spice-1.0.jar"), "engine": ENGINE}
-        for name, target in (links | {name: corenlp / name for name in JARS}).items():
-            (folder / name).unlink(missing_ok=True)
-            (folder / name).symlink_to(target)
-        return folder
+    def _ask_java(self, captions: Sequence[str]) -> dict[str, Parse]:
+        assert self._java is not None
+        lines = self._java.exchange([json.dumps(text) for text in captions], len(captions))
+        try:
+            answers = [json.loads(line) for line in lines]
+            parses = parses_from(
+                {answer["caption"]: answer["tuples"] for answer in answers},
+                {text: ids for answer in answers for text, ids in answer["synsets"].items()},
+            )
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            raise ValueError("its answers cannot be read") from error
+        if parses.keys() != set(captions):
+            raise ValueError("it did not parse every caption")
+        return parses
+
+    def _launch(self) -> Child:
+        """Java runs among links, which keep spaces and colons in real paths off its class path."""
+        corenlp = find_corenlp()
+        links = {name: corenlp / name for name in JARS}
+        links |= {"spice.jar": jar(SPICE_JAR), "driver": DRIVER}
+        self._scratch = Scratch("aac-spice-", local_folder())
+        for name, target in links.items():
+            (self._scratch.path / name).symlink_to(target)
+        command = [*java_command(MEGABYTES), "-Xms256m", "-cp", ":".join(links)]
+        threads = min(_MOST_THREADS, usable_cpus())
+        return Child(
+            [*command, "CaptionParser", str(threads), str(MOST_TOKENS)], self._scratch.path
+        )
+
+    def _end_java(self) -> None:
+        super()._end_java()
+        scratch, self._scratch = self._scratch, None
+        if scratch is not None:
+            scratch.close()
 
 
-def _read_scores(output: bytes, ids: Sequence[object]) -> dict[object, float]:
-    try:
-        found = {clip["image_id"]: float(clip["scores"]["All"]["f"]) for clip in json.loads(output)}
-    except (KeyError, TypeError, ValueError) as error:
-        raise ValueError("its results cannot be read") from error
-    if found.keys() != set(ids) or not all(map(math.isfinite, found.values())):
-        raise ValueError("it did not score every clip")
-    return found
+def _pieces(caption: str) -> list[str]:
+    """What Java is asked, each with a time limit of its own. An empty caption has no piece."""
+    # Half of a surrogate pair cannot be written as UTF-8. A token may hold a no-break space.
+    words = [word for word in caption.encode(errors="replace").decode().split(" ") if word]
+    return [" ".join(words[at : at + MOST_TOKENS]) for at in range(0, len(words), MOST_TOKENS)]

@@ -3,7 +3,7 @@
 import atexit
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -11,15 +11,19 @@ from typing import Any
 from aac.config.errors import InputError, suggest
 from aac.config.published import SENTENCE_MODEL
 from aac.data.caption_files import read_entries
-from aac.data.joining import join
+from aac.data.entries import Entry, by_clip
+from aac.data.joining import Joined, join
 from aac.data.vocabulary import lacks_spaces, spelled_out
+from aac.metrics.fense import fense_parts
+from aac.metrics.fense_models import find_fense
+from aac.metrics.human import score_humans
 from aac.metrics.meteor import Meteor
-from aac.metrics.names import DIVERSITY, ENGLISH, METRICS, USUAL
+from aac.metrics.names import DIVERSITY, ENGLISH, FLUENCY, METRICS, USUAL
 from aac.metrics.sbert import find_sentence_model, similarity_by
 from aac.metrics.score import Failed, Unavailable
 from aac.metrics.scorer import Outside, scorer_for
 from aac.metrics.signature import sign, tokenizer_name
-from aac.metrics.spice import Spice
+from aac.metrics.spice import MOST_TOKENS, Spice
 
 Captions = str | os.PathLike[str] | Mapping[Any, Any] | list[Any]
 
@@ -40,27 +44,31 @@ class Scores:
 
 
 def score(
-    predictions: Captions,
+    predictions: Captions | None,
     references: Captions,
     *,
     metrics: Iterable[str] | None = None,
     overlap: bool = False,
     characters: bool = False,
     sbert_model: str | os.PathLike[str] | None = None,
+    human: bool = False,
 ) -> Scores:
     """Corpus and per-clip scores, equal to pycocoevalcap's.
 
     Each side is a file, or a mapping from a clip's id to its caption or to its references. Ids
     that do not match are a `ValueError`, unless `overlap` asks to score those that do. By default
-    all metrics are computed but `sbert_sim`, which naming a `sbert_model` adds. `characters` is
-    for scripts without spaces: each character counts as a word.
+    all metrics are computed but those that need a neural model: name `fense`, `fer` or `spider_fl`
+    in `metrics`, and add `sbert_sim` by naming a `sbert_model`. `characters` is for scripts without
+    spaces: each character counts as a word. With `human`, and None for the predictions, each
+    reference is scored against its clip's others.
     """
     wanted = _wanted(metrics, sbert_model is not None)
-    ours, theirs = (
-        Path(side).expanduser() if isinstance(side, str | os.PathLike) else side
-        for side in (predictions, references)
-    )
-    clips = join(read_entries(ours, True), read_entries(theirs, False), overlap)
+    if human != (predictions is None):
+        raise InputError("Pass either predictions, or None and human=True for the human row.")
+    if predictions is None:
+        clips = _references_alone(_entries(references, False), overlap)
+    else:
+        clips = join(_entries(predictions, True), _entries(references, False), overlap)
     outside, signed = dict(_java_metrics(os.getpid())), None
     lacks: dict[str, str] = {}
     if characters:
@@ -72,12 +80,29 @@ def score(
             outside["sbert_sim"], signed = similarity_by(sbert), sbert.signed
         except Unavailable as reason:
             lacks["sbert_sim"] = str(reason)
-    scorer = scorer_for(tuple(clips.references), spelled_out if characters else None)
-    found = scorer(clips.captions, outside, set(wanted) - set(lacks))
+    models: dict[str, str] = {}
+    if fluency := [name for name in FLUENCY if name in wanted and name not in lacks]:
+        fense = find_fense()
+        outside |= fense_parts(fense)
+        lacks |= fense.lacking(fluency)
+        models = fense.signed(fluency)
+    split, possible = spelled_out if characters else None, set(wanted) - set(lacks)
+    if human:
+        kept, found = score_humans(clips.references, outside, possible, split)
+        clips = _only(clips, kept)
+    else:
+        found = scorer_for(tuple(clips.references), split)(clips.captions, outside, possible)
 
     notes = list(clips.notes)
     if empty := clips.captions.count(""):
         notes.append(f"Empty captions score zero and stay in the count: {empty} of them")
+    texts = {*clips.captions, *(text for clip in clips.references for text in clip)}
+    long = sum(len(text.split()) > MOST_TOKENS for text in texts)
+    if long and not found.metrics.keys().isdisjoint(["spice", "spider", "spider_fl"]):
+        notes.append(
+            f"SPICE parses a caption of over {MOST_TOKENS} words in pieces, so its score may "
+            f"differ from pycocoevalcap's: {long} of them"
+        )
     if not characters and lacks_spaces(clips.references):
         notes.append("This script has no spaces between words: score it with --characters")
     if "cider_d" in found.metrics and len(set(map(frozenset, clips.references))) == 1:
@@ -89,6 +114,7 @@ def score(
         )
     columns = found.per_clip
     tokenizer = tokenizer_name(found.exact_tokens, characters)
+    by_id = dict(zip(clips.ids, clips.references, strict=True))
     return Scores(
         corpus={
             name: each.corpus if (each := found.metrics.get(name)) else None for name in wanted
@@ -98,20 +124,39 @@ def score(
             for index, clip in enumerate(clips.ids)
         },
         unavailable=found.unavailable | lacks,
-        signature=sign(
-            tokenizer, dict(zip(clips.ids, clips.references, strict=True)), None, signed
-        ),
+        signature=sign(tokenizer, by_id, None, signed, models, human),
         notes=notes,
         _failed=found.failed + ["tokenizer"] * isinstance(found.tokenizer_lack, Failed),
     )
+
+
+def _entries(side: Captions, predictions: bool) -> list[Entry]:
+    source = Path(side).expanduser() if isinstance(side, str | os.PathLike) else side
+    return read_entries(source, predictions)
+
+
+def _references_alone(references: list[Entry], overlap: bool) -> Joined:
+    """Checked as they are for a system that has a caption for every clip."""
+    placeholders = [Entry(name, ("",), "") for name in by_clip(references)]
+    return replace(join(placeholders, references, overlap), captions=[])
+
+
+def _only(clips: Joined, kept: list[int]) -> Joined:
+    """The clips of the human row, with what its reader must know."""
+    notes = [
+        *clips.notes,
+        "Each reference is scored against its clip's others: one fewer than a system has",
+    ]
+    if single := len(clips.ids) - len(kept):
+        notes.append(f"Clips with only one reference are left out: {single} of {len(clips.ids)}")
+    ids, references = [clips.ids[i] for i in kept], [clips.references[i] for i in kept]
+    return Joined(ids, [], references, notes)
 
 
 def _wanted(metrics: Iterable[str] | None, sbert: bool) -> list[str]:
     known = METRICS | DIVERSITY
     named = [metrics] if isinstance(metrics, str) else list(USUAL if metrics is None else metrics)
     for name in named:
-        if name.lower() == "fense":
-            raise InputError("FENSE is not computed here. Its similarity half is sbert_sim.")
         if name not in known:
             raise InputError(f"There is no metric '{name}'. {suggest(name, known)}")
     return [name for name in known if name in named or (sbert and name == "sbert_sim")]
@@ -119,7 +164,7 @@ def _wanted(metrics: Iterable[str] | None, sbert: bool) -> list[str]:
 
 @cache
 def _java_metrics(process: int) -> Mapping[str, Outside]:
-    """Kept between calls, so a training loop starts METEOR once. A forked process gets its own."""
+    """Kept between calls, so a training loop starts Java once. A forked process gets its own."""
     metrics = {"meteor": Meteor(), "spice": Spice()}
 
     def close() -> None:

@@ -10,6 +10,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from aac.config.errors import InputError
+from aac.store.files import file_digest
 
 _ATTEMPTS = 4
 _PATIENCE = 60
@@ -75,6 +76,14 @@ def _receive(url: str, partial: Path, on_progress: Callable[[int, int], None]) -
             on_progress(file.tell(), total)
         if file.tell() < total:
             raise ConnectionError("the connection ended early")
+
+
+def sha256_fault(expected: str) -> Fault:
+    def fault(path: Path) -> str | None:
+        found = file_digest(path)
+        return None if found == expected else f"its SHA-256 is {found}, not {expected}"
+
+    return fault
 
 
 def md5_fault(expected: str) -> Fault:

@@ -1,6 +1,7 @@
 """Find a `transformers` model: a folder, the Hugging Face cache's copy, or a download."""
 
 import os
+import shutil
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,7 +10,8 @@ from typing import Any, NamedTuple
 from aac.config.errors import InputError
 from aac.config.offline import NO_REPORTING
 from aac.store.digest_cache import cached_digests
-from aac.store.files import digest, read_json
+from aac.store.download import DownloadError, Fault
+from aac.store.files import digest, read_json, replacing, temporary_beside
 
 #: All that is downloaded or hashed of a model. Pickled weights are never read.
 _FILES = (
@@ -43,6 +45,42 @@ def find_model(name: str, also: Sequence[str] = ()) -> HubModel:
         )
     names = [file.relative_to(folder).as_posix() for file in files]
     return HubModel(folder, digest(dict(zip(names, cached_digests(files), strict=True))), config)
+
+
+def copy_model(name: str, folder: Path, also: Sequence[str] = ()) -> None:
+    """Make `folder`, whole or not at all, a copy of a model on the hub."""
+    try:
+        snapshot = _snapshot(name, also)
+    except InputError as error:
+        cause = type(error.__cause__).__name__
+        raise DownloadError(f"the Hugging Face hub did not give {name} ({cause})") from error
+    if not _is_whole(snapshot, also):
+        raise DownloadError(f"the Hugging Face hub gave only a part of {name}")
+    draft = temporary_beside(folder)
+    try:
+        for file in {file for pattern in (*_FILES, *also) for file in snapshot.glob(pattern)}:
+            with replacing(draft / file.relative_to(snapshot)) as temporary:
+                shutil.copyfile(file, temporary)
+        draft.rename(folder)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def copy_file(name: str, path: Path, fault: Fault) -> None:
+    """Make `path` a copy of the hub model's file of that name, if it has no `fault`."""
+    os.environ.update(NO_REPORTING)
+    from huggingface_hub import hf_hub_download
+
+    try:
+        file = Path(hf_hub_download(name, path.name))
+    except Exception as error:  # the hub's errors share no type with its HTTP library's
+        raise DownloadError(
+            f"the Hugging Face hub did not give {name}'s {path.name} ({type(error).__name__})"
+        ) from error
+    if found := fault(file):
+        raise DownloadError(f"{name}'s {path.name} is not the published file: {found}")
+    with replacing(path) as temporary:
+        shutil.copyfile(file, temporary)
 
 
 def model_json(path: Path) -> Any:

@@ -1,6 +1,10 @@
 import re
 from collections import namedtuple
 
+import pytest
+
+from aac.metrics import fense
+from aac.metrics.spice import Spice
 from tests.support import run_aac
 
 
@@ -21,10 +25,35 @@ def test_each_lack_comes_with_its_remedy(no_java, tmp_path, monkeypatch):
     assert re.search("fp32|bf16", found["CPU"][1])
     for topic, remedy in [
         ("Java", "apt install"),
+        ("FENSE", "aac fetch fense"),
         ("cnn14", "aac fetch cnn14"),
         ("root disk", "--root"),
     ]:
         assert found[topic][0] == "lacking" and remedy in found[topic][1]
+
+
+@pytest.fixture
+def without_the_slow_checks(monkeypatch):
+    monkeypatch.setattr("aac.cli.doctor._torch", list)
+    # In METEOR's place, this stores the test caption in the user's cache.
+    monkeypatch.setattr("aac.cli.doctor.Meteor", Spice)
+
+
+def test_spice_is_tried_out_even_if_its_caption_is_stored(
+    stand_in_corenlp, without_the_slow_checks
+):
+    assert findings()[1]["SPICE"][0] == "ok"
+    assert stand_in_corenlp.read_text().splitlines() == ["a dog barks"] * 2
+
+
+def test_fenses_models_must_give_the_published_scores(
+    made_up_fense, no_java, without_the_slow_checks, monkeypatch
+):
+    assert findings()[1]["FENSE"][0] == "ok"
+    monkeypatch.setitem(fense.PUBLISHED_SIMILARITIES, "a dog", (("a dog",), 0.99))
+    status, found = findings()
+    assert (status, found["FENSE"][0]) == (1, "broken")
+    assert "gives 1.0000 for 'a dog', where FENSE's model gives 0.9900" in found["FENSE"][1]
 
 
 def test_what_is_broken_is_named(no_java, tmp_path, monkeypatch):

@@ -249,7 +249,8 @@ def test_faulty_flags_and_references(files):
     for flags, message in [
         (["--per-clip", files[1]], "one of the files being read"),
         (["--metrics", "cider"], "Did you mean 'cider_d'"),
-        (["--metrics", "FENSE"], "similarity half is sbert_sim"),
+        (["--metrics", "FENSE"], "Did you mean 'fense'"),
+        (["--human", files[1]], "takes the references alone"),
     ]:
         status, _, errors = run_aac("score", *files, *flags)
         assert status == 2 and message in errors
@@ -260,6 +261,27 @@ def test_faulty_flags_and_references(files):
     ]:
         files[1].write_bytes(before + row.encode())
         assert message in run_aac("score", *files)[2]
+
+
+def test_a_flag_may_stand_between_the_files_and_neither_may_be_missing(files, no_java):
+    assert run_aac("score", files[0], "--json", files[1]) == run_aac("score", *files, "--json")
+    for given in ([], files[:1]):
+        status, _, errors = run_aac("score", *given)
+        assert status == 2 and "Name two files" in errors
+
+
+def test_the_human_row(files, tmp_path):
+    flags = ["--metrics", "rouge_l", "--per-clip", tmp_path / "clips.csv"]
+    status, out, _ = run_aac("score", "--human", files[1], *flags)
+    assert status == 0 and "rouge_l  0.0000" in out  # no two references share a word
+    assert "|clips:2|" in out and "|human:leave-one-out" in out and "left out: 1 of 3" in out
+    assert [row["file_name"] for row in read_csv(tmp_path / "clips.csv")] == ["dog.wav", "man.wav"]
+    assert run_aac("score", "--human", files[1], "--per-clip", files[1])[0] == 2
+    status, _, errors = run_aac("score", "--human", files[0])
+    assert status == 2 and errors.count("\n") == 1
+    for predictions, human in [(None, False), (SYSTEM, True)]:
+        with pytest.raises(ValueError, match="None and human=True"):
+            aac.score(predictions, TRUTH, human=human)
 
 
 def test_an_id_is_never_a_formula_in_the_per_clip_file(tmp_path):
@@ -290,7 +312,7 @@ def test_a_java_that_dies_is_an_error_after_the_other_scores(
 
 @pytest.mark.slow
 def test_the_locale_spaces_and_a_read_only_installation_change_nothing(
-    files, stand_in_corenlp, tmp_path
+    files, real_corenlp, tmp_path
 ):
     def scores(**variables):
         command = [sys.executable, "-B", "-c", "from aac.cli.main import main; main()", "score"]
@@ -316,6 +338,7 @@ def test_the_locale_spaces_and_a_read_only_installation_change_nothing(
     before = {path: path.stat().st_mtime_ns for path in site.rglob("*")}
     found = scores(
         PYTHONPATH=str(site),
+        AAC_CACHE=str(tmp_path / "a cache: é"),
         TMPDIR=str(tmp_path / "temp files"),
         LC_ALL="tr_TR.ISO-8859-9",
         _JAVA_OPTIONS="-Duser.language=tr -Duser.country=TR -Dfile.encoding=ISO-8859-9",

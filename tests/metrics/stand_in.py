@@ -1,81 +1,45 @@
-"""Stand-ins for CoreNLP 3.6.0, under the real SPICE jar, and for a broken Java."""
+"""Stand-ins for SPICE's parser, for CoreNLP's jars, and for a broken Java."""
 
 import os
+import shlex
 import shutil
-import subprocess
+import sys
 import zipfile
 
 from aac.metrics.corenlp import JARS
-from aac.metrics.java import jar
 
-# Its parser takes every word for a noun, so SPICE is the F-score of two sets of words.
-_CLASSES = {
-    "pipeline.StanfordCoreNLP": """
-        public StanfordCoreNLP(Properties properties) {}
-        public void annotate(Iterable<Annotation> texts) throws Exception {
-            for (Annotation each : texts) {
-                String text = each.get(CoreAnnotations.TextAnnotation.class);
-                try (java.io.Writer log = new java.io.FileWriter(System.getenv("PARSED"), true)) {
-                    log.write(text + "\\n");
-                }
-                CoreMap sentence = new Annotation(text);
-                sentence.set(
-                    SemanticGraphCoreAnnotations.CollapsedCCProcessedDependenciesAnnotation.class,
-                    new SemanticGraph(text));
-                each.set(CoreAnnotations.SentencesAnnotation.class, Arrays.asList(sentence));
-            }
-        }""",
-    "semgraph.SemanticGraph": """
-        public String text;
-        public SemanticGraph(String text) { this.text = text; }""",
-    "semgraph.semgrex.SemgrexPattern": """
-        boolean nouns;
-        public static SemgrexPattern compile(String source) {
-            SemgrexPattern pattern = new SemgrexPattern();
-            pattern.nouns = source.endsWith("=word");
-            return pattern;
-        }
-        public SemgrexMatcher matcher(SemanticGraph graph) {
-            SemgrexMatcher matcher = new SemgrexMatcher();
-            matcher.words = new Scanner(nouns ? graph.text : "");
-            return matcher;
-        }""",
-    "semgraph.semgrex.SemgrexMatcher": """
-        Scanner words;
-        public boolean find() { return words.hasNext(); }
-        public boolean findNextMatchingNode() { return false; }
-        public IndexedWord getNode(String name) { return new IndexedWord(words.next()); }""",
-    "ling.IndexedWord": """
-        String word;
-        public IndexedWord(String word) { this.word = word; }
-        public String lemma() { return word; }""",
-    "scenegraph.SemanticGraphEnhancer": "".join(
-        f"public static void {name}(SemanticGraph graph) {{}}"
-        for name in (
-            "processQuanftificationModifiers collapseCompounds collapseParticles resolvePronouns"
-        ).split()
-    ),
-}
+# It speaks the driver's protocol. Every word is an object, so SPICE is the F-score of two sets of
+# words, of which only "car" and "automobile" are synonyms.
+_PARSER = """
+import json, sys
+with open(sys.argv[1], "a", encoding="utf-8", buffering=1) as log:
+    for caption in map(json.loads, sys.stdin):
+        print(caption, file=log)
+        words = caption.split()
+        synsets = {word: [1] if word in ("car", "automobile") else [] for word in words}
+        answer = {"caption": caption, "tuples": [[word] for word in words], "synsets": synsets}
+        print(json.dumps(answer), flush=True)
+"""
 
 
-def build_corenlp(folder):
-    """The classes above, and for the rest the older CoreNLP that pycocoevalcap ships."""
-    build, older = folder / "build", jar("tokenizer/stanford-corenlp-3.4.1.jar")
-    build.mkdir(parents=True)
-    imports = "import java.util.*;" + "".join(
-        f"import edu.stanford.nlp.{package}.*;" for package in ("ling", "semgraph", "util")
+def java_with_stand_in_parser(monkeypatch, folder):
+    """Put a `java` first on the path that is the real one for all but SPICE's parser.
+
+    Returns the file that lists what it has parsed. `starts`, beside it, has a line per start.
+    """
+    real = shutil.which("java") or f"{os.environ['JAVA_HOME']}/bin/java"
+    parser = shlex.join([sys.executable, "-S", "-c", _PARSER, str(folder / "parsed")])
+    (folder / "java").write_text(
+        f"""#!/bin/sh
+        case "$*" in *CaptionParser*) echo >> '{folder}/starts'; exec {parser};; esac
+        exec {shlex.quote(real)} "$@"
+        """
     )
-    for path, body in _CLASSES.items():
-        package, _, name = path.rpartition(".")
-        source = f"package edu.stanford.nlp.{package}; {imports} public class {name} {{{body}}}"
-        (build / f"{name}.java").write_text(source)
-    command = ["javac", "-source", "8", "-target", "8", "-nowarn", "-cp", older, "-d", build]
-    subprocess.run([*command, *build.glob("*.java")], check=True)
-    with zipfile.ZipFile(folder / JARS[0], "w") as archive:
-        for file in build.rglob("*.class"):
-            archive.write(file, file.relative_to(build))
-    shutil.copyfile(older, folder / JARS[1])
-    return folder
+    (folder / "java").chmod(0o755)
+    for name in ("parsed", "starts"):
+        (folder / name).touch()
+    monkeypatch.setenv("PATH", f"{folder}:{os.environ['PATH']}")
+    return folder / "parsed"
 
 
 def empty_corenlp(folder):

@@ -1,6 +1,7 @@
+"""SPICE around its parser, which is a stand-in here. test_real_spice.py has the real one."""
+
 import json
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -11,14 +12,11 @@ from pathlib import Path
 import pytest
 
 import aac
-from aac.metrics import spice
 from aac.metrics.corenlp import JARS, find_corenlp
-from aac.metrics.java import jar
 from aac.metrics.node import local_folder
 from aac.metrics.score import Failed, Unavailable
 from aac.metrics.spice import Spice
 from tests.metrics.stand_in import empty_corenlp, fake_java
-from tests.support import read_csv
 
 # By hand, with every word a proposition: 2 of 2 and 2 of 4 give F = 2/3; "automobile" is a synonym
 # of "car", so 1 of 2 and 1 of 1 give 2/3; then nothing in common, and no caption.
@@ -33,18 +31,61 @@ def scorer():
         yield metric
 
 
-def installed():
-    return {path: path.stat().st_mtime_ns for path in jar("").rglob("*") if ".pyc" not in path.name}
+def starts(parsed):
+    return len(parsed.with_name("starts").read_text())
 
 
-def test_the_real_jar_scores_and_parses_each_reference_once(stand_in_corenlp, scorer):
-    before = installed()
+def test_each_distinct_caption_is_parsed_once_by_one_java(stand_in_corenlp, scorer):
     found = scorer(CAPTIONS, REFERENCES)
     assert (found.per_clip, found.corpus) == (pytest.approx(EXPECTED), pytest.approx(1 / 3))
-    stand_in_corenlp.write_text("")
     assert scorer(["wind", "car", "door", ""], REFERENCES).per_clip == [0.4, 1, 1, 0]
-    assert stand_in_corenlp.read_text().split() == ["wind"]
-    assert installed() == before
+    distinct = {*CAPTIONS, "wind", *(text for clip in REFERENCES for text in clip)} - {""}
+    assert sorted(stand_in_corenlp.read_text().splitlines()) == sorted(distinct)
+    assert starts(stand_in_corenlp) == 1
+
+
+def test_java_does_not_start_where_the_store_has_every_caption(stand_in_corenlp, tmp_path):
+    for folder, expected_starts in [("one", 1), ("one", 1), ("another", 2)]:
+        with closing(Spice(tmp_path / folder)) as metric:
+            assert metric(CAPTIONS, REFERENCES).per_clip == pytest.approx(EXPECTED)
+        assert starts(stand_in_corenlp) == expected_starts
+    assert len(list((tmp_path / "one").rglob("*.*"))) == 1
+    assert not (Path(os.environ["AAC_CACHE"]) / "parses").exists()
+
+
+def test_other_jars_do_not_get_these_jars_parses(stand_in_corenlp, scorer):
+    scorer(["dog"], [["dog"]])
+    with (find_corenlp() / JARS[1]).open("ab") as models:
+        models.write(b"another build")
+    scorer(["dog"], [["dog"]])
+    assert stand_in_corenlp.read_text().split() == ["dog", "dog"] and starts(stand_in_corenlp) == 2
+
+
+def test_what_was_parsed_before_a_failure_is_kept(stand_in_corenlp, scorer, monkeypatch):
+    ask = Spice._ask_java
+
+    def ask_or_die(self, captions):
+        if "rain" in captions:
+            raise OSError("it died")
+        return ask(self, captions)
+
+    with monkeypatch.context() as patch, pytest.raises(Failed):
+        patch.setattr("aac.metrics.spice._BATCH", 1)
+        patch.setattr(Spice, "_ask_java", ask_or_die)
+        scorer(["dog"], [["rain"]])
+    with closing(Spice()) as later:
+        later(["dog"], [["rain"]])
+    assert stand_in_corenlp.read_text().split() == ["dog", "rain"]
+
+
+def test_half_of_a_surrogate_pair_is_scored(stand_in_corenlp, scorer):
+    assert scorer(["dog \ud83d"], [["dog"]]).corpus == pytest.approx(2 / 3)
+
+
+def test_a_caption_that_is_parsed_in_pieces_is_noted(stand_in_corenlp):
+    for words, noted in [(100, False), (101, True)]:
+        found = aac.score({"a": "dog " * words}, {"a": ["dog"]}, metrics="spice")
+        assert any("in pieces" in note for note in found.notes) == noted
 
 
 def test_several_score_at_once_and_leave_nothing(stand_in_corenlp, tmp_path, monkeypatch):
@@ -88,7 +129,7 @@ def test_spider_is_halfway_between_cider_d_and_spice(stand_in_corenlp):
     assert first["spider"] == pytest.approx((first["cider_d"] + 2 / 3) / 2) and first["cider_d"] > 0
 
 
-def test_the_cache_is_kept_off_a_network_disk(tmp_path, monkeypatch):
+def test_scratch_files_are_kept_off_a_network_disk(tmp_path, monkeypatch):
     home, mounts = tmp_path / "my home", tmp_path / "mounts"
     home.mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(home))
@@ -100,32 +141,21 @@ def test_the_cache_is_kept_off_a_network_disk(tmp_path, monkeypatch):
     assert local_folder(mounts) is None
 
 
-@pytest.mark.parametrize("trouble", ["no local disk", "it cannot be opened"])
-def test_without_its_cache_it_scores_the_same(
-    stand_in_corenlp, scorer, tmp_path, monkeypatch, trouble
-):
-    real = shutil.which("java")
-    script = f'case "$*" in *-cache*) touch {tmp_path}/asked; exit 1;; esac; exec {real} "$@"'
-    fake_java(monkeypatch, tmp_path, script, version=f'exec {real} "$@"')
-    if trouble == "no local disk":
-        monkeypatch.setattr(spice, "local_folder", lambda: None)
-    assert scorer(CAPTIONS, REFERENCES).per_clip == pytest.approx(EXPECTED)
-    assert (tmp_path / "asked").exists() == (trouble != "no local disk")
-
-
 @pytest.mark.parametrize(
-    ("results", "message"),
+    ("answer", "message"),
     [
         ("[", "cannot be read"),
-        ("[]", "did not score every clip"),
-        (json.dumps([{"image_id": 0, "scores": {"All": {"f": None}}}]), "cannot be read"),
+        ("[]", "cannot be read"),
+        (json.dumps({"caption": "dog", "tuples": [["dog"]], "synsets": {}}), "cannot be read"),
+        (json.dumps({"caption": "cat", "tuples": [], "synsets": {}}), "did not parse every"),
     ],
 )
-def test_results_that_are_not_whole_are_no_score(scorer, tmp_path, monkeypatch, results, message):
+def test_an_answer_that_is_not_whole_is_no_score(tmp_path, monkeypatch, answer, message):
     monkeypatch.setenv("AAC_CORENLP", str(empty_corenlp(tmp_path / "corenlp")))
-    fake_java(monkeypatch, tmp_path, f"echo '{results}' > output.json")
-    with pytest.raises(Failed, match=message):
-        scorer(["dog"], [["dog"]])
+    fake_java(monkeypatch, tmp_path, f"echo '{answer}'; wait")
+    with closing(Spice(tmp_path / "parses")) as metric, pytest.raises(Failed, match=message):
+        metric(["dog"], [["dog"]])
+    assert not (tmp_path / "parses").exists()
 
 
 def test_a_named_folder_is_never_passed_over(tmp_path, monkeypatch):
@@ -136,27 +166,3 @@ def test_a_named_folder_is_never_passed_over(tmp_path, monkeypatch):
     monkeypatch.setenv("AAC_CORENLP", str(cut_off.parent))
     with pytest.raises(Unavailable, match="does not hold whole copies"):
         find_corenlp()
-
-
-def test_the_shipped_class_is_its_source_compiled(javac, tmp_path):
-    def listing(folder):
-        command = ["javap", "-c", "-cp", folder, "PassThrough"]
-        lines = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-        return [line.partition("//")[2] or line for line in lines.splitlines()]
-
-    source = spice.ENGINE / "PassThrough.java"
-    subprocess.run(["javac", "--release", "8", "-d", tmp_path, source], check=True)
-    assert listing(spice.ENGINE) == listing(tmp_path)
-
-
-@pytest.mark.slow
-def test_a_published_system_gets_its_published_spice(reference_data, real_corenlp):
-    oracle = reference_data("oracle")
-    found = aac.score(
-        oracle / "predictions.csv", oracle / "references.csv", metrics=["spice", "spider"]
-    )
-    published = json.loads((oracle / "corpus.json").read_text())
-    assert found.corpus == pytest.approx({name: published[name] for name in found.corpus}, abs=1e-9)
-    for row in read_csv(oracle / "per_clip.csv"):
-        expected = {name: float(row[name]) for name in found.corpus}
-        assert found.per_clip[row["file_name"]] == pytest.approx(expected, abs=1e-9)

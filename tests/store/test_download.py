@@ -1,4 +1,5 @@
 import hashlib
+import os
 import random
 import shutil
 import threading
@@ -13,7 +14,8 @@ from aac.config.errors import InputError
 from aac.config.published import PANNS
 from aac.data import clotho
 from aac.data.loading import read_corpus
-from aac.metrics.corenlp import JARS, find_corenlp
+from aac.metrics import fense_models
+from aac.metrics.corenlp import ARTIFACTS, JARS, find_corenlp
 from aac.store.download import DownloadError, download, md5_fault
 from tests.metrics.stand_in import empty_corenlp
 from tests.support import run_aac
@@ -140,6 +142,96 @@ def test_a_wrong_corenlp_is_not_kept(server, corenlp_archive, tmp_path):
     status, _, errors = run_aac("fetch", "spice", "--from", tmp_path)
     assert status == 2 and "is not CoreNLP 3.6.0" in errors
     assert not list((tmp_path / "cache").rglob("*.jar"))
+
+
+@pytest.fixture
+def maven(server, corenlp_archive, tmp_path, monkeypatch):
+    """An `mvn` that copies the jars of `corenlp_archive`, whose sums are then the pinned ones."""
+    jars = corenlp_archive.with_suffix("")
+    (tmp_path / "mvn").write_text(
+        f"""#!/bin/sh
+        for word; do case "$word" in
+            -Dartifact=edu.stanford.nlp:stanford-corenlp:3.6.0:jar) jar={JARS[0]};;
+            -Dartifact=edu.stanford.nlp:stanford-corenlp:3.6.0:jar:models) jar={JARS[1]};;
+            -DoutputDirectory=*) folder="${{word#*=}}";;
+        esac; done
+        cp "{jars}/$jar" "$folder" || {{ echo "[ERROR] Could not find artifact $jar"; exit 1; }}
+        """
+    )
+    (tmp_path / "mvn").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    monkeypatch.delenv("AAC_CORENLP_URL")
+    monkeypatch.setattr("aac.metrics.corenlp.STANFORD_URL", server.url)
+    for name in JARS:
+        sha256 = hashlib.sha256((jars / name).read_bytes()).hexdigest()
+        monkeypatch.setitem(ARTIFACTS, name, (ARTIFACTS[name][0], sha256))
+    return jars
+
+
+def test_aac_fetch_spice_asks_maven(server, maven):
+    assert run_aac("fetch", "spice")[0] == 0 and not server.requests
+    kept = {file.name: file.read_bytes() for file in find_corenlp().iterdir()}
+    kept.pop(".lock", None)
+    assert kept == {name: (maven / name).read_bytes() for name in JARS}
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"), [(None, "Could not find artifact"), (b"other", "its SHA-256 is")]
+)
+def test_what_maven_refuses_or_gets_wrong_is_not_kept(server, maven, tmp_path, content, cause):
+    (maven / JARS[1]).unlink()
+    if content:
+        (maven / JARS[1]).write_bytes(content)
+    status, _, errors = run_aac("fetch", "spice")
+    assert status == 1 and cause in errors and "--from" in errors and not server.requests
+    assert [file.name for file in (tmp_path / "cache").rglob("*.jar")] == [JARS[0]]
+
+
+def test_without_maven_the_archive_is_downloaded(server, maven, corenlp_archive, monkeypatch):
+    server.content = corenlp_archive.read_bytes()
+    monkeypatch.setenv("PATH", str(maven))
+    assert run_aac("fetch", "spice")[0] == 0 and server.requests and find_corenlp()
+
+
+@pytest.fixture
+def published_fense(server, made_up_fense, tmp_path, monkeypatch):
+    """An empty cache, and the made-up models on the server and in a mock of the hub."""
+    source = made_up_fense.folder
+    server.content = (source / fense_models.CHECKPOINT).read_bytes()
+    hub = {
+        "sentence-transformers/paraphrase-TinyBERT-L6-v2": source / "paraphrase-TinyBERT-L6-v2",
+        "google-bert/bert-base-uncased": source,
+    }
+
+    def on_hub(name, file="", **_):
+        if name not in hub:
+            raise OSError(name)
+        return hub[name] / file
+
+    monkeypatch.setattr("huggingface_hub.snapshot_download", on_hub)
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", on_hub)
+    monkeypatch.setenv("AAC_FENSE_URL", server.url)
+    monkeypatch.setenv("AAC_CACHE", str(tmp_path))
+    return hub
+
+
+def test_aac_fetch_fense_continues_and_gives_both_models(server, published_fense):
+    sentences = published_fense.pop(fense_models.SENTENCE_MODEL)
+    status, _, errors = run_aac("fetch", "fense")
+    assert status == 1 and "hub did not give sentence-transformers/paraphrase-Tiny" in errors
+    assert list(fense_models.find_fense().lacking(["fense", "fer"])) == ["fense"]
+    published_fense[fense_models.SENTENCE_MODEL] = sentences
+    assert "saved in" in run_aac("fetch", "fense")[1]
+    assert not fense_models.find_fense().lacking(["fense", "fer"])
+    assert "already in" in run_aac("fetch", "fense")[1] and len(server.requests) == 1
+
+
+@pytest.mark.parametrize("wrong", ["CHECKPOINT", "VOCABULARY"])
+def test_a_wrong_file_of_fenses_is_not_kept(published_fense, tmp_path, monkeypatch, wrong):
+    monkeypatch.setattr(fense_models, f"{wrong}_SHA256", "0" * 64)
+    status, _, errors = run_aac("fetch", "fense")
+    assert status == 1 and "its SHA-256 is" in errors
+    assert not (tmp_path / "fense" / getattr(fense_models, wrong)).exists()
 
 
 def test_aac_fetch_clotho_continues_and_gives_the_corpus(
