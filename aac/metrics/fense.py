@@ -6,6 +6,7 @@ Those values are from CoNeTTE's results on Clotho's evaluation split (Labbé et 
 
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
+from pathlib import Path
 
 from aac.metrics.fense_models import FenseModels
 from aac.metrics.fluency import DetectorFiles, ErrorDetector, error_rate
@@ -63,7 +64,8 @@ def checked_detector(models: FenseModels) -> ErrorDetector:
         raise Unavailable(models.detector)
     detector = _detector(models.detector)
     found = detector(list(PUBLISHED_PROBABILITIES))
-    _compare(str(models.detector.checkpoint), found, PUBLISHED_PROBABILITIES)
+    remedy = "the file is right, so install the torch and transformers of constraints.txt"
+    _compare(models.detector.checkpoint, found, PUBLISHED_PROBABILITIES, remedy)
     return detector
 
 
@@ -74,7 +76,7 @@ def checked_similarity(models: FenseModels) -> SentenceSimilarity:
     references = [clip for clip, _ in PUBLISHED_SIMILARITIES.values()]
     found = similarity(list(PUBLISHED_SIMILARITIES), references).per_clip
     published = {caption: value for caption, (_, value) in PUBLISHED_SIMILARITIES.items()}
-    _compare(str(models.sentences.folder), found, published)
+    _compare(models.sentences.folder, found, published, "move it away and run `aac fetch fense`")
     return similarity
 
 
@@ -88,10 +90,12 @@ def _similarity(model: SentenceModel) -> SentenceSimilarity:
     return SentenceSimilarity(model)
 
 
-def _compare(model: str, found: Sequence[float], published: Mapping[str, float]) -> None:
+def _compare(
+    model: Path, found: Sequence[float], published: Mapping[str, float], remedy: str
+) -> None:
     for value, (caption, expected) in zip(found, published.items(), strict=True):
         if not abs(value - expected) <= _TOLERANCE:
             raise Failed(
                 f"{model} gives {value:.4f} for '{caption}', where FENSE's model gives "
-                f"{expected:.4f}; move it away and run `aac fetch fense`"
+                f"{expected:.4f}; {remedy}"
             )

@@ -48,6 +48,10 @@ import org.json.simple.JSONValue;
  * `python -m tests.metrics.compile_driver`.
  */
 public final class CaptionParser extends SpiceParser {
+    /** A longer sentence's chart takes so much memory that only one such is filled at a time. */
+    private static final int MOST_TOKENS_IN_PARALLEL = 50;
+
+    private final Object largeChart = new Object();
     private final int mostTokens;
     private final StanfordCoreNLP tokenizer;
     private final MorphaAnnotator lemmatizer = new MorphaAnnotator(false);
@@ -134,8 +138,14 @@ public final class CaptionParser extends SpiceParser {
     /** False for a sentence without a parse, in which SPICE finds no tuples either. */
     private boolean addTree(CoreMap sentence) {
         List<CoreLabel> words = sentence.get(TokensAnnotation.class);
-        Tree tree = ViterbiParser.parse(model, rules, words);
-        if (tree == null) tree = parseUnderAnyTags(words);
+        boolean small = words.size() <= MOST_TOKENS_IN_PARALLEL;
+        Tree tree = small ? ViterbiParser.parse(model, rules, words) : null;
+        if (tree == null) {
+            synchronized (largeChart) {
+                if (!small) tree = ViterbiParser.parse(model, rules, words);
+                if (tree == null) tree = parseUnderAnyTags(words);
+            }
+        }
         if (tree == null) return false;
         Trees.convertToCoreLabels(tree);
         tree.indexSpans(0);
@@ -161,8 +171,8 @@ public final class CaptionParser extends SpiceParser {
         return parseAnnotation(document).tuples;
     }
 
-    /** CoreNLP's own parser has this last resort. Its chart is large, so one runs at a time. */
-    private synchronized Tree parseUnderAnyTags(List<CoreLabel> words) {
+    /** CoreNLP's own parser has this last resort, on a chart that is always large. */
+    private Tree parseUnderAnyTags(List<CoreLabel> words) {
         ParserQuery query = model.parserQuery();
         query.parse(words);
         List<ScoredObject<Tree>> best = query.getKBestPCFGParses(1);
