@@ -23,8 +23,10 @@ def main() -> None:
     print("| seeds at each look | every look at 0.05 | the j-th at 0.05 / j² | these levels |")
     print("|---|---|---|---|")
     for name, looks in HABITS.items():
-        place = np.arange(1, len(looks) + 1)
-        rules = np.array([np.full(len(looks), ALPHA), ALPHA / place**2, [*map(level_at, place)]])
+        place = range(1, len(looks) + 1)
+        rules = np.array(
+            [np.full(len(looks), ALPHA), ALPHA / np.square(place), [*map(level_at, place)]]
+        )
         shares = np.zeros(len(rules))
         for _ in range(batches):
             scores = rng.normal(0.26, 0.004, (2 * _AT_ONCE, looks[-1].stop))

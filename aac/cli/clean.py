@@ -12,6 +12,7 @@ from aac.config.errors import listed
 from aac.config.meter import size
 from aac.store.manifest import earlier_plans, stored_sweeps, sweep_files
 from aac.store.removal import Contents, contents_of, remove
+from aac.store.root import check_root
 from aac.store.unused import Unused
 
 
@@ -34,7 +35,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(flags: argparse.Namespace) -> int:
     """1 if something could not be removed."""
     root = choose_root(flags.root)
-    stored_sweeps(root)
+    check_root(root)
+    if not flags.unplanned:
+        stored_sweeps(root)
     choice = choose(root, flags.forget, flags.unplanned)
     described = choice.removable | choice.records
     shown = _contents(described)
@@ -52,7 +55,7 @@ def run(flags: argparse.Namespace) -> int:
 
 
 def _contents(described: Mapping[Unused, str]) -> dict[Unused, Contents]:
-    found = {each: contents_of(each.path, each.kind == "litter") for each in described}
+    found = {each: contents_of(each.path, each.kind) for each in described}
     return {each: held for each, held in found.items() if held.own or not held.others}
 
 
@@ -87,7 +90,7 @@ def _remove(root: Path, choice: Choice, shown: Mapping[Unused, Contents]) -> int
     for group in (choice.removable, choice.records):
         # A plan stays for as long as any of its runs does, so that the command can be repeated.
         for each in [] if errors else [each for each in group if each in shown]:
-            removed = remove(each.path, contents_of(each.path, each.kind == "litter"))
+            removed = remove(each.path, contents_of(each.path, each.kind))
             freed += removed.freed
             errors += [removed.error] if removed.error else []
     for name in {plan.name for plan in choice.staying} - sweep_files(root).keys():

@@ -8,7 +8,6 @@ from aac.config.errors import InputError, listed
 from aac.config.experiment import SHORT_KEYS
 from aac.config.fields import show
 from aac.store.drivers import drivers_of
-from aac.store.forcing import request_file
 from aac.store.layout import runs_folder
 from aac.store.manifest import Manifest, load_manifests, plan_files, stored_label, stored_manifest
 from aac.store.removal import link_above
@@ -57,11 +56,8 @@ def choose(root: Path, forget: Sequence[str], unplanned: bool) -> Choice:
     unused = find_unused(root, staying, studies)
 
     records = {Unused("plan", files[label]): f"the plan {label}" for label in sorted(gone)}
-    for name in sorted(ended):
-        if name in searches:
-            records[Unused("study", studies_folder(root) / name)] = f"the search {name}"
-        if request_file(root, name).exists():
-            records[Unused("plan", request_file(root, name))] = f"the open --force of {name}"
+    for name in sorted(ended.intersection(searches)):
+        records[Unused("study", studies_folder(root) / name)] = f"the search {name}"
     named = _holders(root, sorted(gone), sorted(ended))
     holders = _holders(root, labels, searches) | named
     choice, links = Choice({}, {}, {}, [], staying), set()

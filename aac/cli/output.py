@@ -1,13 +1,18 @@
 """The files that commands write where the user says."""
 
+import itertools
+import os
 import re
+import sys
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from aac.config.errors import InputError
+from aac.config.runtime import cache_folder
 from aac.data.tree import SOUND_SUFFIXES
 from aac.metrics.names import METRICS
-from aac.store.files import write_csv
+from aac.store.files import digest, file_digest, write_csv, write_text
 from aac.store.layout import CAPTION_COLUMNS
 
 #: By flag, what its table may have beside the files' names.
@@ -34,14 +39,26 @@ def checked_output(flag: str, named: str | None, inputs: Iterable[str]) -> Path 
 def _is_earlier_output(file: Path, flag: str) -> bool:
     with file.open("rb") as opened:
         first, *others = opened.readline(10_000).decode(errors="replace").rstrip("\n").split(",")
-    return first == CAPTION_COLUMNS[0] and set(others) <= _COLUMNS[flag]
+    return first == CAPTION_COLUMNS[0] and bool(others) and set(others) <= _COLUMNS[flag]
 
 
 def save_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """A table that is there is kept beside it, unless aac wrote it and nobody has edited it."""
+    record = cache_folder() / "written" / digest(str(path))
     try:
+        if path.is_file() and path.stat().st_size and not _is_recorded(path, record):
+            names = (path.with_stem(f"{path.stem}.earlier{n}") for n in itertools.count(1))
+            kept = path.rename(next(name for name in names if not os.path.lexists(name)))
+            print(f"note: the table that was in {path} is kept as {kept.name}.", file=sys.stderr)
         write_csv(path, header, rows)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}. Name another file.") from error
+    with suppress(OSError):
+        write_text(record, file_digest(path))
+
+
+def _is_recorded(path: Path, record: Path) -> bool:
+    return record.is_file() and record.read_text() == file_digest(path)
 
 
 def guarded_name(clip: str) -> str:

@@ -32,6 +32,8 @@ class Plugin:
     #: What it has declared that it reads.
     files: tuple[Path, ...] = ()
     environment: tuple[str, ...] = ()
+    #: Its arguments that name a file which it writes.
+    writes: tuple[str, ...] = ()
 
     @property
     def name(self) -> str:
@@ -47,7 +49,11 @@ REGISTERED: dict[str, Plugin] = {}
 
 
 def plugin(
-    kind: str, *, files: _Path | Iterable[_Path] = (), environment: str | Iterable[str] = ()
+    kind: str,
+    *,
+    files: _Path | Iterable[_Path] = (),
+    environment: str | Iterable[str] = (),
+    writes: str | Iterable[str] = (),
 ) -> Callable[[_Class], _Class]:
     """Make a class usable as an `"encoder"`, a `"decoder"`, a `"loss"` or a `"metric"`.
 
@@ -56,20 +62,20 @@ def plugin(
 
     `files` names the files and folders that it reads, and `environment` the variables. Their
     content is part of its runs' key, as is that of a file which one of its settings names.
+    `writes` names the arguments whose files it changes, such as a cache. Those do not count.
     """
     if not isinstance(kind, str) or kind not in KINDS:
         raise InputError(
             f"@plugin needs a kind, as in @plugin('loss'). {suggest(str(kind), KINDS)}"
         )
     try:
-        named = [files] if isinstance(files, str | os.PathLike) else files
-        paths = tuple(Path(file).expanduser() for file in named)
-        variables = tuple(
-            map(os.fspath, [environment] if isinstance(environment, str) else environment)
+        paths = tuple(Path(file).expanduser() for file in _listed(files))
+        variables, written = (
+            tuple(os.fspath(each) for each in _listed(n)) for n in (environment, writes)
         )
     except TypeError:
         raise InputError(
-            "@plugin takes paths as files and names as environment, as in "
+            "@plugin takes paths as files and names as environment and writes, as in "
             "@plugin('metric', files=['words.txt'], environment=['THRESHOLD'])."
         ) from None
 
@@ -83,10 +89,14 @@ def plugin(
                 f"{cls.__module__} and {known.cls.__module__} both define the plug-in {name}. "
                 "Rename one."
             )
-        REGISTERED[name] = Plugin(kind, cls, _own_settings(cls), paths, variables)
+        REGISTERED[name] = Plugin(kind, cls, _own_settings(cls), paths, variables, written)
         return cls
 
     return register
+
+
+def _listed(given: _Path | Iterable[_Path]) -> Iterable[_Path]:
+    return [given] if isinstance(given, str | os.PathLike) else given
 
 
 def _own_settings(cls: type) -> dict[str, Spec]:

@@ -327,8 +327,8 @@ class Decode:
 class Score:
     extra_metric: str = setting(
         NONE,
-        "`sbert_sim`, or plug-in metrics; `A+B` for several.",
-        choices=(NONE, "sbert_sim"),
+        "Metrics that need a neural model, or plug-in metrics; `A+B` for several.",
+        choices=(NONE, "sbert_sim", "fense", "fer", "spider_fl"),
         neutral=NONE,
     )
     sbert_model: str = setting(

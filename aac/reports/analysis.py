@@ -14,7 +14,7 @@ from aac.metrics.bleu import BLEU_ZERO
 from aac.metrics.names import METRICS
 from aac.metrics.signature import comparable
 from aac.reports.metric_choice import choose_metrics
-from aac.reports.rows import SweepRows, by_config, heading
+from aac.reports.rows import SweepRows, by_config, direction, heading
 from aac.reports.sources.published import is_times_100
 from aac.reports.stats.power import detectable_gap, seeds_needed
 from aac.reports.stats.t_tests import (
@@ -173,7 +173,7 @@ class Analysis:
     @cached_property
     def ranking(self) -> list[int]:
         """The configurations with every seed done, best on validation first."""
-        order = np.argsort(-self.validation, kind="stable")
+        order = np.argsort(-direction(self.lead) * self.validation, kind="stable")
         return order[: np.count_nonzero(~np.isnan(self.validation))].tolist()
 
     @property

@@ -9,6 +9,7 @@ import numpy as np
 from aac.config.errors import InputError
 from aac.data.vocabulary import spelled_out
 from aac.metrics.bleu import Bleu, from_tallies
+from aac.metrics.fluency import PENALTY
 from aac.metrics.names import DIVERSITY
 from aac.metrics.ngrams import ReferenceNgrams
 from aac.metrics.signature import tokenizer_name
@@ -16,7 +17,7 @@ from aac.metrics.tokenizer import tokenize
 from aac.reports.analysis import Analysis
 from aac.reports.rows import Files, RunRow
 from aac.reports.sources.clips import read_clips
-from aac.reports.stats.resampled import CiderCounts
+from aac.reports.stats.resampled import CiderCounts, CiderRun
 from aac.reports.stats.t_tests import ALPHA, Floats, is_constant
 from aac.store.files import read_by_clip
 from aac.store.layout import CAPTION_COLUMNS
@@ -130,13 +131,24 @@ def _recomputed(
     ngrams = ReferenceNgrams([list(islice(texts, len(clip))) for clip in references.values()])
     bleu, cider = Bleu(ngrams), CiderCounts(ngrams)
     parts = np.array_split(weights, -(-weights.shape[1] // _RESAMPLES_AT_ONCE), axis=1)
+
+    def ciders(prepared: Sequence[CiderRun]) -> Floats:
+        return np.hstack([cider(prepared, np.ascontiguousarray(part)) for part in parts])
+
     for start in range(0, len(runs), _RUNS_AT_ONCE):
         some = runs[start : start + _RUNS_AT_ONCE]
         captions = [_captions(run, list(references)) for run in some]
         prepared = list(map(cider.of, captions))
-        ciders = np.hstack([cider(prepared, np.ascontiguousarray(part)) for part in parts])
-        for run, own, cider_d in zip(some, captions, ciders, strict=True):
-            scores = _means(run, list(references), weights) | {"cider_d": cider_d}
+        per_clip = [_per_clip(run, list(references)) for run in some]
+        for run, own, counts, clips, cider_d in zip(
+            some, captions, prepared, per_clip, ciders(prepared), strict=True
+        ):
+            scores = {metric: each @ weights / len(weights) for metric, each in clips.items()}
+            scores["cider_d"] = cider_d
+            if "spider_fl" in wanted and "spider_fl" in clips:
+                factors = 1 - PENALTY * clips["fer"]
+                spice = (factors * clips["spice"]) @ weights / len(weights)
+                scores["spider_fl"] = (ciders([cider.scaled(counts, factors)])[0] + spice) / 2
             bleus = from_tallies(bleu.tallies(own) @ weights)
             scores |= {f"bleu_{order}": each for order, each in enumerate(bleus, start=1)}
             if "spice" in scores:
@@ -156,12 +168,10 @@ def _tokens(run: RunRow, texts: Sequence[str]) -> list[str]:
     return tokenize(texts).texts
 
 
-def _means(run: RunRow, names: Sequence[str], weights: Floats) -> dict[str, Floats]:
+def _per_clip(run: RunRow, names: Sequence[str]) -> dict[str, Floats]:
     rows = read_by_clip(_files(run).per_clip)
     return {
         metric: np.array([float(rows[name][metric] or "nan") for name in names])
-        @ weights
-        / len(names)
         for metric in run.test
         if metric in rows[names[0]]
     }

@@ -4,8 +4,10 @@ import filecmp
 import itertools
 import os
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
+from statistics import median_low
 
 from aac.config.errors import listed
 from aac.store.files import file_digest
@@ -28,13 +30,13 @@ _UNINDEXED = {
     },
 }
 _BYTES_READ = 2**22
-#: A report is written within so many seconds of its runs.csv.
-_WRITING_SECONDS = 300
+#: A report is written within so many seconds. Fewer files are copies that the user has taken.
+_WRITING_SECONDS, _FEWEST_FILES = 300, 4
 _BACKUP = "before-upgrade"
 
 
 def install(
-    files: Sequence[Path], folder: Path, plan: str, kept: Collection[str] = ()
+    files: Sequence[Path], folder: Path, shows: ReportIndex, kept: Collection[str] = ()
 ) -> tuple[dict[str, Path], list[str]]:
     """Move `files` into `folder`, in place of the report that is there but for its `kept` files.
 
@@ -49,12 +51,12 @@ def install(
     final = staying | {name: [sha] for name, sha in sorted(digests.items())}
     # After a stop half-way, both reports' files must still be known as aac's.
     both = final | {name: [sha, *final.get(name, ())] for name, sha in ours.items()}
-    ReportIndex(plan, both).save(folder)
+    replace(shows, files=both).save(folder)
     for file in files:
         file.replace(places[file.name])
     for name in ours.keys() - final.keys():
         (folder / name).unlink(missing_ok=True)
-    ReportIndex(plan, final).save(folder)
+    replace(shows, files=final).save(folder)
     lines += [
         f"warning: {folder / name} is your own file, or has your edits, so it is left as it is and "
         f"does not have these results. They are in {place.name} beside it."
@@ -70,10 +72,10 @@ def move_aside(folder: Path) -> list[str]:
     if not ours:
         return []
     aside = folder.with_name(plan_label(folder.name, index.plan))
-    _, lines = install([folder / name for name in ours], aside, index.plan)
+    _, lines = install([folder / name for name in ours], aside, index)
     if index.files is None:  # they may still hold edits, so the next report there backs them up
-        ReportIndex(index.plan).save(aside)
-    return [f"The report of the earlier plan is kept in {aside}", *lines]
+        index.save(aside)
+    return [f"The report that was there is kept in {aside}", *lines]
 
 
 def own_files(folder: Path) -> dict[str, str]:
@@ -98,17 +100,18 @@ def _place(file: Path, folder: Path, ours: Collection[str]) -> Path:
     )
 
 
-def _unindexed_report(folder: Path) -> Iterator[Path]:
+def _unindexed_report(folder: Path) -> list[Path]:
     """Without an index, a report is known by its form, and by having been written at one time."""
-    runs = folder / "runs.csv"
-    if not _begins_as(runs, _UNINDEXED[runs.name]):
-        return
-    for pattern, beginning in _UNINDEXED.items():
-        for file in folder.glob(pattern):
-            if _begins_as(file, beginning) and (
-                abs(file.stat().st_mtime - runs.stat().st_mtime) < _WRITING_SECONDS
-            ):
-                yield file
+    times = {
+        file: file.stat().st_mtime
+        for pattern, beginning in _UNINDEXED.items()
+        for file in folder.glob(pattern)
+        if _begins_as(file, beginning)
+    }
+    if sum(file.suffix != ".pdf" for file in times) < _FEWEST_FILES:
+        return []
+    written = median_low(times.values())
+    return [file for file, time in times.items() if abs(time - written) < _WRITING_SECONDS]
 
 
 def _back_up(folder: Path, names: Sequence[str]) -> list[str]:

@@ -17,7 +17,7 @@ from aac.reports.render import as_markdown, as_text
 from aac.reports.rows import SweepRows
 from aac.store.files import replacing, temporary_beside, write_text
 from aac.store.layout import plan_label
-from aac.store.report_index import read_index
+from aac.store.report_index import ReportIndex, read_index
 
 _PAGE = "report.html"
 
@@ -51,10 +51,12 @@ def publish_report(
 
 def _write_report(document: Document, folder: Path, keeps_earlier: bool) -> Path:
     """Returns the page."""
-    sweep, shown = document.analysis.sweep, read_index(folder).plan
-    displaces = shown not in ("", sweep.plan) and bool(own_files(folder))
-    if displaces and not sweep.done:
-        stays = f"No run of this plan has finished, so the earlier plan's report stays in {folder}"
+    sweep, shown = document.analysis.sweep, read_index(folder)
+    other_plan = shown.plan not in ("", sweep.plan)
+    # The same plan has fewer finished runs once they have been removed, or while they are forced.
+    displaces = (other_plan or len(sweep.done) < shown.done) and bool(own_files(folder))
+    if displaces and not sweep.done and (other_plan or not keeps_earlier):
+        stays = f"No run of this plan has finished, so the earlier report stays in {folder}"
         if not keeps_earlier:
             raise InputError(f"{stays}. `aac status` lists the plans; name one, or another --out.")
         _say(stays)
@@ -66,7 +68,8 @@ def _write_report(document: Document, folder: Path, keeps_earlier: bool) -> Path
         # A source that lacks a search's trials cannot write its table and its figures again.
         searches = [*folder.glob(TRIALS), *folder.glob("figure-search-*.pdf")]
         kept = [file.name for file in searches if sweep.searched and not sweep.study]
-        places, warnings = install(sorted(draft.iterdir()), folder, sweep.plan, kept)
+        shows = ReportIndex(sweep.plan, done=len(sweep.done))
+        places, warnings = install(sorted(draft.iterdir()), folder, shows, kept)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
     for line in lines + warnings:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from aac.metrics.names import DIVERSITY, METRICS
+from aac.metrics.names import BETTER, DIVERSITY, METRICS
 from aac.store.manifest import Quoted
 from aac.store.results import Epoch, Outcome
 from aac.store.study import Study
@@ -53,12 +53,14 @@ class SweepRows:
     #: Whether the rows are a search's finalists. `runs.csv` keeps this, but not the study.
     searched: bool = False
     study: Study | None = None
-    #: The id of the plan behind the rows, or `file` for a results file.
+    #: The id of the plan behind the rows, or a digest of a results file's path.
     plan: str = field(default="", compare=False)
     #: The other sets of seeds at which these configurations were reported before.
     earlier_looks: list[list[int]] = field(default_factory=list)
     #: How many configurations a filter or a later plan has left out. The corrections count them.
     hidden: int = 0
+    #: By metric, what the test references score against each other, if that was asked for.
+    human: dict[str, float] = field(default_factory=dict)
 
     @property
     def done(self) -> list[RunRow]:
@@ -73,6 +75,11 @@ class SweepRows:
 
 def heading(metric: str) -> str:
     return HEADINGS.get(metric, metric)
+
+
+def direction(metric: str) -> int:
+    """−1 where a lower score is better, else 1."""
+    return -1 if BETTER.get(metric) == "lower" else 1
 
 
 def by_config(rows: Iterable[RunRow]) -> dict[str, list[RunRow]]:

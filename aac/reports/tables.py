@@ -5,6 +5,7 @@ import gc
 import re
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from aac.config.arguments import Parser, add_root_flag
@@ -22,8 +23,8 @@ from aac.reports.sources.runs import mirrored_rows, read_rows
 from aac.reports.sources.selection import filtered, joined
 from aac.reports.stats.t_tests import TESTS
 from aac.store.layout import report_folder
-from aac.store.looks import record_look
-from aac.store.manifest import load_manifests
+from aac.store.looks import earlier_looks, record_look
+from aac.store.manifest import Manifest, load_manifests
 from aac.store.upgrade import upgrade_root
 from aac.tracking.reader import MirrorReader
 
@@ -66,6 +67,11 @@ def make_parser() -> Parser:
     )
     add("--published", metavar="FILE", help="quote the rows of a table of system and metrics")
     add(
+        "--human",
+        action="store_true",
+        help="add a row for people: each test reference scored against its clip's others",
+    )
+    add(
         "--metric",
         metavar="M",
         help=f"the metric of the pivots, the printed matrix and the choice on validation: "
@@ -101,7 +107,6 @@ def report(argv: Sequence[str]) -> int:
             )
     options, root = _options(flags), choose_root(flags.root)
     sweeps = _read(flags, root, options)
-    sweeps = [joined(sweeps)] if flags.together else sweeps
     if flags.published:
         quoted = read_published(_path(flags.published))
         sweeps = [with_published(sweep, quoted) for sweep in sweeps]
@@ -134,6 +139,12 @@ def _options(flags: argparse.Namespace) -> Options:
 
 
 def _read(flags: argparse.Namespace, root: Path, options: Options) -> list[SweepRows]:
+    """The rows of each report."""
+    if flags.human and (flags.from_csv or flags.tracking_uri):
+        raise InputError(
+            "--human needs the test references, and only the run folders have those. Use --root, "
+            "and neither --from-csv nor --tracking-uri."
+        )
     if flags.from_csv:
         if flags.tracking_uri or flags.names:
             other = "--tracking-uri" if flags.tracking_uri else f"the name '{flags.names[0]}'"
@@ -141,13 +152,24 @@ def _read(flags: argparse.Namespace, root: Path, options: Options) -> list[Sweep
         asked = [name for name in (options.metric, *options.metrics) if name]
         return [read_results(_path(flags.from_csv), asked)]
     if flags.tracking_uri:
-        return list(map(mirrored_rows, MirrorReader(flags.tracking_uri).sweeps(flags.names)))
+        sweeps = list(map(mirrored_rows, MirrorReader(flags.tracking_uri).sweeps(flags.names)))
+        return [joined(sweeps)] if flags.together else sweeps
     manifests = load_manifests(root, flags.names)
     upgrade_root(root)
-    sweeps = [read_rows(root, manifest) for manifest in manifests]
-    for manifest in manifests:
-        record_look(root, manifest)
-    return sweeps
+    tables = [manifests] if flags.together else [[manifest] for manifest in manifests]
+    return [_from_folders(root, table, flags.human) for table in tables]
+
+
+def _from_folders(root: Path, manifests: list[Manifest], human: bool) -> SweepRows:
+    sweep = joined([read_rows(root, manifest) for manifest in manifests])
+    if len(manifests) > 1:
+        sweep = replace(sweep, earlier_looks=earlier_looks(root, manifests))
+    record_look(root, manifests)
+    if not human:
+        return sweep
+    from aac.reports.human_row import with_human_row  # loads the scorers, which few reports need
+
+    return with_human_row(sweep, root, manifests)
 
 
 def _folder(flags: argparse.Namespace, root: Path, name: str, sweeps: int) -> Path:

@@ -8,24 +8,38 @@ from typing import Any
 
 from aac.data.corpus import Split
 from aac.data.vocabulary import spelled_out
+from aac.metrics.fense import fense_parts
+from aac.metrics.fense_models import find_fense
 from aac.metrics.meteor import Meteor
-from aac.metrics.names import ENGLISH, USUAL
+from aac.metrics.names import ENGLISH, FLUENCY, ON_REQUEST, USUAL
 from aac.metrics.sbert import SentenceModel, similarity_by
 from aac.metrics.score import Score
 from aac.metrics.scorer import Outside, Scores, lacking_here, scorer_for
 from aac.metrics.signature import UNVERIFIED, sign, tokenizer_name
 from aac.metrics.spice import Spice
 from aac.stages.jobs import ScoreJob
-from aac.stages.plugin_scores import plugin_scores, read_captions
+from aac.stages.plugin_scores import metrics_of, plugin_score, read_captions
 from aac.store.files import read_by_clip, read_json, write_csv, write_json
-from aac.store.layout import SCORES, per_clip_file
+from aac.store.layout import SCORES, parses_folder, per_clip_file
 
 
 def lacking_for(job: ScoreJob) -> dict[str, str]:
     """The metrics that a job wants and this machine cannot compute, and why."""
-    sbert = job.decoding.training.sources.sbert
-    usual = {} if job.decoding.training.experiment.train.characters else lacking_here()
-    return usual | ({"sbert_sim": sbert} if isinstance(sbert, str) else {})
+    wanted, sbert = _wanted(job), job.decoding.training.sources.sbert
+    lacks = lacking_here() if "meteor" in wanted else {}
+    if "spider" in lacks and "spider_fl" in wanted:
+        lacks["spider_fl"] = lacks["spider"]
+    if "fer" in wanted:
+        lacks |= find_fense().lacking(wanted)
+    return lacks | ({"sbert_sim": sbert} if isinstance(sbert, str) else {})
+
+
+def _wanted(job: ScoreJob) -> set[str]:
+    experiment = job.decoding.training.experiment
+    wanted = {*USUAL, *(n for n in experiment.score.extra_metric.split("+") if n in ON_REQUEST)}
+    if not wanted.isdisjoint(FLUENCY):
+        wanted.add("fer")  # the other two are computed from it
+    return wanted.difference(ENGLISH) if experiment.train.characters else wanted
 
 
 def score_is_due(job: ScoreJob, redo: Collection[str] = ()) -> bool:
@@ -45,23 +59,31 @@ def run_score(
     job: ScoreJob, meteor: Meteor, redo: Collection[str] = (), spice: Outside | None = None
 ) -> None:
     """A caller with many jobs passes one `meteor` and one `spice` to them all."""
-    with job.step.claim() as claim, closing(Spice()) as own_spice:
+    root = job.decoding.training.step.folder.parents[2]
+    with job.step.claim() as claim, closing(Spice(parses_folder(root))) as own_spice:
         if not score_is_due(job, redo):
             return
-        started, decoded = time.time(), job.decoding.step.require()
+        started, decoded, wanted = time.time(), job.decoding.step.require(), _wanted(job)
         outside: dict[str, Outside] = {"meteor": meteor, "spice": spice or own_spice}
         summary: dict[str, Any] = {"scores": {}, "unavailable": {}, "signatures": {}}
-        sbert, signed = job.decoding.training.sources.sbert, None
+        sbert, signed, models = job.decoding.training.sources.sbert, None, {}
         if isinstance(sbert, SentenceModel):
             outside["sbert_sim"], signed = similarity_by(sbert), sbert.signed
         elif sbert:
             summary["unavailable"]["sbert_sim"] = sbert
+            wanted.remove("sbert_sim")
+        if "fer" in wanted:
+            outside |= fense_parts(fense := find_fense())
+            models = fense.signed(wanted)
         files, exact = [SCORES], True
         characters = job.decoding.training.experiment.train.characters
-        plugged, forced = plugin_scores(job, {}), job.step.is_due(redo)
+        plugged = {own.column: plugin_score(job, own, {}) for own in metrics_of(job)}
         for split in (source.split for source in job.decoding.splits):
-            scores = _score_split(job, split, outside, _earlier(job, split, forced))
-            scores.metrics |= plugged.scores[split.name]
+            scorer = scorer_for(tuple(split.captions), spelled_out if characters else None)
+            scores = scorer(read_captions(job, split), outside, wanted, _earlier(job, split))
+            for column, own in plugged.items():
+                if split.name in own.scores:
+                    scores.metrics[column] = own.scores[split.name]
             summary["scores"][split.name] = {name: s.corpus for name, s in scores.metrics.items()}
             summary["unavailable"] |= scores.unavailable
             summary["signatures"][split.name] = sign(
@@ -69,16 +91,17 @@ def run_score(
                 {clip.name: clip.captions for clip in split.clips},
                 split.audio_digest,
                 signed,
+                models,
             )
             exact &= scores.exact_tokens
             files.append(per_clip_file(split.name))
             _write_per_clip(claim.draft / files[-1], [clip.name for clip in split.clips], scores)
         lacked = [*summary["unavailable"], *["tokenizer"] * (not exact)]
-        summary["unavailable"] |= plugged.unavailable
-        if plugged.versions:
-            summary["metric_versions"] = plugged.versions
-        for trace in plugged.tracebacks:
-            job.step.note(trace)
+        for column, own in plugged.items():
+            summary.setdefault("metric_versions", {})[column] = own.version
+            if own.failure:
+                summary["unavailable"][column] = own.failure
+                job.step.note(own.traceback)
         write_json(claim.draft / SCORES, summary)
         claim.publish(files, [decoded], started, details={"lacked": lacked})
 
@@ -88,17 +111,8 @@ def _write_per_clip(path: Path, names: Sequence[str], scores: Scores) -> None:
     write_csv(path, ["file_name", *columns], zip(names, *columns.values(), strict=True))
 
 
-def _score_split(
-    job: ScoreJob, split: Split, outside: dict[str, Outside], earlier: Scores | None
-) -> Scores:
-    characters = job.decoding.training.experiment.train.characters
-    wanted = {*USUAL, *outside}.difference(ENGLISH * characters)
-    scorer = scorer_for(tuple(split.captions), spelled_out if characters else None)
-    return scorer(read_captions(job, split), outside, wanted, earlier)
-
-
-def _earlier(job: ScoreJob, split: Split, forced: bool) -> Scores | None:
-    """What an earlier attempt computed. If scoring is `forced`, only what this machine cannot."""
+def _earlier(job: ScoreJob, split: Split) -> Scores | None:
+    """What an attempt that lacked something did compute, which this machine may not be able to."""
     record = job.step.record()
     if record is None or "score" in record.stale:
         return None
@@ -107,6 +121,5 @@ def _earlier(job: ScoreJob, split: Split, forced: bool) -> Scores | None:
     metrics = {
         name: Score(corpus, [float(row[name]) for row in rows if name in row])
         for name, corpus in stored["scores"][split.name].items()
-        if not forced or name in lacking_for(job)
     }
     return Scores(UNVERIFIED not in stored["signatures"][split.name], metrics)

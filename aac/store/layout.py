@@ -15,6 +15,8 @@ KEY, TEMPORARY = re.compile(r"[0-9a-f]{20}"), re.compile(r"\.[0-9a-f]{32}\.tmp")
 
 MARKER = "step.json"
 FAILURE = "failure.json"
+#: While a step has this file it counts as not done. It holds the request that put it there.
+FORCED = "forced.txt"
 LOG = "log.txt"
 WEIGHTS = "weights.safetensors"
 VOCABULARY = "vocabulary.json"
@@ -30,6 +32,11 @@ CAPTION_COLUMNS = ("file_name", "caption_predicted")
 @lru_cache
 def runs_folder(root: Path) -> Path:
     return root / "runs"
+
+
+def parses_folder(root: Path) -> Path:
+    """Where SPICE keeps each caption that it has parsed."""
+    return runs_folder(root) / "parses"
 
 
 def report_folder(root: Path, sweep: str) -> Path:

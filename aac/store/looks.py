@@ -1,44 +1,55 @@
-"""Which configurations have been tested against each other in a report, and at which seeds.
+"""Which configurations have been reported together, at which seeds, and which seeds had failed.
 
-Whoever adds seeds until a star appears, or drops the rows that have none, has several chances of a
-false star. So each report must know of the looks before it.
+Whoever adds seeds until a star appears, or drops the rows or the seeds that are in the way, has
+several chances of a false star. So each report must know of the looks before it.
 """
 
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import asdict, replace
+from itertools import combinations_with_replacement
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from aac.config.errors import InputError
 from aac.store.files import digest, read_json, write_json
 from aac.store.layout import FORMAT, MARKER, runs_folder
-from aac.store.manifest import Configuration, Manifest
+from aac.store.manifest import Configuration, Manifest, Run
 
 #: What differs between the seeds of one configuration, among the inputs of its steps' keys.
 _BY_SEED = ("seed", "proxy", "train")
 
+Seeds = tuple[int, ...]
+
 
 class _Look(NamedTuple):
+    """The mappings are by a configuration's identity, which is the same in every sweep."""
+
     #: How many looks had been recorded before it. Clocks differ between machines.
     place: int
-    sweep: str
-    plan: str
-    seeds: list[int]
-    #: Each configuration's name, by its identity.
-    configurations: dict[str, str]
+    #: The names and the plans of the sweeps in its table.
+    sweeps: list[str]
+    plans: list[str]
+    #: The `name` and the `seeds` of each configuration that could be tested.
+    tested: dict[str, dict[str, Any]]
+    failed: dict[str, list[dict[str, Any]]]
 
 
-def record_look(root: Path, manifest: Manifest) -> None:
-    """Record the configurations that have all their seeds, if there is a pair to test."""
-    finished = {
-        identity: each.name
-        for each in manifest.configurations
-        if all((run.steps(root)[2].folder / MARKER).exists() for run in each.runs)
-        and (identity := _identity(root, each))
-    }
-    if len(manifest.seeds) < 2 or len(finished) < 2:
+def record_look(root: Path, manifests: Sequence[Manifest]) -> None:
+    """Record the table of these plans, if it has a pair to test or a seed that failed."""
+    tested, failed = {}, {}
+    for each in (each for manifest in manifests for each in manifest.configurations):
+        lacking = [run for run in each.runs if not (run.steps(root)[2].folder / MARKER).exists()]
+        if len(each.runs) < 2 or not (identity := _identity(root, each)):
+            continue
+        if not lacking:
+            tested[identity] = {"name": each.name, "seeds": _seeds(each)}
+        elif lost := [run for run in lacking if any(step.failure() for step in run.steps(root))]:
+            failed[identity] = list(map(asdict, lost))
+    if len(tested) < 2 and not failed:
         return
-    content = (manifest.name, manifest.plan, sorted(manifest.seeds), finished)
+    content = (*_table(manifests), tested, failed)
     path = _folder(root) / f"{digest(content)}.json"
     # A root that cannot be written gains no seeds either, and may still be reported.
     with suppress(OSError):
@@ -48,30 +59,69 @@ def record_look(root: Path, manifest: Manifest) -> None:
 
 
 def with_looks(root: Path, manifest: Manifest) -> Manifest:
-    """The plan with its `earlier_looks` and `dropped`, as of its own first report."""
-    looks = sorted(map(_read, _folder(root).glob("*.json")), key=lambda look: look[:3])
-    own = (manifest.name, manifest.plan)
-    before = looks[: next((n for n, look in enumerate(looks) if look[1:3] == own), None)]
-    if not before or len(manifest.seeds) < 2:
+    """The plan with its `earlier_looks`, `dropped` and `lost_seeds`."""
+    if len(manifest.seeds) < 2 or not (before := _looks_before(root, [manifest])):
         return manifest
-    identities = {each.name: _identity(root, each) for each in manifest.configurations}
-    ours, seeds = set(identities.values()), sorted(manifest.seeds)
-
-    # Seeds count across the root, so that another name does not make a first look.
-    earlier: list[list[int]] = []
-    for look in (look for look in before if len(ours & look.configurations.keys()) > 1):
-        if look.seeds == seeds:
-            break
-        if look.seeds not in earlier:
-            earlier.append(look.seeds)
+    identities = {each.name: _identity(root, each) or "" for each in manifest.configurations}
+    ours = dict.fromkeys(identities.values(), tuple(sorted(manifest.seeds)))
     dropped = {
         identity
         for look in before
-        if look.sweep == manifest.name and identities[manifest.baseline] in look.configurations
-        for identity, name in look.configurations.items()
-        if identity not in ours and name not in identities
+        if look.sweeps == [manifest.name] and identities[manifest.baseline] in look.tested
+        for identity, row in look.tested.items()
+        if identity not in ours and row["name"] not in identities
     }
-    return replace(manifest, earlier_looks=earlier, dropped=len(dropped))
+    lost = {
+        name: sorted(seeds)
+        for name, identity in identities.items()
+        if (seeds := _still_failed(root, before, identity) - set(manifest.seeds))
+    }
+    earlier = _earlier_seeds(before, ours)
+    return replace(manifest, earlier_looks=earlier, dropped=len(dropped), lost_seeds=lost)
+
+
+def earlier_looks(root: Path, manifests: Sequence[Manifest]) -> list[list[int]]:
+    """The same as a plan's, for several plans in one table."""
+    rows = (each for manifest in manifests for each in manifest.configurations)
+    ours = {_identity(root, each) or "": _seeds(each) for each in rows}
+    return _earlier_seeds(_looks_before(root, manifests), ours)
+
+
+def _looks_before(root: Path, manifests: Sequence[Manifest]) -> list[_Look]:
+    """Those before the table's own first, so that reporting it again changes nothing."""
+    looks = sorted(map(_read, _folder(root).glob("*.json")), key=lambda look: look[:3])
+    own = _table(manifests)
+    return looks[: next((n for n, look in enumerate(looks) if look[1:3] == own), None)]
+
+
+def _earlier_seeds(looks: Sequence[_Look], ours: Mapping[str, Seeds]) -> list[list[int]]:
+    """The other seeds at which a pair was tested before these, for the pair that has the most."""
+
+    def history(identity: str) -> tuple[Seeds, ...]:
+        seen = (look.tested.get(identity, {}).get("seeds", ()) for look in looks)
+        return (*map(tuple, seen), ours[identity])
+
+    # Thousands of configurations have only a few different histories.
+    histories = Counter(map(history, ours))
+    most: list[tuple[Seeds, Seeds]] = []
+    for a, b in combinations_with_replacement(histories, 2):
+        if a != b or histories[a] > 1:
+            pairs = list(dict.fromkeys(pair for pair in zip(a, b, strict=True) if all(pair)))
+            most = max(most, pairs[: pairs.index((a[-1], b[-1]))], key=len)
+    return [sorted({*a, *b}) for a, b in most]
+
+
+def _still_failed(root: Path, looks: Sequence[_Look], identity: str) -> set[int]:
+    runs = (Run(**run) for look in looks for run in look.failed.get(identity, ()))
+    return {run.seed for run in runs if not run.steps(root)[1].record()}
+
+
+def _table(manifests: Sequence[Manifest]) -> tuple[list[str], list[str]]:
+    return [each.name for each in manifests], [each.plan for each in manifests]
+
+
+def _seeds(configuration: Configuration) -> Seeds:
+    return tuple(sorted(run.seed for run in configuration.runs))
 
 
 def _folder(root: Path) -> Path:

@@ -94,10 +94,13 @@ class Manifest:
     usual_name: str = ""
     #: When another plan took its place, in seconds since 1970. It is 0 for the current plan.
     replaced: float = 0.0
-    #: The other seeds at which its configurations were reported before, and how many more the sweep
-    #: had then tested against its baseline. `looks.with_looks` gives both; MLflow's copy has them.
+    #: The other seeds at which its configurations were reported before. `looks.with_looks` gives
+    #: this and the next two, and only MLflow's copy stores them.
     earlier_looks: list[list[int]] = field(default_factory=list)
+    #: How many more configurations the sweep had then tested against its baseline.
     dropped: int = 0
+    #: By configuration, the seeds that failed in an earlier plan and are not in this one.
+    lost_seeds: dict[str, list[int]] = field(default_factory=dict)
     format: int = FORMAT
 
     @cached_property

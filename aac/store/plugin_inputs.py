@@ -25,6 +25,8 @@ def keyed_inputs(own: Plugin, options: Mapping[str, Value]) -> dict[str, str]:
             )
         inputs[f"{own.name}.(file {place})"] = _content(path)
     for argument, value in options.items():
+        if argument in own.writes:
+            continue
         # Unlike Path.is_file, this is false for text that could not be a path, such as a prompt.
         if isinstance(value, str) and os.path.isfile(file := os.path.expanduser(value)):  # noqa: PTH111, PTH113
             inputs[f"{own.name}.(file {argument})"] = _content(Path(file))
@@ -50,7 +52,8 @@ def check_inputs(own: Plugin, options: Mapping[str, Value], keyed: Mapping[str, 
         raise InputError(
             f"The plug-in {own.name} reads {listed(changed)}, which has changed since the sweep "
             "began or is another on this node. Give it one absolute path that every node sees, "
-            "and run the same command again."
+            "and run the same command again. If the plug-in changes that file itself, name the "
+            "argument in @plugin(..., writes=[...])."
         )
 
 

@@ -7,17 +7,19 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from aac.store.layout import KEY, MARKER, TEMPORARY
+from aac.store.layout import KEY, MARKER, STAGES, TEMPORARY
 from aac.store.steps import unchanged_outputs
 
-#: What aac writes in the folder of a step, a search or a driver, besides a step's outputs.
-_OWN = re.compile(
-    rf"""step\.json | failure\.json | log\.txt | study\.json | optuna\.log
-    | references\.json | sample_\d+\.mp3
-    | (work/)?checkpoint(\.earlier)?\.safetensors | work/(history|pause)\.json
-    | (lease | ready | work/parts-\w+)/.+ | (.+/)?{TEMPORARY.pattern}(/.+)?""",
-    re.VERBOSE,
-)
+_ANYWHERE = rf"lease/.+ | (.+/)?{TEMPORARY.pattern}(/.+)?"
+_OF_A_STEP = r"""step\.json | failure\.json | log\.txt | forced\.txt | (ready | work/parts-\w+)/.+
+    | (work/)?checkpoint(\.earlier)?\.safetensors | work/(history|pause)\.json"""
+#: By the kind of folder, what aac writes there. A step's outputs are named by its marker.
+_OWN = {
+    **dict.fromkeys(STAGES, _OF_A_STEP),
+    "study": r"study\.json | optuna\.log",
+    "clips": r"references\.json | sample_\d+\.mp3",
+    "litter": r".+",
+}
 _INNER_STEPS = re.compile(rf"((decode|score)/{KEY.pattern}/)*")
 
 
@@ -46,17 +48,19 @@ def link_above(path: Path, home: Path) -> Path | None:
     )
 
 
-def contents_of(path: Path, is_litter: bool = False) -> Contents:
-    """Links are never followed. All of a killed process's litter is aac's own."""
+def contents_of(path: Path, kind: str) -> Contents:
+    """Links are never followed."""
     if not path.is_dir():
         return Contents([path], [])
     files = list(_files_under(path))
     outputs = {f for marker in files if marker.name == MARKER for f in unchanged_outputs(marker)}
 
+    pattern = re.compile(f"{_ANYWHERE} | {_OWN[kind]}", re.VERBOSE)
+
     def is_own(file: Path) -> bool:
         name = file.relative_to(path).as_posix()
         inner = _INNER_STEPS.match(name)
-        return is_litter or file in outputs or bool(inner and _OWN.fullmatch(name, inner.end()))
+        return file in outputs or bool(inner and pattern.fullmatch(name, inner.end()))
 
     own = sorted(filter(is_own, files), key=lambda file: (file.name == MARKER, -len(file.parts)))
     return Contents(own, sorted(set(files) - set(own)))

@@ -16,6 +16,8 @@ class ReportIndex:
     #: By name, the SHA-256 of each file as it was written; two while it is being replaced.
     #: Format 1 kept no such record, and has None.
     files: dict[str, list[str]] | None = None
+    #: How many finished runs it shows.
+    done: int = 0
     format: int = FORMAT
 
     def save(self, folder: Path) -> None:
@@ -30,7 +32,7 @@ def read_index(folder: Path) -> ReportIndex:
     except (OSError, ValueError, KeyError, TypeError):
         return ReportIndex()
     check_format(found, folder / INDEX)
-    return ReportIndex(content.get("plan", ""), content.get("files"))
+    return ReportIndex(content.get("plan", ""), content.get("files"), content.get("done", 0))
 
 
 def folder_showing(root: Path, sweep: str, plan: str) -> Path | None:

@@ -18,8 +18,7 @@ from aac.config.errors import InputError, cause_of
 from aac.store.digest_cache import cached_digests
 from aac.store.files import digest, file_digest, read_json, write_json
 from aac.store.fingerprint import fingerprint
-from aac.store.forcing import Redo
-from aac.store.layout import FAILURE, FORMAT, LOG, MARKER, STAGES, check_format, runs_folder
+from aac.store.layout import FAILURE, FORCED, FORMAT, LOG, MARKER, STAGES, check_format, runs_folder
 from aac.store.lease import Lease, Owner, owner_of
 from aac.store.provenance import provenance
 
@@ -102,13 +101,16 @@ class Step:
     def record(self) -> Record | None:
         """The marker, if the step is done, its files are as written, and so are its parents'."""
         record = _read_marker(self.folder)
-        if record is None or not _intact(self.folder, record):
+        if record is None or not _intact(self.folder, record) or self.is_forced():
             return None
         if self.parent is not None:
             above = self.parent.record()
             if above is None or above.content != record.made_from:
                 return None
         return record
+
+    def is_forced(self) -> bool:
+        return os.access(f"{self.folder}/{FORCED}", os.F_OK)
 
     def damaged(self) -> bool:
         """Whether the step was finished and one of its files has changed or gone since."""
@@ -124,11 +126,9 @@ class Step:
         return record
 
     def is_due(self, redo: Iterable[str] = ()) -> bool:
-        """Whether the step must run: it is not done, stale in a stage of `redo`, or forced."""
+        """Whether the step must run: it is not done, or it is stale in a stage of `redo`."""
         record = self.record()
-        if record is None or any(stage in record.stale for stage in redo):
-            return True
-        return isinstance(redo, Redo) and redo.forces(record.sources, self.folder / MARKER)
+        return record is None or any(stage in record.stale for stage in redo)
 
     def owner(self) -> Owner | None:
         """The process that is running the step now."""
@@ -178,7 +178,8 @@ class Step:
         """Put a whole result in place. A stop half-way is finished by the next claim."""
         ready = self.folder / _READY
         if (ready / MARKER).exists():
-            (self.folder / MARKER).unlink(missing_ok=True)
+            for name in (MARKER, FORCED):
+                (self.folder / name).unlink(missing_ok=True)
             for file in sorted(ready.iterdir(), key=lambda file: file.name == MARKER):
                 file.replace(self.folder / file.name)
             shutil.rmtree(self.work, ignore_errors=True)

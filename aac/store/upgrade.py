@@ -1,11 +1,13 @@
 """Bring a root of format 1 up to today's format. Nothing that it holds is rewritten."""
 
+import csv
 from contextlib import suppress
 from pathlib import Path
 
+from aac.store.files import digest
 from aac.store.layout import report_folder
 from aac.store.looks import record_look
-from aac.store.manifest import readable_manifests
+from aac.store.manifest import Manifest, readable_manifests
 from aac.store.report_index import INDEX, ReportIndex
 from aac.store.root import stored_format
 
@@ -15,9 +17,19 @@ def upgrade_root(root: Path) -> None:
     if stored_format(root) != 1:
         return
     for manifest in sorted(readable_manifests(root), key=lambda each: len(each.seeds)):
-        record_look(root, manifest)
+        record_look(root, [manifest])
         folder = report_folder(root, manifest.name)
         # A root that cannot be written is refused, with its remedy, where a sweep needs to write.
-        with suppress(OSError):
-            if folder.is_dir() and not (folder / INDEX).exists():
-                ReportIndex(manifest.plan).save(folder)
+        with suppress(OSError, ValueError, KeyError, csv.Error):
+            if not (folder / INDEX).exists():
+                _index_of(folder, manifest).save(folder)
+
+
+def _index_of(folder: Path, manifest: Manifest) -> ReportIndex:
+    """The report may be that of a plan which the stored one has replaced."""
+    with (folder / "runs.csv").open(encoding="utf-8", newline="") as file:
+        rows = list(csv.DictReader(file))
+    shown = sorted(Path(row["run_dir"]).name for row in rows)
+    planned = sorted(run.train for each in manifest.configurations for run in each.runs)
+    plan = manifest.plan if shown == planned else digest(shown)[:8]
+    return ReportIndex(plan, done=sum(row["state"] == "done" for row in rows))

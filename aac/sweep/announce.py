@@ -9,7 +9,6 @@ from aac.data.corpus import Corpus
 from aac.metrics.names import METRICS
 from aac.stages.jobs import EncodeJob
 from aac.stages.score import lacking_for
-from aac.store.forcing import forced_stages, is_new, request_file
 from aac.store.layout import plan_label
 from aac.store.looks import with_looks
 from aac.store.manifest import stored_manifest
@@ -53,31 +52,28 @@ def warnings(plan: Plan) -> list[str]:
     steps |= {job.step for job in plan.shared}
     for folder in sorted(step.folder for step in steps if step.damaged()):
         lines.append(f"warning: a file in {folder} was changed or removed; that step runs again.")
+    if forced := sum(step.is_forced() for step in steps):
+        lines.append(
+            f"note: an earlier --force has {_count(forced, 'step')} left, and goes on. "
+            "To keep their old results instead: --force none"
+        )
     if plan.redo and not plan.manifest.searched and not any(trial.due for trial in plan.trials):
         flags = " ".join(f"--force {stage}" for stage in sorted(plan.redo))
         lines.append(
             f"note: nothing here was made by an older source of {', '.join(plan.redo)}. "
             f"To run it again all the same: {flags}"
         )
-    return lines + _forced(plan) + _displaced(plan) + _looks(plan) + stale_warning(plan, plan.redo)
+    return lines + _displaced(plan) + _looks(plan) + stale_warning(plan, plan.redo)
 
 
 def _lacks(plan: Plan) -> list[str]:
     """A line for each reason, about the runs that are still to be scored."""
-    jobs = {trial.training.sources.sbert: trial.job for trial in plan.due("score")}
+    kinds = ((t.training.experiment, t.job) for t in plan.due("score"))
+    jobs = {(each.score, each.train.characters): job for each, job in kinds}
     names: dict[str, list[str]] = {}
     for name, why in dict.fromkeys(lack for j in jobs.values() for lack in lacking_for(j).items()):
         names.setdefault(why, []).append(METRICS[name])
     return [f"note: {', '.join(each)} will be n/a: {why}." for why, each in names.items()]
-
-
-def _forced(plan: Plan) -> list[str]:
-    if not (stages := forced_stages(plan.redo)) or is_new(plan.redo):
-        return []
-    return [
-        f"note: an earlier --force {' and '.join(sorted(stages))} has not finished, and "
-        f"goes on. To give it up, delete {request_file(plan.root, plan.manifest.name)}."
-    ]
 
 
 def _displaced(plan: Plan) -> list[str]:

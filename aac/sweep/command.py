@@ -3,12 +3,12 @@
 import gc
 import sys
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 from aac.config.errors import InputError
+from aac.config.settings import NONE
+from aac.stages.rescoring import refresh_plugin_metrics
 from aac.store.drivers import driving
-from aac.store.forcing import is_new
 from aac.store.layout import plan_label, report_folder
 from aac.store.looks import record_look
 from aac.store.manifest import stored_manifest
@@ -21,12 +21,11 @@ from aac.sweep.cluster import Cluster
 from aac.sweep.definition import Sweep
 from aac.sweep.execution import Execution
 from aac.sweep.flags import Flags, parse_flags
-from aac.sweep.forcing import close_request, drop_forced_checkpoints
+from aac.sweep.forcing import Forcing
 from aac.sweep.grid import expand
 from aac.sweep.isolation import restore_home
 from aac.sweep.plan import Plan
 from aac.sweep.planner import Planner
-from aac.sweep.plugin_metrics import refresh_plugin_metrics
 from aac.sweep.receipt import Receipt
 from aac.sweep.resources import trials_at_once
 from aac.sweep.search.definition import Search
@@ -62,7 +61,6 @@ def run_command(definition: Sweep | Search, argv: Sequence[str] | None) -> int:
             ending = _run_grid(definition, flags, cluster)
     if ending is None:
         return 0
-    close_request(ending.plan)
     troubles = ending.troubles
     try:
         _report(ending)
@@ -80,7 +78,10 @@ def _run_grid(sweep: Sweep, flags: Flags, cluster: Cluster) -> _Ending | None:
     """None after a dry run."""
     grid = expand(sweep, flags.size, flags.overrides)
     planner = Planner(flags, sweep.published, cluster)
-    plan, nodes = planner.plan(grid), cluster.nodes()
+    if NONE in flags.force and not flags.dry_run:  # first, so that the plan is announced as it is
+        Forcing(planner.plan(grid), [NONE]).apply()
+    forcing = Forcing(planner.plan(grid), flags.force)
+    plan, nodes = forcing.preview(), cluster.nodes()
     check_weights_load(plan.trainings)
     runtime = flags.runtime(nodes)
     at_once = trials_at_once(nodes, runtime)
@@ -93,11 +94,10 @@ def _run_grid(sweep: Sweep, flags: Flags, cluster: Cluster) -> _Ending | None:
     if flags.dry_run:
         return None
     planner.settle()
-    if is_new(plan.redo):
-        drop_forced_checkpoints(plan)
-    plan = replace(plan, redo=planner.redo) if flags.data else planner.plan(grid)
+    if forcing.apply() or not flags.data:
+        plan = planner.plan(grid)
     plan.manifest.save(flags.root)
-    refresh_plugin_metrics((trial for trial in plan.trials if not trial.due), print)
+    refresh_plugin_metrics((trial.job for trial in plan.trials), print)
     if not plan.due("score") and Receipt(plan).holds():
         return _Ending(plan, [], unchanged=True)
     execution = Execution(plan, runtime, at_once)
@@ -120,7 +120,7 @@ def _report(ending: _Ending) -> None:
     displaced = stored_manifest(plan.root, plan_label(plan.manifest.name, plan.manifest.plan))
     manifest = displaced or plan.manifest
     document = prepare_report(read_rows(plan.root, manifest), Options())
-    record_look(plan.root, manifest)
+    record_look(plan.root, [manifest])
     folder = report_folder(plan.root, manifest.label)
     publish_report(document, folder, not ending.unchanged, keeps_earlier=True)
     attached = not (ending.unchanged or displaced) and attach_report(plan.root, manifest, print)

@@ -10,9 +10,10 @@ from aac.metrics.meteor import Meteor
 from aac.metrics.names import METRICS, headline
 from aac.metrics.spice import Spice
 from aac.stages.jobs import EncodeJob, ProxyJob, TrainJob
+from aac.stages.rescoring import refresh_plugin_metrics
 from aac.stages.score import lacking_for, run_score
 from aac.store.files import read_json
-from aac.store.layout import SCORES
+from aac.store.layout import SCORES, parses_folder
 from aac.store.lease import Held, Lost
 from aac.store.results import Epoch, read_history
 from aac.sweep import announce
@@ -21,7 +22,6 @@ from aac.sweep.capacity import Capacity
 from aac.sweep.cluster import Cluster, wind_down_on_sigterm
 from aac.sweep.ordering import in_running_order
 from aac.sweep.plan import Plan, Trial
-from aac.sweep.plugin_metrics import refresh_plugin_metrics
 from aac.sweep.progress import Progress
 from aac.sweep.work import Failure, Work
 from aac.tracking.follower import Follower
@@ -40,7 +40,7 @@ class Execution:
         self._mirror = Follower(plan.root, plan.manifest, warn=self.say)
         self._agenda = Agenda(self, plan.redo)
         self._groups: dict[Work, list[Trial]] = {}
-        self._meteor, self._spice = Meteor(), Spice()
+        self._meteor, self._spice = Meteor(), Spice(parses_folder(plan.root))
         self._scoring, self._closing = ThreadPoolExecutor(1), threading.Event()
         self._scored: deque[Future[None]] = deque()
         self._proxies_ended = 0
@@ -61,7 +61,8 @@ class Execution:
                 self._run_on_ray(cluster)
             for scored in self._scored:
                 scored.result()
-            refresh_plugin_metrics(self._plan.trials, self.say)  # one may have changed meanwhile
+            if self._plan.due("score"):  # a plug-in metric may have changed meanwhile
+                refresh_plugin_metrics((trial.job for trial in self._plan.trials), self.say)
         finally:
             self._closing.set()
             self._scoring.shutdown(wait=False, cancel_futures=True)

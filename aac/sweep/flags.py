@@ -13,6 +13,7 @@ from aac.config.errors import InputError
 from aac.config.experiment import SHORT_KEYS, path_of
 from aac.config.fields import Spec
 from aac.config.runtime import Runtime
+from aac.config.settings import NONE
 from aac.config.sizes import SIZES
 from aac.store.layout import STAGES
 from aac.sweep.resources import Node, choose_runtime
@@ -103,7 +104,8 @@ def make_parser() -> Parser:
         action="append",
         default=[],
         metavar="STAGE",
-        help="run STAGE again although it is done, and all that is made from it; repeatable",
+        help="run STAGE again although it is done, and all that is made from it; repeatable. "
+        "none gives up an unfinished one",
     )
     add(
         "--gpus-per-trial",
@@ -160,7 +162,7 @@ def parse_flags(argv: Sequence[str] | None, searches: bool = False) -> Flags:
     size = optional("size", Spec("", "", choices=tuple(SIZES))) or ("paper" if data else "tiny")
     screen = bool(optional("screen", Spec(False, ""))) and not searches
     _check_search_flags(typed, searches, screen)
-    stage = Spec("", "", choices=STAGES)
+    stage, forced = (Spec("", "", choices=each) for each in (STAGES, (*STAGES, NONE)))
     return Flags(
         data=data,
         size=size,
@@ -171,7 +173,7 @@ def parse_flags(argv: Sequence[str] | None, searches: bool = False) -> Flags:
         skip_bad=bool(optional("skip_bad", Spec(False, ""))),
         dry_run=typed["dry_run"],
         redo=frozenset(str(stage.check("--redo", name)) for name in typed["redo"]),
-        force=frozenset(str(stage.check("--force", name)) for name in typed["force"]),
+        force=frozenset(str(forced.check("--force", name)) for name in typed["force"]),
         gpus_per_trial=_checked_share(optional("gpus_per_trial", Spec(1.0, "", low=0))),
         cpus_per_trial=optional("cpus_per_trial", Spec(1, "", low=1)),
         max_concurrent=optional("max_concurrent", Spec(1, "", low=1)),

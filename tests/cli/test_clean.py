@@ -119,6 +119,7 @@ def test_a_users_files_in_a_run_are_listed_and_stay(half_done, narrowed, earlier
     root, run = half_done.root, narrowed[0]
     (edited,) = run.glob("decode/*/captions_test.csv")
     own = {edited, run / "notes.txt", run / "work/plot.png", run / "analysis/log.txt"}
+    own.add(run / "references.json")
     for file in own:
         file.parent.mkdir(exist_ok=True)
         file.write_text("mine")

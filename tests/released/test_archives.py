@@ -104,6 +104,17 @@ def test_its_plan_its_report_and_its_look_outlive_a_new_plan(shell, root):
     assert "this is look 2" in more
 
 
+def test_a_report_whose_plan_format_1_had_replaced_is_not_replaced(root):
+    if json.loads((root / "runs/format.json").read_text())["format"] == 1:
+        plan = json.loads((root / "runs/sweeps/killed.json").read_text())
+        (root / "runs/sweeps/grid.json").write_text(json.dumps(plan | {"name": "grid"}))
+    before, trained = (root / "reports/grid/summary.csv").read_bytes(), markers(root)
+    assert report(["grid", "--root", str(root)]) == 0
+    assert run_aac("clean", "--yes", "--root", root)[0] == 0
+    assert (root / "reports/grid/summary.csv").read_bytes() == before
+    assert {path for path in trained if "train" in path.parts} <= markers(root).keys()
+
+
 def test_its_weights_give_the_stored_captions(root):
     for run in read_csv(root / "reports/grid/runs.csv"):
         (stored,) = (root / run["run_dir"]).glob("decode/*/captions_test.csv")

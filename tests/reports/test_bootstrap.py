@@ -38,6 +38,21 @@ def official(captions, references, drawn):
     return scores | {"cider_d": Cider().compute_score(theirs, ours)[0]}, per_clip
 
 
+def errors(captions):
+    return [float("dog" in caption) for caption in captions]
+
+
+def with_errors(captions, references, drawn):
+    """FENSE's three metrics, where ROUGE-L stands for both the similarity and SPICE."""
+    theirs = {place: list(references[clip]) for place, clip in enumerate(drawn)}
+    ours = {place: [captions[clip]] for place, clip in enumerate(drawn)}
+    rouge, cider = (metric.compute_score(theirs, ours)[1] for metric in (Rouge(), Cider()))
+    flags = np.array(errors(captions))[list(drawn)]
+    kept = 1 - 0.9 * flags
+    scores = {"fer": flags, "fense": rouge * kept, "spider_fl": (rouge + cider) / 2 * kept}
+    return {metric: float(each.mean()) for metric, each in scores.items()}
+
+
 @given(st.integers(0, 10**6))
 def test_a_resample_scores_as_pycocoevalcap_scores_the_clips_that_it_drew(seed):
     rng = np.random.default_rng(seed)
@@ -84,12 +99,18 @@ def study(tmp_path_factory):
             "distinct_share": 1,
         }
         scores["spider"] = (scores["spice"] + scores["cider_d"]) / 2
+        scores |= with_errors(captions, references, range(12))
         files = Files(folder / f"{system}.csv", folder / f"{system}-clips.csv", folder)
         write_csv(
             files.captions, ["file_name", "caption_predicted"], zip(names, captions, strict=True)
         )
-        per_clip = zip(names, *[rouge.tolist()] * 3, strict=True)
-        write_csv(files.per_clip, ["file_name", "rouge_l", "spice", "own"], per_clip)
+        flags = errors(captions)
+        columns = dict.fromkeys(["rouge_l", "spice", "own"], rouge.tolist()) | {"fer": flags}
+        # No resample may use the stored SPIDEr-FL, whose n-gram weights are the whole split's.
+        columns |= {"fense": (rouge * (1 - 0.9 * np.array(flags))).tolist(), "spider_fl": [0] * 12}
+        write_csv(
+            files.per_clip, ["file_name", *columns], zip(names, *columns.values(), strict=True)
+        )
         for seed in (0, 1):  # told apart in the seventh digit, or they would be one observation
             own = {metric: score * (1 + seed * 1e-7) for metric, score in scores.items()}
             rows.append(row(system, seed, 0, test=own, files=files))
@@ -117,7 +138,11 @@ def test_the_intervals_equal_a_plain_loop_over_pycocoevalcap(study, tmp_path):
     gaps = []
     for weights in np.random.default_rng(5).multinomial(12, [1 / 12] * 12, 200):
         drawn = np.repeat(range(12), weights)
-        a, b = (official(systems[name], references, drawn)[0] for name in "ab")
+        a, b = (
+            official(systems[name], references, drawn)[0]
+            | with_errors(systems[name], references, drawn)
+            for name in "ab"
+        )
         gap = {metric: b[metric] - a[metric] for metric in a}
         gaps.append(
             gap | {"spice": gap["rouge_l"], "spider": (gap["rouge_l"] + gap["cider_d"]) / 2}
@@ -135,7 +160,9 @@ def test_the_intervals_equal_a_plain_loop_over_pycocoevalcap(study, tmp_path):
             expected = np.quantile([gap[line["metric"]] for gap in gaps], [0.025, 0.975])
             assert list(map(float, ends)) == pytest.approx(expected)
     table = bootstrap_table(analysis, found)
-    assert len(texts(table)[0]) == 9 and "n/a for METEOR: its corpus score" in " ".join(table.notes)
+    assert len(texts(table)[0]) == 12 and "n/a for METEOR: its corpus score" in " ".join(
+        table.notes
+    )
 
 
 def test_a_score_that_the_captions_do_not_give_back_has_no_interval(study):

@@ -51,6 +51,21 @@ def test_a_row_that_lost_seeds_shows_its_mean_and_gets_no_star(reported, lost, t
     assert against[side]["p"] == against[side]["p_adjusted"] == against[side]["ci_low"] == ""
 
 
+@pytest.mark.parametrize(
+    "rows",
+    [
+        {"base": [0, 1, 2, 4], "risky": [1, 3]},
+        {"base": range(5), "risky": [1, 3], "other": [1, 3]},
+        {"base": range(5), "risky": [0, 1]},
+        {"base": range(5), "risky": [0, 1, 2], "other": range(5)},
+    ],
+)
+def test_seeds_without_a_row_count_as_lost(reported, rows):
+    scores = [(c, s, BASE[s] + (c == "risky") / 20) for c, own in rows.items() for s in own]
+    printed, against = reported(scores)
+    assert "significantly" not in printed and against["risky"]["p"] == ""
+
+
 def test_fewer_seeds_by_design_are_tested(reported):
     ours = [0.262, 0.258, 0.251]
     printed, against = reported(seeds("base", BASE) + seeds("ours", ours))

@@ -85,6 +85,16 @@ def test_a_report_that_was_stopped_half_way_is_still_refreshed(write, tmp_path, 
 
 
 @pytest.mark.usefixtures("no_pictures")
+def test_two_results_files_of_one_name_both_keep_a_report(tmp_path, capsys):
+    for name in ("birds", "cars"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "results.csv").write_text(f"config,seed,cider\n{name},0,0.3")
+        report(capsys, "--from-csv", tmp_path / name / "results.csv", "--root", tmp_path)
+    reports = sorted(tmp_path.glob("reports/*/"))
+    assert [read_csv(folder / "runs.csv")[0]["config"] for folder in reports] == ["cars", "birds"]
+
+
+@pytest.mark.usefixtures("no_pictures")
 def test_a_copy_of_runs_csv_does_not_make_the_users_files_a_report(write, tmp_path):
     paper = tmp_path / "paper"
     write(0.1)

@@ -15,6 +15,7 @@ from aac.reports.publish import prepare_report, publish_report
 from aac.reports.rows import Files
 from aac.reports.sources.clips import clips_folder, clips_key, keep_clips, read_clips
 from aac.store.files import write_csv
+from aac.store.report_index import ReportIndex
 from tests.reports.made_up import AWKWARD, analysis_of, m_lambda_rows, row, sweep_of
 
 MARKUP = "<img src=x onerror=\"document.title='run'\"> & </td>"
@@ -53,7 +54,7 @@ def folder(tmp_path_factory, corpus):
         more = {"files": files, "history": history(run.seed), "cost": {"train_seconds": 9}}
         rows[index] = dataclasses.replace(run, **more)
     (root / "figure-pivot-a-b.pdf").touch()
-    install([root / "figure-pivot-a-b.pdf"], root / "report", plan="")
+    install([root / "figure-pivot-a-b.pdf"], root / "report", ReportIndex())
     (root / "report" / "figure-mine.pdf").touch()
     publish_report(prepare_report(sweep_of({}, rows, name=MARKUP), Options()), root / "report")
     return root / "report"

@@ -75,7 +75,7 @@ def test_a_file_reads_as_people_save_it(read, text, encoding):
         ("config,seed,vocabulary\na,0,1.250\n", "line 2: .* thousands or decimals"),
         ("config,seed,state,cider\na,0,great,0.3\n", "line 2: state is 'great'"),
         ("config,seed,CIDEr,cider_d\na,0,1,2\n", "CIDEr and cider_d are both cider_d"),
-        ("config,seed,val_cider,fense\na,0,1,2\n", "no column of test scores"),
+        ("config,seed,val_cider,mace\na,0,1,2\n", "no column of test scores"),
         ("config,seed,cider,about\na,0,1,{oops\n", "line 2: the about cell is damaged"),
         ("config,seed,cider\n", "has no rows"),
         ("model,cider\na,0.3\n", "no header with config and seed"),
@@ -87,11 +87,11 @@ def test_what_cannot_be_read_is_an_error_with_its_line(read, text, message):
 
 
 def test_other_columns_are_axes_only_if_they_can_be_and_are_never_dropped_in_silence(read):
-    text = "config,width,seed,λ,loss,FENSE,cider\nx,8,0,0.5,2.1,0.4,0.3\nx,8.0,1,.50,2.2,0.5,0.3\n"
+    text = "config,width,seed,λ,loss,MACE,cider\nx,8,0,0.5,2.1,0.4,0.3\nx,8.0,1,.50,2.2,0.5,0.3\n"
     sweep = read(text)
     assert sweep.rows[0].axes == {"width": "8", "lambda": "0.5"} and sweep.metrics == ["cider_d"]
-    assert "not read: loss, FENSE" in sweep.notes[0]
-    assert read(text, "fense").rows[1].test == {"fense": 0.5, "cider_d": 0.3}
+    assert "not read: loss, MACE" in sweep.notes[0]
+    assert read(text, "mace").rows[1].test == {"mace": 0.5, "cider_d": 0.3}
     named = read('config,seed,cider\n"m=2,lambda=1",0,0.3\nlambda=0,0,0.2\n')
     assert named.axes == ["m", "lambda"] and named.rows[1].axes == {"lambda": "0"}
 

@@ -81,3 +81,17 @@ def test_sbert_sim_is_announced_as_lacking_and_later_only_scored(
     assert [field for field in fields if not field.startswith("audio:")] == alone.signature.split(
         "|"
     )
+
+
+def test_spider_fl_is_spider_less_its_errors_and_parses_are_kept_under_the_root(
+    tmp_path, corpus, stand_in_corenlp, made_up_fense, meteor
+):
+    run_in_process(job := quick_job(tmp_path, corpus, {"extra_metric": "spider_fl"}), meteor)
+    clips = read_csv(job.step.folder / "per_clip_test.csv")
+    expected = [float(c["spider"]) * (0.1 if float(c["fer"]) else 1) for c in clips]
+    assert stored(job)["scores"]["test"]["spider_fl"] == pytest.approx(sum(expected) / len(clips))
+    assert "fense" not in clips[0] and not stored(job)["unavailable"]
+
+    parsed = stand_in_corenlp.read_text()
+    run_score(quick_job(tmp_path, corpus), meteor)
+    assert stand_in_corenlp.read_text() == parsed and list(tmp_path.glob("runs/parses/*/*"))

@@ -1,8 +1,9 @@
 """`--force` runs finished steps again, keeps the old results meanwhile, and resumes."""
 
 from aac.config.runtime import Runtime
+from aac.metrics.meteor import Meteor
+from aac.reports.tables import report
 from aac.stages.train import run_train
-from aac.store.forcing import open_request
 from tests.support import prepare, quick_job, quick_plan, read_csv, run_in_process
 from tests.sweep.conftest import GRID
 
@@ -35,23 +36,38 @@ def test_a_dry_run_shows_all_that_is_made_from_a_forced_stage_and_forces_nothing
     assert "2 trials: 2 done" in study.run("--seeds", 0)
 
 
-def test_a_stopped_force_continues_and_loses_no_result(study, corpus):
+def test_a_stopped_force_continues_and_no_table_mixes_old_and_new(study, corpus):
     root = study.root
     study.run("--seeds", 0)
     scores = read_csv(root / "reports/study/summary.csv")
     study.run("--seeds", 0, "--force", "train", status=130)
     first, second = quick_plan(root, corpus, GRID, [0]).trials
-    assert not first.due and not second.due
-
-    redo = open_request(root, "study", (), ())
-    run_in_process(first.job, redo=redo)
+    run_in_process(first.job, Meteor())
     for flags in (["--force", "train"], []):
         printed = study.run("--seeds", 0, *flags, "--dry-run")
-        assert "has not finished, and goes on" in printed and " 1 train, 1 decode" in printed
-    run_in_process(second.job, redo=redo)
+        assert "has 3 steps left, and goes on" in printed and " 1 train, 1 decode" in printed
+    assert " 1 train, 1 decode, 5 score" in study.run("--dry-run")  # the other seeds are not forced
+
+    assert report(["--root", str(root)]) == 0
+    assert [run["state"] for run in read_csv(root / "reports/study/runs.csv")] == [
+        "done",
+        "pending",
+    ]
+    (earlier,) = root.glob("reports/study@*/summary.csv")
+    assert read_csv(earlier) == scores
+
+    run_in_process(second.job)
     study.run("--seeds", 0)
     assert read_csv(root / "reports/study/summary.csv") == scores
     assert "goes on" not in study.run("--seeds", 0)
+
+
+def test_a_force_that_is_given_up_leaves_the_old_results(study):
+    study.run("--seeds", 0)
+    before = times(study.root, "**")
+    study.run("--seeds", 0, "--force", "features", status=130)
+    assert "2 trials: 2 done" in study.run("--seeds", 0, "--force", "none")
+    assert times(study.root, "**") == before and not list(study.root.rglob("forced.txt"))
 
 
 def test_a_forced_training_does_not_continue_from_an_older_checkpoint(study, corpus):

@@ -1,9 +1,12 @@
 """Seeds that are added after a report are a further look, wherever the report is made from."""
 
+import shutil
+
 import pytest
 
 from aac.reports.tables import report
 from tests.support import quick_plan, read_csv, run_in_process
+from tests.sweep.conftest import GRID
 
 
 def price(folder):
@@ -49,6 +52,40 @@ def test_a_row_that_is_dropped_after_a_report_still_counts(study, corpus):
     assert price(study.root / "reports/study") == [2]
     study.run(name="another-question")
     assert price(study.root / "reports/another-question") == [1]
+
+
+def test_a_row_gets_no_star_by_leaving_its_failed_seeds_out(study, corpus):
+    trial = quick_plan(study.root, corpus, GRID, [1]).trials[1]
+    shutil.rmtree(trial.training.step.folder)
+    study.run(status=130)
+    trial.training.step.folder.mkdir()
+    trial.training.step.fail("FloatingPointError: the loss is NaN")
+    study.run("--seeds", 0, 2, name="scores-the-others")
+    assert report(["study", "--root", str(study.root)]) == 0
+
+    for name in ("study", "renamed"):
+        printed = study.run("--seeds", 0, 2, name=name)
+        assert "fusion=low (2/3)" in printed and not price(study.root / "reports" / name)
+    run_in_process(trial.job)
+    assert "2/3" not in study.run("--seeds", 0, 2) and price(study.root / "reports/study")
+
+
+def test_pairs_that_meet_only_in_a_joint_table_have_looks_too(study):
+    for seeds, expected in (([0, 1], 1), ([0, 1, 2], 10), ([0, 1], 1)):
+        for name in ("high", "low"):
+            study.run("--seeds", *seeds, "--set", f"fusion={name}", name=name)
+        assert report(["high", "low", "--together", "--root", str(study.root)]) == 0
+        found = price(study.root / "reports/high+low")
+        assert expected in found and (1 in found) == (expected == 1)
+
+
+def test_a_new_rows_looks_count_where_the_others_had_these_seeds_first(study, corpus):
+    wide = [GRID, {"fusion": "low", "beam": 1}]
+    for trial in quick_plan(study.root, corpus, wide, [0, 1, 2]).trials:
+        run_in_process(trial.job)
+    study.run()
+    study.run("--seeds", 0, 1, grid=wide)
+    assert "look 2 is tested" in study.run(grid=wide)
 
 
 def test_every_source_gives_the_same_stars(mirrored_study, tmp_path):

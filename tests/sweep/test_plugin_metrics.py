@@ -1,6 +1,7 @@
 """A researcher's own metric through a sweep's command: its failures, its inputs and its name."""
 
 import importlib
+import json
 import sys
 from statistics import fmean
 
@@ -13,7 +14,7 @@ from tests.support import mlflow_runs, read_csv, run_aac
 from tests.sweep.conftest import GRID
 
 METRICS = """
-import os, sys
+import json, os, random, sys
 from pathlib import Path
 from aac import plugin
 
@@ -47,6 +48,25 @@ class Named:
 class Undeclared:
     def __call__(self, captions, references):
         return each(captions, Path("weight.txt").read_text())
+
+@plugin("metric")
+class Lookup:
+    def __call__(self, captions, references):
+        return each(captions, json.loads(Path("ratings.json").read_text())["|".join(captions)])
+
+@plugin("metric")
+class Random:
+    def __call__(self, captions, references):
+        return each(captions, random.SystemRandom().random())
+
+@plugin("metric", writes="cache")
+class Cached:
+    def __init__(self, *, cache="weight.txt"):
+        with open(cache, "a") as file:
+            file.write("more")
+
+    def __call__(self, captions, references):
+        return each(captions, 1)
 
 class Length:
     def __init__(self, *, most=5):
@@ -107,6 +127,34 @@ def test_a_metric_that_fails_on_one_run_is_missing_there_and_nothing_else_is(
     monkeypatch.delenv("DISLIKED")
     study.run(*flags)
     assert column(study, "picky") == expected
+    monkeypatch.setenv("DISLIKED", texts[at])  # a passing failure costs no stored score
+    assert "are replaced" not in study.run(*flags) and column(study, "picky") == expected
+
+
+def test_a_run_that_a_changed_metric_fails_on_does_not_keep_its_old_score(study, tmp_path):
+    def rate(texts, score):
+        (tmp_path / "ratings.json").write_text(json.dumps(dict.fromkeys(texts, score)))
+        study.run("--set", "extra_metric=Lookup")
+        return column(study, "lookup")
+
+    files = study.root.glob("runs/train/*/decode/*/captions_*.csv")
+    texts = {f: "|".join(row["caption_predicted"] for row in read_csv(f)) for f in files}
+    assert set(rate(texts.values(), 1)) == {"1.0"}
+    lost = next(text for file, text in texts.items() if "test" in file.name)
+    assert set(rate(set(texts.values()) - {lost}, 2)) == {"2.0", ""}
+
+
+def test_a_random_metric_is_not_drawn_again(study):
+    study.run("--set", "extra_metric=Random")
+    first = column(study, "random")
+    study.run("--set", "extra_metric=Random")
+    assert all(first) and column(study, "random") == first
+
+
+def test_a_file_that_a_metric_writes_is_not_in_its_key(study):
+    study.run("--set", "extra_metric=Cached", "--seeds", 0)
+    assert "2 trials: 2 done" in study.run("--set", "extra_metric=Cached", "--seeds", 0)
+    assert column(study, "cached") == ["1.0"] * 2
 
 
 @pytest.mark.parametrize("metric", ["Declared", "Named"])

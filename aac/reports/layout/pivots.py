@@ -10,7 +10,7 @@ from aac.reports.layout.caveats import reminder
 from aac.reports.layout.grid import MOST_LEVELS, grid_axes, margin_of, shortfall, ties
 from aac.reports.layout.table import Cell, Table, table_key
 from aac.reports.layout.wording import and_list, count, symbol
-from aac.reports.rows import heading
+from aac.reports.rows import direction, heading
 from aac.reports.stats.margins import Average, Margin
 
 _PAPERS_PAIRS = (("m", "lambda"), ("loss", "pooling"), ("encoder", "decoder"))
@@ -46,14 +46,15 @@ def _pivot(analysis: Analysis, found: Margin) -> Table:
     below = _below(analysis, found)
     under = [average for row in below.values() for average in row.values()]
     averages = [a for a in (*found.cells.values(), *under) if not math.isnan(a.mean)]
-    low, high = _colour_range(averages)
+    # The deepest colour is the best score.
+    low, high = _colour_range(averages)[:: direction(metric)]
     n = max(average.n for average in averages)
     starred = analysis.starred(metric)
 
     def cell(average: Average | None) -> Cell:
         if average is None or math.isnan(average.mean):
             return Cell("–")
-        heat = (average.mean - low) / (high - low) if high > low else 0.5
+        heat = (average.mean - low) / (high - low) if high != low else 0.5
         if not found.exact:
             text = wording.mean_std(analysis, metric, average.mean, average.std, found.settings > 1)
             return Cell(text, heat=heat)

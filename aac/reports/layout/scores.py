@@ -18,6 +18,10 @@ _DIVERSITY_NOTE = (
     "vocabulary counts the different words in a run's test captions, and distinct is the share of "
     "those captions that differ. Low values mean that a model says much the same of every clip."
 )
+_HUMAN_NOTE = (
+    "human is each test reference scored against its clip's others, which are one fewer than a "
+    "system is scored against. It is in no test."
+)
 
 
 def main_table(analysis: Analysis, whole: bool = False) -> Table:
@@ -26,15 +30,17 @@ def main_table(analysis: Analysis, whole: bool = False) -> Table:
     metrics = [metric for metric in analysis.metrics if metric not in _set_aside(analysis)]
     rows = _rows(analysis, shown, metrics)
     quoted = [row for row in analysis.sweep.published if set(row.scores) & set(metrics)]
+    human = [_human_row(analysis, metrics)] if analysis.sweep.human else []
     notes = _legend(analysis, shown, metrics) + _quoted_notes(analysis, quoted)
+    notes += [_HUMAN_NOTE] if human else []
     spread = any((analysis.summaries[metric].n > 1).any() for metric in metrics)
     what = "Test scores" + " of every configuration" * whole + ", mean ± std" * spread
     return Table(
         key="all-scores" if whole else "scores",
         title=wording.titled(analysis, what, metrics),
         header=["configuration", "n", *map(heading, metrics)],
-        rows=rows + [_quoted_row(analysis, row, metrics) for row in quoted],
-        rules=frozenset([len(rows)] if quoted else []),
+        rows=rows + human + [_quoted_row(analysis, row, metrics) for row in quoted],
+        rules=frozenset([len(rows)] if quoted or human else []),
         notes=notes + (reminder(analysis) if whole else footnotes(analysis)),
     )
 
@@ -102,6 +108,15 @@ def _legend(analysis: Analysis, shown: Sequence[int], metrics: Sequence[str]) ->
             + "."
         )
     return notes
+
+
+def _human_row(analysis: Analysis, metrics: Sequence[str]) -> list[Cell]:
+    scores = analysis.sweep.human
+    cells = [
+        Cell(wording.number(analysis, m, scores[m]), value=scores[m]) if m in scores else Cell("–")
+        for m in metrics
+    ]
+    return [Cell("human", value=len(analysis.names)), Cell("–"), *cells]
 
 
 def _quoted_row(analysis: Analysis, row: Quoted, metrics: Sequence[str]) -> list[Cell]:

@@ -6,10 +6,11 @@ from aac.reports.analysis import Analysis
 from aac.reports.layout import wording
 from aac.reports.layout.search import summary
 from aac.reports.layout.wording import count
-from aac.reports.rows import heading
+from aac.reports.rows import direction, heading
 from aac.reports.stats.t_tests import ALPHA
 
 _NAMED = 3
+_LOWER_IS_BETTER = {"higher": ", and so worse,", "lower": ", and so better,"}
 
 
 def verdict(analysis: Analysis) -> list[str]:
@@ -38,7 +39,10 @@ def _of_the_tables(analysis: Analysis) -> list[str]:
     for word, side in (("higher", family.difference > 0), ("lower", family.difference < 0)):
         if names := [analysis.names[index] for index in analysis.others[starred & side]]:
             which = wording.first_names(names, _NAMED)
-            lines.append(f"{heading(metric)} is significantly {word} than {against} in: {which}.")
+            meaning = _LOWER_IS_BETTER[word] if direction(metric) < 0 else ""
+            lines.append(
+                f"{heading(metric)} is significantly {word}{meaning} than {against} in: {which}."
+            )
     if (open_ := ~starred & ~np.isnan(family.p)).any():
         gaps, scale = analysis.power(metric).detectable[open_], wording.scale(analysis, metric)
         least, most = (

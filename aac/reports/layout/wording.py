@@ -8,7 +8,7 @@ import numpy as np
 
 from aac.reports.analysis import Analysis
 from aac.reports.layout.table import Cell
-from aac.reports.rows import HEADINGS, heading
+from aac.reports.rows import HEADINGS, direction, heading
 from aac.reports.stats.t_tests import ALPHA, TESTS
 
 SYMBOLS = {"m": "M", "lambda": "λ"}
@@ -85,6 +85,8 @@ def titled(analysis: Analysis, title: str, metrics: Sequence[str] = ()) -> str:
     if scaled:
         which = "" if len(scaled) == len(metrics) else f"{and_list([HEADINGS[m] for m in scaled])} "
         title += f", {which}×100"
+    if lower := [heading(metric) for metric in metrics if direction(metric) < 0]:
+        title += f"; lower {and_list(lower)} is better"
     return title + (f" ({', '.join(labels)})" if labels else "")
 
 

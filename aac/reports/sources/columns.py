@@ -25,7 +25,7 @@ ABOUT = {
     "published": list,
 }
 #: What it says only where that applies.
-ABOUT_IF_SET = {"searched": bool, "earlier_looks": list, "hidden": int}
+ABOUT_IF_SET = {"searched": bool, "earlier_looks": list, "hidden": int, "human": dict}
 
 _SPELLINGS = {name.replace("_", ""): name for name in METRICS | DIVERSITY}
 _SPELLINGS |= {"cider": "cider_d", "rouge": "rouge_l", "vocabulary": "vocabulary_size"}

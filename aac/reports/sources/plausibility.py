@@ -53,7 +53,7 @@ def check_scales(path: Path, table: Sequence[Row], rows: Sequence[RunRow]) -> No
         large = [entry for entry in found if is_times_100(metric, entry[0])]
         usual, at = median_low(large) if large else (0.0, 0)
         for value, line in found:
-            if value < 0 and metric != "sbert_sim":
+            if value < 0 and metric not in ("sbert_sim", "fense"):
                 raise InputError(
                     f"{path}, line {line}: {metric} cannot be {value:g}. Leave a missing score "
                     "empty."

@@ -18,6 +18,7 @@ _TEXTS = ("system", "corpus", "source")
 _CEILINGS = dict.fromkeys(HEADINGS, 1.0) | {
     "cider_d": 10,
     "spider": 5.5,
+    "spider_fl": 5.5,
     "vocabulary_size": math.inf,
 }
 

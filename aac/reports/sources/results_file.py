@@ -24,6 +24,7 @@ from aac.reports.sources.columns import (
 from aac.reports.sources.numbers import Numbers
 from aac.reports.sources.plausibility import check_runs, check_scales
 from aac.reports.sources.roles import Roles, axis_value, config_of, find_roles
+from aac.store.files import digest
 from aac.store.manifest import Quoted
 from aac.store.results import COSTS, State
 
@@ -32,6 +33,7 @@ _STATES |= {"finished": "done", "running": "pending", "killed": "pending"}
 _STATES |= dict.fromkeys(("ok", "success", "complete", "completed", "terminated"), "done")
 _STATES |= dict.fromkeys(("error", "crashed"), "failed")
 _STATE_COLUMNS = {"state", "status"}
+_USUAL_SEEDS = 3
 _COUNTS = ("vocabulary_size",)
 
 
@@ -76,7 +78,7 @@ def read_results(path: Path, asked: Sequence[str] = ()) -> SweepRows:
         rows=rows
         if about
         else _with_absent_seeds(rows, bool(_STATE_COLUMNS & table[0].cells.keys())),
-        plan="file",
+        plan=digest(str(path))[:8],
         extra_metrics=roles.extra_metrics,
         published=about.get("published", []),
         known_corpus=about.get("known_corpus", ""),
@@ -109,6 +111,8 @@ def _about(path: Path, table: Sequence[Row]) -> dict[str, Any]:
         if not all(math.isfinite(score) for each in published for score in each.scores.values()):
             raise ValueError("a published score is not a number")
         looks = [[int(seed) for seed in look] for look in about.get("earlier_looks", [])]
+        if not all(map(math.isfinite, about.get("human", {}).values())):
+            raise ValueError("a human score is not a number")
         if about.get("hidden", 0) < 0:
             raise ValueError("the number of hidden configurations is negative")
         return about | {"published": published, "earlier_looks": looks}
@@ -171,20 +175,27 @@ def _run(path: Path, row: Row, roles: Roles, numbers: Numbers) -> RunRow:
 
 
 def _with_absent_seeds(rows: Sequence[RunRow], has_states: bool) -> list[RunRow]:
-    """Other code records a crashed run by no row, so a seed that a configuration lacks is lost.
+    """Other code records a crashed run by no row, so whoever has fewer seeds has lost some.
 
-    The first few of the usual seeds are a smaller design instead, if the file has a column for
-    failures or if only one configuration has all those seeds.
+    The first few of the others' seeds are a smaller design instead, if the file has a column for
+    failures, or if they are three or more and only one configuration has more.
     """
     configs = by_config(rows)
     patterns = Counter(frozenset(run.seed for run in runs) for runs in configs.values())
-    usual, absent = max(patterns, key=lambda seeds: (patterns[seeds], len(seeds))), []
-    all_planned = not has_states and patterns[usual] > 1
-    for runs in configs.values():
-        seeds = {run.seed for run in runs}
-        if seeds < usual and (all_planned or min(usual - seeds) < max(seeds)):
-            blank = RunRow(config=runs[0].config, seed=0, axes=runs[0].axes, labels=runs[0].labels)
-            absent += [replace(blank, seed=seed) for seed in sorted(usual - seeds)]
+    lost: dict[frozenset[int], list[int]] = {}
+    for seeds in patterns:
+        larger = [other for other in patterns if len(other) > len(seeds) and other & seeds]
+        lacking = sorted(frozenset().union(*larger) - seeds)
+        smaller_design = has_states or (
+            len(seeds) >= _USUAL_SEEDS and all(patterns[other] == 1 for other in larger)
+        )
+        if lacking and not (smaller_design and max(seeds) < lacking[0]):
+            lost[seeds] = lacking
+    absent = [
+        RunRow(config=config, seed=seed, axes=runs[0].axes, labels=runs[0].labels)
+        for config, runs in configs.items()
+        for seed in lost.get(frozenset(run.seed for run in runs), ())
+    ]
     return [*rows, *absent]
 
 

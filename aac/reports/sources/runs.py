@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from aac.config.fields import show
-from aac.reports.rows import CURVES, Files, RunRow, SweepRows
+from aac.reports.rows import CURVES, HEADINGS, Files, RunRow, SweepRows
 from aac.reports.sources.clips import clips_folder
 from aac.reports.sources.columns import FACTS
 from aac.reports.sources.metric_versions import of_one_metric
@@ -16,6 +16,8 @@ from aac.store.looks import with_looks
 from aac.store.manifest import Manifest, Run
 from aac.store.results import Outcome, outcome_of, read_history, read_result
 from aac.tracking.reader import MirroredSweep
+
+_LOST = "it failed in an earlier plan, and leaving its seed out would keep only the survivors"
 
 
 def read_rows(root: Path, manifest: Manifest) -> SweepRows:
@@ -41,19 +43,15 @@ def mirrored_rows(sweep: MirroredSweep) -> SweepRows:
 
 
 def _sweep(manifest: Manifest, fields: Callable[[Run], Mapping[str, Any]]) -> SweepRows:
-    rows = [
-        RunRow(
-            config=each.name,
-            seed=run.seed,
-            key=run.score,
-            axes={axis: show(value) for axis, value in each.axes.items()},
-            labels=each.labels,
-            **fields(run),
-        )
-        for each in manifest.configurations
-        for run in each.runs
-    ]
-    own = _own_columns(manifest.extra_metrics, taken={*FACTS, *manifest.axes})
+    rows = []
+    for each in manifest.configurations:
+        axes = {axis: show(value) for axis, value in each.axes.items()}
+        row = partial(RunRow, config=each.name, axes=axes, labels=each.labels)
+        rows += [row(seed=run.seed, key=run.score, **fields(run)) for run in each.runs]
+        for seed in manifest.lost_seeds.get(each.name, ()):
+            key = f"{each.runs[0].score} {seed}"
+            rows.append(row(seed=seed, key=key, state="failed", failure=_LOST))
+    own = _own_columns(manifest.extra_metrics, taken={*FACTS, *HEADINGS, *manifest.axes})
     setup = [f"corpus {manifest.corpus}", f"size {manifest.size}"]
     setup += [f"{key}={show(value)}" for key, value in manifest.fixed.items()]
     notes = list(manifest.notes)

@@ -49,6 +49,11 @@ class CiderCounts:
         squares = self._squared(counted, references.clips)
         return CiderRun(squares, self._matrix(overlaps, len(shares)))
 
+    def scaled(self, run: CiderRun, factors: Floats) -> CiderRun:
+        """The run with each clip's score multiplied by its factor."""
+        by_row = sparse.diags_array(factors[self._clip_of])
+        return run._replace(overlaps=(by_row @ run.overlaps).tocsr())
+
     def __call__(self, runs: Sequence[CiderRun], weights: Floats) -> Floats:
         """(runs, resamples)."""
         clips, clips_with = len(weights), np.maximum(1, self._has @ weights)

@@ -11,6 +11,7 @@ from aac.config.experiment import Experiment
 from aac.reports.layout.search import summary
 from aac.reports.layout.wording import and_list
 from aac.stages.jobs import TrainJob
+from aac.stages.rescoring import refresh_plugin_metrics
 from aac.store.drivers import driving
 from aac.store.lease import SILENCE, Held, Lease, owner_of
 from aac.store.study import Study, journal_file, load_study, study_file
@@ -22,6 +23,7 @@ from aac.sweep.cluster import Cluster, wind_down_on_sigterm
 from aac.sweep.definition import Sweep
 from aac.sweep.execution import Execution
 from aac.sweep.flags import Flags
+from aac.sweep.forcing import Forcing
 from aac.sweep.forecast import disk_lines
 from aac.sweep.plan import Plan, check_held_out
 from aac.sweep.planner import Planner
@@ -59,7 +61,7 @@ class _Command:
 
     def announce(self) -> None:
         flags, field, study = self._flags, self._request.field, self._study()
-        plan = self._plan(study)
+        plan = Forcing(self._plan(study), flags.force).preview()
         rungs = {tuple(field.rungs(each)) for each in field.probes}
         lines = sweep_lines.heading(
             plan, self._planner.corpus, flags.data, self._nodes, self._runtime
@@ -95,6 +97,9 @@ class _Command:
             return plan, troubles
         if gone := [str(number) for number in earlier if number not in study.finalists]:
             print(f"note: no longer finalists, and so not in the tables: trial {', '.join(gone)}.")
+        if Forcing(plan, self._flags.force).apply():
+            plan = self._saved_plan(study)
+        refresh_plugin_metrics((trial.job for trial in plan.trials), print)
         rows = and_list([*(study.trials[n].label for n in study.finalists), "the baseline"])
         print(f"\nConfirming {rows}. {sweep_lines.tally(plan)}")
         check_weights_load(plan.trainings)
