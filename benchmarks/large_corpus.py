@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import resource
 import subprocess
 import sys
 import tempfile
@@ -61,7 +62,7 @@ def run_step(folder: Path, features: bool) -> None:
 def measure(folder: Path, step: str) -> str:
     """The seconds that a step takes in a process of its own, and its largest process."""
     command = [sys.executable, "-m", "benchmarks.large_corpus", "--step", step, "--in", str(folder)]
-    started, peak = time.perf_counter(), 0
+    started, peak, cpu_before = time.perf_counter(), 0, _cpu_seconds()
     child = subprocess.Popen(command, env=os.environ | {"AAC_CACHE": str(folder / "cache")})
     while child.poll() is None:
         with suppress(psutil.Error):
@@ -70,13 +71,21 @@ def measure(folder: Path, step: str) -> str:
         time.sleep(0.1)
     if child.returncode:
         raise SystemExit(f"{step} failed")
-    return f"{step}: {time.perf_counter() - started:.1f} s, {peak / 1e6:.0f} MB"
+    wall, cpu = time.perf_counter() - started, _cpu_seconds() - cpu_before
+    return f"{step}: {wall:.1f} s, {cpu:.1f} CPU s, {peak / 1e6:.0f} MB"
+
+
+def _cpu_seconds() -> float:
+    """Of the processes that have ended and been waited for, which Ray's workers may not be."""
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--clips", type=int, default=5000, help="default: 5000")
     parser.add_argument("--seconds", type=float, default=1.0, help="of each clip; default: 1")
+    parser.add_argument("--plans-only", action="store_true", help="make no features")
     parser.add_argument("--step", help=argparse.SUPPRESS)
     parser.add_argument("--in", dest="folder", type=Path, help=argparse.SUPPRESS)
     flags = parser.parse_args()
@@ -85,7 +94,8 @@ def main() -> None:
         return
     with tempfile.TemporaryDirectory() as scratch:
         write_corpus(Path(scratch, "corpus"), flags.clips, flags.seconds)
-        for step in ("first plan", "later plan", "features"):
+        plans = ["first plan", "later plan"]
+        for step in plans if flags.plans_only else [*plans, "features"]:
             print(measure(Path(scratch), step), flush=True)
 
 

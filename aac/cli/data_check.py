@@ -10,7 +10,7 @@ from typing import Any
 from aac.config.errors import listed
 from aac.config.meter import Meter
 from aac.data.corpus import Corpus
-from aac.data.loading import shared_between_splits, survey, unusable
+from aac.data.loading import check_overlap_leaves_clips, shared_between_splits, survey, unusable
 from aac.data.vocabulary import Vocabulary, lacks_spaces
 
 _LAYOUTS = {"clotho": "Clotho", "audiocaps": "AudioCaps", "own": "a corpus of your own"}
@@ -32,6 +32,7 @@ def run(flags: argparse.Namespace) -> int:
             "--skip-bad to leave them out.",
             file=sys.stderr,
         )
+    check_overlap_leaves_clips(corpus)
     return 2 if bad else 0
 
 
@@ -56,8 +57,12 @@ def _facts(corpus: Corpus) -> dict[str, Any]:
         "left_out": list(map(asdict, corpus.left_out)),
         "identical_audio": [
             [{"split": split, "file": name} for split, name in group]
-            for group in shared_between_splits(corpus, lambda clip: clip.sha256)
+            for group in shared_between_splits(
+                corpus.as_listed or corpus.splits, lambda clip: clip.sha256
+            )
         ],
+        "overlaps": list(map(asdict, corpus.overlaps)),
+        "official": corpus.official,
         "notes": notes,
     }
 
@@ -75,5 +80,11 @@ def _text(facts: dict[str, Any]) -> str:
     lines += [f"note: {note}" for note in facts["notes"]]
     for group in facts["identical_audio"]:
         lines.append("identical: " + listed([f"{c['split']} {c['file']!r}" for c in group], 10))
+    if facts["official"]:
+        lines += [
+            f"kept: {c['split']} {c['file']!r} matches {c['other_split']} {c['other_file']!r} "
+            f"by {c['by']}"
+            for c in facts["overlaps"]
+        ]
     lines += [f"{c['kind']}: {c['split']} {c['file']!r}: {c['reason']}" for c in facts["left_out"]]
     return "\n".join(lines)

@@ -10,6 +10,7 @@ from typing import Any
 
 from aac.config.errors import InputError
 from aac.data.entries import Entry
+from aac.data.source_ids import source_ids
 from aac.data.splits import split_word
 from aac.data.tree import is_sound
 
@@ -88,6 +89,8 @@ def entry_of(name: str, place: str, cells: Mapping[str, Any], predicted: bool) -
         row_id=row_id and _plain_number(row_id),
         video=video,
         split=split,
+        audiocaps="audiocap_id" in cells,
+        sources=source_ids(cells),
     )
 
 

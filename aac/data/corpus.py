@@ -1,6 +1,8 @@
 """A corpus as every later step sees it, whatever its layout on disk."""
 
-from dataclasses import dataclass
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
@@ -19,6 +21,8 @@ class Clip:
     #: These two are known once the file has been checked.
     sha256: str = ""
     seconds: float = 0.0
+    #: The ids of the recording that it was cut from, where a table gives any.
+    sources: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -27,8 +31,19 @@ class LeftOut:
 
     split: str
     file: str
-    kind: Literal["missing", "damaged", "no caption"]
+    kind: Literal["missing", "damaged", "no caption", "overlap"]
     reason: str
+
+
+@dataclass(frozen=True)
+class Overlap:
+    """A clip whose recording is also in a later split, and a clip of that recording there."""
+
+    split: str
+    file: str
+    by: Literal["file", "audio", "source"]
+    other_split: str
+    other_file: str
 
 
 @dataclass(frozen=True)
@@ -49,6 +64,16 @@ class Split:
     def caption_digest(self) -> str:
         return digest([[clip.name, clip.captions] for clip in self.clips])
 
+    @cached_property
+    def identity_digest(self) -> str:
+        """It stands for all that the clips are matched by, and is in no step's key."""
+        return digest([self.audio_digest, [clip.sources for clip in self.clips]])
+
+    @cached_property
+    def folder(self) -> Path:
+        """The innermost folder that holds all its files."""
+        return Path(os.path.commonpath(list({clip.path.parent for clip in self.clips})))
+
     @property
     def captions(self) -> list[tuple[str, ...]]:
         return [clip.captions for clip in self.clips]
@@ -65,6 +90,15 @@ class Corpus:
     #: What a reader of its results must know, such as a split that was drawn.
     notes: tuple[str, ...] = ()
     left_out: tuple[LeftOut, ...] = ()
+    #: "Clotho" or "AudioCaps" if these are its published splits, which keep their overlaps.
+    official: str = ""
+    #: Whether its tables have AudioCaps' own ids, as any version or part of AudioCaps does.
+    has_audiocaps_ids: bool = False
+    overlaps: tuple[Overlap, ...] = ()
+    #: The splits before any clip was moved or left out for overlap; empty if nothing matched.
+    as_listed: tuple[Split, ...] = field(default=(), repr=False)
+    #: By file digest. They are not on the clips, which travel to every trial.
+    fingerprints: Mapping[str, bytes] = field(default_factory=dict, compare=False, repr=False)
 
     @property
     def splits(self) -> tuple[Split, Split, Split]:

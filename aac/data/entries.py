@@ -20,6 +20,10 @@ class Entry:
     #: Whether `id` is a YouTube id.
     video: bool = False
     split: str | None = None
+    #: Whether its table has an `audiocap_id` column.
+    audiocaps: bool = False
+    #: The ids of the recording that the clip was cut from.
+    sources: tuple[str, ...] = ()
 
 
 def by_clip(references: Sequence[Entry]) -> dict[str, list[Entry]]:

@@ -10,7 +10,9 @@ from aac.data.clip_names import spellings
 from aac.data.corpus import SPLITS, Clip, LeftOut
 from aac.data.entries import Entry, by_clip, captions_of
 from aac.data.layouts import Layout, check_none_is_lost
+from aac.data.official import official_corpus
 from aac.data.sound_finder import SoundFinder, is_absolute, looked_for
+from aac.data.source_ids import clotho_key, clotho_sources
 from aac.data.splits import assign, draw, split_word
 from aac.data.vocabulary import words
 
@@ -21,6 +23,11 @@ class Listing:
     clips: dict[str, list[Clip]] = field(default_factory=lambda: {s: [] for s in SPLITS})
     left_out: list[LeftOut] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    #: The splits that the corpus does not name.
+    drawn: list[str] = field(default_factory=list)
+    #: As in `Corpus`.
+    official: str = ""
+    has_audiocaps_ids: bool = False
 
 
 @dataclass
@@ -66,7 +73,18 @@ def list_clips(layout: Layout) -> Listing:
         for clip in training:
             clip.split = drawn.get(clip.name, "train")
         listing.notes.append(note)
+        listing.drawn = lacking
     _check_most_are_there(layout, named)
+    if not lacking:
+        listing.official = official_corpus(
+            {split: [clip.rows for clip in named if clip.split == split] for split in SPLITS}
+        )
+    listing.has_audiocaps_ids = any(clip.rows[0].audiocaps for clip in named)
+    metadata = {
+        table: clotho_sources(table, layout.tree.tables)
+        for table in layout.tables.values()
+        if layout.clotho
+    }
     for clip in sorted(named, key=lambda clip: clip.name):
         place = f"{clip.table.name}, {clip.rows[0].place}"
         captions = tuple(filter(words, captions_of(clip.rows)))
@@ -78,7 +96,12 @@ def list_clips(layout: Layout) -> Listing:
             reason = f"it has no caption ({place})"
             listing.left_out.append(LeftOut(clip.split, clip.name, "no caption", reason))
         else:
-            listing.clips[clip.split].append(Clip(clip.name, clip.path, captions))
+            sources = {source for row in clip.rows for source in row.sources}
+            if metadata.get(clip.table):
+                sources.update(metadata[clip.table].get(clotho_key(clip.name), ()))
+            listing.clips[clip.split].append(
+                Clip(clip.name, clip.path, captions, sources=tuple(sorted(sources)))
+            )
     return listing
 
 

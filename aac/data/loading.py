@@ -1,6 +1,7 @@
 """Read a corpus in any layout, and check every sound before anything is trained on it."""
 
 import os
+from base64 import b64decode, b64encode
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -8,15 +9,19 @@ from pathlib import Path
 from typing import Any
 
 from aac.config.errors import InputError, listed
+from aac.data import audio_fingerprint as fingerprinting
 from aac.data.clotho import SYNTHETIC_MARK
 from aac.data.corpus import SPLITS, Clip, Corpus, LeftOut, Split
 from aac.data.layouts import detect
 from aac.data.listing import list_clips
+from aac.data.matching import counted_evidence
+from aac.data.overlap import separated
+from aac.data.splits import TITLES
 from aac.store.digest_cache import OnProgress, remembered
 from aac.store.files import file_digest
 
 #: Part of the cache's name. Raise it when `_inspect` would judge a file differently.
-_CHECKS = 1
+_CHECKS = 2
 
 
 def read_corpus(
@@ -30,6 +35,7 @@ def read_corpus(
             f"{len(bad)} of the clips of {data} cannot be used. Mend them, or leave them out "
             "with --skip-bad, which the report then records.\n" + "\n".join(lines)
         )
+    check_overlap_leaves_clips(corpus)
     for split in corpus.splits:
         if not split.clips:
             raise InputError(
@@ -39,10 +45,23 @@ def read_corpus(
     return corpus
 
 
+def check_overlap_leaves_clips(corpus: Corpus) -> None:
+    for split in corpus.splits:
+        lost = [each for each in corpus.overlaps if each.split == split.name]
+        if lost and not split.clips:
+            later = "validation or test" if split is corpus.train else "test"
+            raise InputError(
+                f"No {TITLES[split.name]} clip of {corpus.name} is left: each of the {len(lost)} "
+                f"matches a {later} clip ({counted_evidence(each.by for each in lost)}), as "
+                f"{lost[0].file!r} does {lost[0].other_file!r}. Give each split recordings of "
+                "its own, or rename a `group` column that does not name recordings."
+            )
+
+
 def unusable(corpus: Corpus) -> list[LeftOut]:
     """What only the user may leave out. Every copy of AudioCaps lacks some videos."""
-    expected = "missing" if corpus.layout == "audiocaps" else None
-    return [clip for clip in corpus.left_out if clip.kind != expected]
+    expected = ("overlap", "missing") if corpus.layout == "audiocaps" else ("overlap",)
+    return [clip for clip in corpus.left_out if clip.kind not in expected]
 
 
 def survey(data: Path, on_progress: OnProgress | None = None) -> Corpus:
@@ -51,10 +70,9 @@ def survey(data: Path, on_progress: OnProgress | None = None) -> Corpus:
     listing = list_clips(layout)
     paths = [clip.path for split in SPLITS for clip in listing.clips[split]]
     # A fault is looked at again each time: it may lie in the disk or the permissions.
-    facts = iter(
-        remembered(f"sounds-{_CHECKS}", paths, _inspect, on_progress, lambda fact: len(fact) > 1)
-    )
-    splits, left_out = [], listing.left_out
+    topic = f"audio-{_CHECKS}-{fingerprinting.VERSION}"
+    facts = iter(remembered(topic, paths, _inspect, on_progress, lambda fact: len(fact) > 1))
+    splits, left_out, fingerprints = [], listing.left_out, {}
     for split in SPLITS:
         clips = []
         for clip, fact in zip(listing.clips[split], facts, strict=False):
@@ -62,6 +80,7 @@ def survey(data: Path, on_progress: OnProgress | None = None) -> Corpus:
                 left_out.append(LeftOut(split, clip.name, "damaged", fact[0]))
             else:
                 clips.append(replace(clip, sha256=fact[0], seconds=fact[1]))
+                fingerprints[fact[0]] = b64decode(fact[2])
         splits.append(Split(split, tuple(clips)))
     left_out.sort(key=lambda clip: (SPLITS.index(clip.split), clip.file))
 
@@ -81,26 +100,39 @@ def survey(data: Path, on_progress: OnProgress | None = None) -> Corpus:
     ):
         beside = paths[0].relative_to(data.parent).parts[0]
         listing.notes.append(f"{data.name}/ holds no sound, so that in {beside} beside it is used.")
-    notes = [*listing.notes, *_left_out_notes(left_out), *_shared_notes(corpus)]
-    return replace(corpus, layout=listing.layout, notes=tuple(notes), left_out=tuple(left_out))
+    notes = [*listing.notes, *_left_out_notes(left_out)]
+    corpus = replace(
+        corpus,
+        layout=listing.layout,
+        notes=tuple(notes),
+        left_out=tuple(left_out),
+        official=listing.official,
+        has_audiocaps_ids=listing.has_audiocaps_ids,
+        fingerprints=fingerprints,
+    )
+    corpus = separated(corpus, listing.drawn, data)
+    return replace(corpus, notes=(*corpus.notes, *_shared_name_notes(corpus)))
 
 
-def shared_between_splits(corpus: Corpus, by: Callable[[Clip], str]) -> list[list[tuple[str, str]]]:
+def shared_between_splits(
+    splits: Sequence[Split], by: Callable[[Clip], str]
+) -> list[list[tuple[str, str]]]:
     """Each group of (split, name) that is alike `by` something and is in more than one split."""
     groups: dict[str, list[tuple[str, str]]] = {}
-    for split in corpus.splits:
+    for split in splits:
         for clip in split.clips:
             groups.setdefault(by(clip), []).append((split.name, clip.name))
     return [group for group in groups.values() if len(dict(group)) > 1]
 
 
 def _inspect(path: Path) -> list[Any]:
-    """The digest and the seconds, or only what is wrong."""
-    from aac.data.audio import AudioError, checked_seconds
+    """The digest, the seconds and the fingerprint, or only what is wrong."""
+    from aac.data.audio import AudioError
 
     try:
-        seconds = checked_seconds(path)
-        return [file_digest(path), seconds]
+        samples = fingerprinting.read_for_fingerprint(path)
+        fingerprint = b64encode(fingerprinting.audio_fingerprint(samples)).decode()
+        return [file_digest(path), len(samples) / fingerprinting.SAMPLE_RATE, fingerprint]
     except (AudioError, OSError) as error:
         return [str(error)]
 
@@ -114,16 +146,8 @@ def _left_out_notes(left_out: Sequence[LeftOut]) -> list[str]:
     return [f"Clips of the corpus are left out: {', '.join(by_kind)}."] if left_out else []
 
 
-def _shared_notes(corpus: Corpus) -> list[str]:
-    notes = []
-    if same := shared_between_splits(corpus, lambda clip: clip.sha256):
-        names = listed([" = ".join(f"{s}/{name}" for s, name in group[:3]) for group in same], 2)
-        notes.append(
-            f"The same sound is in more than one split, which can flatter scores: {names}."
-        )
-    if same := shared_between_splits(corpus, lambda clip: clip.name):
-        names = listed([repr(group[0][1]) for group in same], 4)
-        notes.append(
-            f"A name is in more than one split, and is a clip of its own in each: {names}."
-        )
-    return notes
+def _shared_name_notes(corpus: Corpus) -> list[str]:
+    same = shared_between_splits(corpus.splits, lambda clip: clip.name)
+    names = listed([repr(group[0][1]) for group in same], 4)
+    note = f"A name is in more than one split, and is a clip of its own in each: {names}."
+    return [note] if same else []

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 
 from aac.config.errors import InputError
 
@@ -15,7 +15,7 @@ _MEANINGS = {
     "eval": ("eval", "evaluation"),
 }
 _MEANING = {word: meaning for meaning, words in _MEANINGS.items() for word in words}
-_TITLES = {"val": "validation", "test": "test"}
+TITLES = {"train": "training", "val": "validation", "test": "test"}
 SEED = 0
 _SHARE, _FEWEST = 0.1, 2
 
@@ -46,9 +46,9 @@ def draw(names: Iterable[str], lacking: list[str], where: object) -> tuple[dict[
 
     A clip's place in the order depends on its name alone, so adding clips moves few others.
     """
-    order = sorted(names, key=lambda n: hashlib.sha256(f"{SEED}:{n.strip()}".encode()).digest())
-    count = max(_FEWEST, round(_SHARE * len(order)))
-    titles = " or ".join(_TITLES[split] for split in lacking)
+    order = sorted(names, key=_rank)
+    count = _count(len(order))
+    titles = " or ".join(TITLES[split] for split in lacking)
     if len(order) <= count * len(lacking):
         raise InputError(
             f"{where} names no {titles} split, and {len(order)} clips are too few to draw from. "
@@ -65,3 +65,39 @@ def draw(names: Iterable[str], lacking: list[str], where: object) -> tuple[dict[
         f"The corpus names no {titles} split, so {count} of its {len(order)} training clips were "
         f"drawn{each}, by clip, with seed {SEED}."
     )
+
+
+def draw_recordings(
+    recordings: Sequence[Sequence[str]], lacking: Sequence[str], where: object
+) -> dict[str, str]:
+    """As `draw`, but the clips of a recording, given by their names, stay together."""
+    clips = sum(map(len, recordings))
+    count = _count(clips)
+
+    def turn(names: Sequence[str]) -> tuple[int, bytes]:
+        """A recording that would more than fill a split comes last, and the largest very last."""
+        return max(len(names), count), _rank(min(names))
+
+    waiting = sorted(recordings, key=turn, reverse=True)
+    drawn: dict[str, str] = {}
+    for split in reversed(lacking):
+        taken: list[str] = []
+        while len(taken) < count and len(waiting) > 1:
+            taken += waiting.pop()
+        if len(taken) < _FEWEST:
+            raise InputError(
+                f"{where} names no {TITLES[split]} split, and too few different recordings are "
+                f"left to draw one from: {len(recordings)}, in {clips} clips. Clips with the same "
+                "audio, `group` or source id are one recording. Add recordings, or rename a "
+                "`group` column that means something else."
+            )
+        drawn |= dict.fromkeys(taken, split)
+    return drawn
+
+
+def _rank(name: str) -> bytes:
+    return hashlib.sha256(f"{SEED}:{name.strip()}".encode()).digest()
+
+
+def _count(clips: int) -> int:
+    return max(_FEWEST, round(_SHARE * clips))

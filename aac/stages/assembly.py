@@ -34,7 +34,14 @@ def untrained_model(job: TrainJob, vocabulary: Vocabulary | None = None) -> Capt
     return Captioner(job.experiment, size, job.seed, job.sources.configs)
 
 
-def load_pretrained(model: Any, sources: Sources) -> None:
+def load_starting_weights(
+    model: Any, sources: Sources, vocabulary: Vocabulary, align: bool = False
+) -> None:
+    """Those of the run in `train.init`, or else those of each pretrained part."""
+    if (init := sources.init) is not None:
+        trained, tokens = load_tensors(init.path / WEIGHTS)[0], _vocabulary(init.path).tokens
+        initialise_from(model, trained, tokens, vocabulary.tokens, align)
+        return
     if sources.encoder is not None:
         model.encoder.load(sources.encoder.path)
     if sources.decoder is not None:
@@ -48,11 +55,7 @@ def new_model(job: TrainJob, vocabulary: Vocabulary) -> Captioner:
     if word2vec and isinstance(model.embedding, nn.Embedding):
         captions = list(chain(*vocabulary.encode_clips(job.captions)))
         fill_with_word2vec(model.embedding, captions, job.seed)
-    if (init := job.sources.init) is None:
-        load_pretrained(model, job.sources)
-    else:
-        trained, tokens = load_tensors(init.path / WEIGHTS)[0], _vocabulary(init.path).tokens
-        initialise_from(model, trained, tokens, vocabulary.tokens, align=word2vec)
+    load_starting_weights(model, job.sources, vocabulary, align=word2vec)
     return model
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +38,11 @@ class Lineage:
     encoder_from_scratch: bool = False
     #: The caption digest of each split that they were trained on.
     splits: Sequence[str] = ()
+    #: The run's files of fingerprints, by name, each with the folder where that audio was.
+    fingerprints: Mapping[str, str] = field(default_factory=dict, hash=False)
+    #: For each split that has no such file, its caption digest and the folder of its features.
+    #: The folder is "" where it is not known.
+    unrecorded: Sequence[Sequence[str]] = ()
 
 
 @dataclass(frozen=True)
@@ -142,10 +147,15 @@ class TrainJob:
 
     @property
     def lineage(self) -> Lineage:
+        """All but the run's own fingerprints, which training adds."""
         earlier = self.sources.inherited
         scratch = effective(self.experiment).get("encoder.weights") == SCRATCH
         splits = [source.split.caption_digest for source in self.train]
-        return Lineage(earlier.encoder_from_scratch or scratch, [*earlier.splits, *splits])
+        return replace(
+            earlier,
+            encoder_from_scratch=earlier.encoder_from_scratch or scratch,
+            splits=[*earlier.splits, *splits],
+        )
 
     @property
     def upstream(self) -> list[SharedJob]:

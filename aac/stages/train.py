@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 
 from aac.config.runtime import Runtime
@@ -15,6 +15,7 @@ from aac.metrics.rouge import RougeL
 from aac.models.captioner import Captioner
 from aac.stages.assembly import audio_of, make_trainer, new_vocabulary
 from aac.stages.jobs import TrainJob
+from aac.stages.lineage import keep_fingerprints
 from aac.stages.resuming import resume, save
 from aac.store.files import digest, write_json
 from aac.store.layout import CONFIGS, FORMAT, HISTORY, PAUSE, VOCABULARY, WEIGHTS
@@ -56,6 +57,7 @@ def _train(
     started, work, epochs = time.time(), job.step.work, job.experiment.train.epochs
     hardware = claim_hardware(runtime, job.experiment.train.precision)
     upstream = [above.step.require() for above in job.upstream]
+    lineage = replace(job.lineage, fingerprints=keep_fingerprints(job, claim.draft))
     vocabulary = new_vocabulary(job)
     basis = digest([above.content for above in upstream])
     new = partial(make_trainer, job, vocabulary, hardware)
@@ -89,12 +91,12 @@ def _train(
     details = {
         "chosen_epoch": _chosen(history)["epoch"],
         "restarted": restarted,
-        "lineage": asdict(job.lineage),
+        "lineage": asdict(lineage),
         "compiled": hardware.compile,
     }
     if encodings := [above for above in upstream if above.stage == "encode"]:
         details["encode_seconds"] = sum(above.finished - above.started for above in encodings)
-    files = [WEIGHTS, VOCABULARY, HISTORY]
+    files = [WEIGHTS, VOCABULARY, HISTORY, *lineage.fingerprints]
     if job.sources.configs:
         write_json(claim.draft / CONFIGS, job.sources.configs)
         files.append(CONFIGS)

@@ -57,6 +57,19 @@ def remembered(
     return [known[str(path)][1] for path in paths]
 
 
+def remembered_result(topic: str, key: object, compute: Callable[[], Any]) -> Any:
+    """The JSON that `compute` gives, which must follow from `key` alone."""
+    cache = cache_folder() / topic / f"{digest(key)}.json"
+    with suppress(OSError, ValueError, TypeError, KeyError):
+        stored = read_json(cache)
+        if stored["checksum"] == digest(stored["result"]):
+            return stored["result"]
+    result = compute()
+    with suppress(OSError):
+        write_json(cache, {"result": result, "checksum": digest(result)})
+    return result
+
+
 def _stamp(path: Path) -> str:
     # The change time moves even when a tool puts the modification time back.
     try:

@@ -3,10 +3,11 @@
 from collections.abc import Iterable, Sequence
 
 from aac.config.errors import InputError
-from aac.config.experiment import Experiment
+from aac.config.experiment import Experiment, options_of, plugins_of
 from aac.data.corpus import Corpus
 from aac.data.vocabulary import lacks_spaces
 from aac.stages.jobs import TrainJob
+from aac.sweep.labels import plugin_is_pretrained
 
 
 def check_corpus(corpus: Corpus, experiments: Sequence[Experiment]) -> list[str]:
@@ -14,9 +15,12 @@ def check_corpus(corpus: Corpus, experiments: Sequence[Experiment]) -> list[str]
     selects = not all(experiment.train.merge_validation for experiment in experiments)
     for split in [corpus.val] * selects + [corpus.test]:
         if len(split.clips) < 2:
+            lost = any(each.split == split.name for each in corpus.overlaps)
+            besides = " besides those that match a test clip" if lost else ""
             raise InputError(
-                f"The {split.name} split of {corpus.name} has one clip. CIDEr-D weighs words by "
-                "how few clips have them, so it needs two or more. Add clips to that split."
+                f"The {split.name} split of {corpus.name} has one clip{besides}. CIDEr-D weighs "
+                "words by how few clips have them, so it needs two or more. Add clips to that "
+                "split."
             )
     recipes = [experiment.train for experiment in experiments]
     if len(corpus.train.clips) < 2 and any(
@@ -62,16 +66,29 @@ def _check_m(corpus: Corpus, m: int, merged: bool) -> list[str]:
 
 
 def check_weights_load(trainings: Iterable[TrainJob]) -> None:
-    """Load each pretrained part once in the driver, so that a wrong one fails no trial."""
-    seen: set[object] = {None}
-    for job in trainings:
-        sources, encoder = job.sources, job.experiment.encoder
-        parts = {
-            sources.encoder and (sources.encoder, encoder.name, encoder.width),
-            sources.decoder,
-        }
-        if sources.init is None and parts - seen:
-            from aac.stages.assembly import load_pretrained, untrained_model
+    """Load each pretrained part once in the driver, so that a wrong one fails no trial.
 
-            load_pretrained(untrained_model(job), sources)
+    Nothing is written, and torch is loaded only if there is such a part.
+    """
+    seen: set[object] = set()
+    for job in trainings:
+        if not (parts := _pretrained_parts(job)) <= seen:
+            from aac.stages.weights_check import check_weights
+
+            check_weights(job)
             seen |= parts
+
+
+def _pretrained_parts(job: TrainJob) -> set[object]:
+    """Each with the settings that decide whether it loads."""
+    experiment, sources = job.experiment, job.sources
+    parts: set[object] = {
+        sources.encoder and (sources.encoder, experiment.encoder.name, experiment.encoder.width),
+        sources.decoder,
+        sources.init,
+    }
+    for kind in ("encoder", "decoder"):
+        if plugin_is_pretrained(experiment, kind):
+            (own,) = plugins_of(experiment, kind)
+            parts.add((own.name, experiment.decoder.width, *options_of(experiment, own).items()))
+    return parts - {None}

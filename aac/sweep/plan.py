@@ -9,7 +9,6 @@ from typing import TypeVar
 
 from aac.config.errors import InputError
 from aac.config.experiment import effective, plugins_of
-from aac.config.settings import NONE, SCRATCH
 from aac.data.corpus import Corpus
 from aac.stages.jobs import (
     EncodeJob,
@@ -27,6 +26,8 @@ from aac.store.layout import STAGES
 from aac.store.manifest import Configuration, Manifest, Run
 from aac.store.steps import Step
 from aac.sweep.grid import Grid
+from aac.sweep.labels import Labeller, notes_on
+from aac.sweep.parents import check_parent
 
 MAX_TRIALS = 300_000
 
@@ -96,16 +97,20 @@ def make_plan(
     if (count := len(grid.cells) * len(seeds)) > MAX_TRIALS:
         raise InputError(f"The sweep has {count:,} trials; the limit is {MAX_TRIALS:,}. Narrow it.")
     trials, configurations, maker = [], [], JobMaker(root, corpus)
-    striped = any(cell.experiment.augment.striped for cell in grid.cells)
+    labels_of = Labeller(corpus, size, [cell.experiment for cell in grid.cells])
+    parents: dict[object, list[str]] = {}
     for cell in grid.cells:
         jobs = maker.runs(cell.experiment, seeds, sources[cell.name])
         trials += [Trial(cell.name, job, _due(job, redo)) for job in jobs]
-        check_held_out(corpus, jobs[0].decoding.training)
-        labels = _labels(corpus, size, jobs[0].decoding.training, striped)
+        training = jobs[0].decoding.training
+        if (parent := (training.sources.init, training.val is None)) not in parents:
+            parents[parent] = check_parent(corpus, training)
+        labels = labels_of(training) + parents[parent]
         runs = list(map(_run, jobs))
         configurations.append(
             Configuration(cell.name, cell.axes, effective(cell.experiment), labels, runs)
         )
+    used_labels = {label for each in configurations for label in each.labels}
     metrics = [own for cell in grid.cells for own in plugins_of(cell.experiment, "metric")]
     manifest = Manifest(
         name=name,
@@ -115,7 +120,7 @@ def make_plan(
         axes=grid.axes,
         fixed=grid.fixed,
         baseline=grid.baseline,
-        notes=[*grid.notes, *notes],
+        notes=[*grid.notes, *notes, *notes_on(used_labels)],
         configurations=configurations,
         left_out=list(map(asdict, corpus.left_out)),
         extra_metrics=list(dict.fromkeys(own.column for own in metrics)),
@@ -178,30 +183,7 @@ def _run(job: ScoreJob) -> Run:
 
 def check_held_out(corpus: Corpus, job: TrainJob) -> None:
     """The run that a job starts from must not have learnt the clips that will judge it."""
-    for split in [corpus.test] if job.val is None else [corpus.test, corpus.val]:
-        if split.caption_digest in job.sources.inherited.splits:
-            other = "" if split is corpus.test else ", or set train.merge_validation=true here too"
-            raise InputError(
-                f"train.init={job.experiment.train.init} was trained on the {split.name} split of "
-                f"{corpus.name}, so scores on it would mean nothing. Start from another run{other}."
-            )
-
-
-def _labels(corpus: Corpus, size: str, training: TrainJob, striped: bool) -> list[str]:
-    """Only in a sweep that asks for SpecAugment, `striped`, does its lack set a row apart."""
-    experiment, used = training.experiment, effective(training.experiment)
-    applies = {
-        "synthetic data": corpus.synthetic,
-        "tiny size": size == "tiny",
-        "encoder not pretrained": training.lineage.encoder_from_scratch,
-        "decoder not pretrained": used.get("decoder.weights") == SCRATCH,
-        "started from another run": experiment.train.init != NONE,
-        "encoder frozen": bool(used.get("encoder.frozen")),
-        "no SpecAugment on its stored outputs": striped and bool(used.get("encoder.stored")),
-        "audio withheld": experiment.train.blind,
-        "trained on validation too": experiment.train.merge_validation,
-    }
-    return [label for label, true in applies.items() if true]
+    check_parent(corpus, job)
 
 
 def _distinct(jobs: Iterable[_Job]) -> list[_Job]:

@@ -18,6 +18,7 @@ from aac.reports.sources.public_corpora import known_corpus
 from aac.reports.sources.published import for_corpus, quoted_rows
 from aac.stages.jobs import TrainJob
 from aac.stages.keys import run_jobs
+from aac.stages.lineage import share_fingerprints
 from aac.store.layout import runs_folder
 from aac.store.root import prepare_root
 from aac.sweep.checks import check_corpus
@@ -47,6 +48,9 @@ class Planner:
             synthetic.write_synthetic(_synthetic_folder(root))
             self.corpus = self._read(_synthetic_folder(root))
         keep_clips(root, self.corpus.test)
+        # Trials would otherwise read all the training audio for these.
+        for split in (self.corpus.train, self.corpus.val):
+            share_fingerprints(runs_folder(root), split, self.corpus.fingerprints)
 
     def training(self, experiment: Experiment, seed: int) -> TrainJob:
         jobs = run_jobs(self.flags.root, self.corpus, experiment, seed, self._find(experiment))

@@ -14,10 +14,9 @@ from aac.metrics.score import Unavailable
 from aac.stages.jobs import Lineage, Sources, Weights
 from aac.stages.keys import keyed_settings
 from aac.store.digest_cache import cached_digests
-from aac.store.files import digest
 from aac.store.hub import find_model, model_json
-from aac.store.layout import VOCABULARY, WEIGHTS
 from aac.store.steps import Record, Step
+from aac.sweep.parents import lineage_of, weights_digest
 
 #: The settings that say what a trained run's weights mean.
 _ARCHITECTURE = """frontend.preset encoder.name encoder.width fusion.name fusion.hidden fusion.tap
@@ -52,10 +51,10 @@ class SourceFinder:
         sbert = self._sbert(experiment.score.sbert_model) if "score.sbert_model" in used else None
         if experiment.train.init == NONE:
             return Sources(encoder, decoder, sbert=sbert)
-        init, record = self._run(experiment.train.init)
+        init, record, lineage = self._run(experiment.train.init)
         ours = keyed_settings(experiment, Sources(encoder, decoder))
         _check_same_model(experiment, ours, record.inputs["settings"])
-        return Sources(encoder, decoder, init, Lineage(**record.details["lineage"]), sbert)
+        return Sources(encoder, decoder, init, lineage, sbert)
 
 
 def _panns(encoder: str, named: str) -> Weights:
@@ -113,7 +112,7 @@ def _check_audio_model(experiment: Experiment, model: Weights) -> None:
         )
 
 
-def _trained_run(named: str) -> tuple[Weights, Record]:
+def _trained_run(named: str) -> tuple[Weights, Record, Lineage]:
     folder = Path(named).expanduser().resolve()
     record = Step("train", folder).record() if folder.is_dir() else None
     if record is None or record.stage != "train":
@@ -121,8 +120,7 @@ def _trained_run(named: str) -> tuple[Weights, Record]:
             f"train.init={named} is not a whole, trained run. Name a run_dir of a runs.csv, such "
             "as ROOT/runs/train/KEY."
         )
-    content = digest([record.outputs[name]["sha256"] for name in (WEIGHTS, VOCABULARY)])
-    return Weights(folder, content), record
+    return Weights(folder, weights_digest(record)), record, lineage_of(folder, record)
 
 
 def _check_same_model(

@@ -165,7 +165,7 @@ def test_a_sound_is_read_once_and_again_when_it_changes(folder, tmp_path, monkey
     shutil.copy2(folder / "audio" / "c.wav", folder / "audio" / "d.wav")
     changed = read_corpus(folder)
     assert read[4:] == ["d.wav"] and changed.digest != first
-    assert "train/c.wav = val/d.wav" in changed.notes[0]
+    assert [(c.file, c.reason) for c in changed.left_out] == [("c.wav", "same file as val 'd.wav'")]
     assert read_corpus(folder.rename(tmp_path / "moved")).digest == changed.digest
 
 

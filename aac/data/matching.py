@@ -1,0 +1,165 @@
+"""Which clips are one recording: the same file, the same audio, or the same source id."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from aac.data import audio_fingerprint
+from aac.data.audio_fingerprint import (
+    SILENCE,
+    SIZE,
+    Floats,
+    read_for_fingerprint,
+    unpacked,
+    waveform_similarity,
+)
+from aac.data.similar_pairs import similar_pairs
+from aac.store.digest_cache import remembered_result
+from aac.store.files import digest, file_digest
+
+#: Fingerprints this similar are the same audio if the waveforms are this similar too.
+CANDIDATE, SAME_WAVEFORM = 0.25, 0.5
+#: Where a file is gone, fingerprints decide alone.
+SAME_FINGERPRINT = 0.5
+#: Part of the cache's name. Raise it when other pairs would be found.
+_VERSION = 1
+
+Evidence = Literal["file", "audio", "source"]
+
+
+class Identity(NamedTuple):
+    """All that matching knows of a clip."""
+
+    sha256: str
+    fingerprint: bytes
+    #: The ids of the recording that it was cut from, such as `youtube:7fmOlUlwoNg`.
+    sources: tuple[str, ...] = ()
+    #: Where its file is, or once was.
+    path: Path | None = None
+
+
+class Match(NamedTuple):
+    #: The place of the other clip.
+    other: int
+    by: Evidence
+
+
+class Groups:
+    """Disjoint sets of numbers. The lowest number stands for its set."""
+
+    def __init__(self) -> None:
+        self._above: dict[int, int] = {}
+
+    def of(self, member: int) -> int:
+        root = member
+        while root in self._above:
+            root = self._above[root]
+        while member != root:
+            self._above[member], member = root, self._above[member]
+        return root
+
+    def join(self, first: int, second: int) -> None:
+        low, high = sorted((self.of(first), self.of(second)))
+        if low != high:
+            self._above[high] = low
+
+
+def recordings(clips: Sequence[Identity], among: int | None = None) -> list[Match | None]:
+    """For each clip, the first clip of its recording; None for that first one itself.
+
+    Matches are followed through other clips. With `among`, audio is compared only with that of
+    the first so many clips, which is quicker where only their recordings matter.
+    """
+    audio = _audio_groups(clips, slice(None), slice(among))
+    groups = Groups()
+    first_with: dict[str, int] = {}
+    for place, clip in enumerate(clips):
+        groups.join(place, audio.of(place))
+        for source in clip.sources:
+            groups.join(place, first_with.setdefault(source, place))
+    return [
+        None if (first := groups.of(place)) == place else _match(clips, place, first, audio)
+        for place in range(len(clips))
+    ]
+
+
+def matches(clips: Sequence[Identity], others: Sequence[Identity]) -> list[Match | None]:
+    """For each of `clips`, one of `others` with its file, its audio or one of its source ids."""
+    every, count = [*others, *clips], len(others)
+    audio = _audio_groups(every, slice(count, None), slice(count))
+    by_file = {other.sha256: n for n, other in enumerate(others) if other.fingerprint != SILENCE}
+    by_source = {source: n for n, other in enumerate(others) for source in other.sources}
+    found: list[Match | None] = []
+    for place, clip in enumerate(clips, start=count):
+        sources = [by_source[source] for source in clip.sources if source in by_source]
+        if clip.sha256 in by_file:
+            found.append(Match(by_file[clip.sha256], "file"))
+        elif audio.of(place) < count:
+            found.append(Match(audio.of(place), "audio"))
+        else:
+            found.append(Match(sources[0], "source") if sources else None)
+    return found
+
+
+def counted_evidence(evidence: Iterable[str]) -> str:
+    """As in "2 by the same file, 1 by the same source id"."""
+    seen = list(evidence)
+    words = {"file": "file", "audio": "audio", "source": "source id"}
+    return ", ".join(f"{seen.count(by)} by the same {words[by]}" for by in words if by in seen)
+
+
+def _match(clips: Sequence[Identity], place: int, first: int, audio: Groups) -> Match:
+    if audio.of(place) != audio.of(first):
+        return Match(first, "source")
+    return Match(first, "file" if clips[place].sha256 == clips[first].sha256 else "audio")
+
+
+def _audio_groups(clips: Sequence[Identity], left: slice, right: slice) -> Groups:
+    """Equal fingerprints are joined anywhere, and similar ones between `left` and `right`."""
+    groups = Groups()
+    first_with: dict[bytes, int] = {}
+    for place, clip in enumerate(clips):
+        if clip.fingerprint != SILENCE:
+            groups.join(place, first_with.setdefault(clip.fingerprint, place))
+    rows, columns = (
+        sorted({groups.of(n) for n in range(len(clips))[side] if len(clips[n].fingerprint) == SIZE})
+        for side in (left, right)
+    )
+    if rows and columns:
+        sides = [digest([f"{n}:{clips[n].sha256}" for n in side]) for side in (rows, columns)]
+        key = [_VERSION, audio_fingerprint.VERSION, *sides]
+        for pair in remembered_result("matches", key, lambda: _same_audio(clips, rows, columns)):
+            groups.join(*pair)
+    return groups
+
+
+def _same_audio(clips: Sequence[Identity], rows: list[int], columns: list[int]) -> list[list[int]]:
+    left = unpacked([clips[place].fingerprint for place in rows])
+    right = left if rows == columns else unpacked([clips[place].fingerprint for place in columns])
+    similar = similar_pairs(left, right, CANDIDATE, enough=0.9)
+    groups, pairs, read = Groups(), [], lru_cache(maxsize=8)(_samples)
+    for (row, column), similarity in sorted(similar.items()):
+        first, second = rows[row], columns[column]
+        if groups.of(first) == groups.of(second):
+            continue
+        one, other = read(clips[first]), read(clips[second])
+        if one is None or other is None:
+            same = similarity >= SAME_FINGERPRINT
+        else:
+            same = waveform_similarity(one, other) >= SAME_WAVEFORM
+        if same:
+            groups.join(first, second)
+            pairs.append([first, second])
+    return pairs
+
+
+def _samples(clip: Identity) -> Floats | None:
+    """None where the clip's file is gone, or is now another."""
+    from aac.data.audio import AudioError
+
+    with suppress(OSError, AudioError):
+        if clip.path and clip.path.is_file() and file_digest(clip.path) == clip.sha256:
+            return read_for_fingerprint(clip.path)
+    return None

@@ -1,0 +1,63 @@
+"""The ids that a table gives for the recording that a clip was cut from."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from aac.config.errors import InputError
+from aac.data.clip_names import spellings
+from aac.data.table import column_name, read_table
+
+#: By column, the kind of id that it holds. Ids of different kinds never match.
+SOURCE_COLUMNS = {
+    "youtube_id": "youtube",
+    "ytid": "youtube",
+    "sound_id": "freesound",
+    "freesound_id": "freesound",
+    "group": "group",
+    "group_id": "group",
+}
+#: What people and programs write where they know no id, as `column_name` spells it.
+_NO_ID = frozenset(
+    ["", *"na n_a nan null none nil unknown missing not_found not_available".split()]
+)
+_SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[?!]")
+
+
+def source_ids(cells: Mapping[str, Any]) -> tuple[str, ...]:
+    """A row's ids, each after its kind, as in `freesound:117790`."""
+    found = []
+    for column, kind in SOURCE_COLUMNS.items():
+        if not isinstance(value := cells.get(column), str | int | float):
+            continue
+        # A spreadsheet or pandas may have added an apostrophe, or made a float of a number.
+        text = re.sub(r"^(\d+)[.,]0{1,2}$", r"\1", str(value).strip().removeprefix("'"))
+        if column_name(text) in _NO_ID or _SPREADSHEET_ERROR.fullmatch(text):
+            continue
+        if kind != "freesound" or (re.search("[1-9]", text) and not text.startswith("-")):
+            found.append(f"{kind}:{text}")
+    return tuple(found)
+
+
+def clotho_sources(captions: Path, tables: Sequence[Path]) -> dict[str, tuple[str, ...]]:
+    """By `clotho_key`, the ids in the metadata table that belongs to a table of captions."""
+    wanted = column_name(captions.stem).replace("captions", "metadata")
+    fitting = [table for table in tables if column_name(table.stem) == wanted]
+    beside = [table for table in fitting if table.parent == captions.parent]
+    sources: dict[str, tuple[str, ...]] = {}
+    for table in beside or fitting:
+        try:
+            rows = read_table(table, lambda names: "file_name" in names, "file_name and sound_id")
+        except InputError as error:
+            raise InputError(
+                f"{error} This table says which clips are cut from one recording."
+            ) from error
+        sources |= {clotho_key(row.cells["file_name"]): source_ids(row.cells) for row in rows}
+    return sources
+
+
+def clotho_key(name: str) -> str:
+    """Re-saving a table may lose the spaces around a name, and converting audio its extension."""
+    stem, last = spellings(name)[2].rpartition(".")[0], spellings(name)[-1]
+    return stem if stem.strip() == last else last

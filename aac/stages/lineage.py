@@ -1,0 +1,38 @@
+"""The fingerprints of all the audio that a run's weights were trained on, kept in its folder.
+
+They are among the run's recorded outputs, so the folder serves as a parent on its own, in any root
+and after its corpus is gone. Each is a hard link where the disk allows, so runs share the bytes.
+"""
+
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+
+from aac.data.corpus import Split
+from aac.data.identities import identities_file, read_identities, write_identities
+from aac.stages.jobs import TrainJob
+
+
+def share_fingerprints(runs: Path, split: Split, known: Mapping[str, bytes]) -> Path:
+    """The file under `runs` that runs on `split` link to. It may be deleted at any time."""
+    path = runs / "fingerprints" / identities_file(split)
+    if read_identities(path, split.folder) is None:
+        write_identities(path, split, known)
+    return path
+
+
+def keep_fingerprints(job: TrainJob, draft: Path) -> dict[str, str]:
+    """Put the files in `draft`. Returns their names, each with the folder of its audio."""
+    folders = dict(job.sources.inherited.fingerprints)
+    files = {name: job.sources.init.path / name for name in folders} if job.sources.init else {}
+    for split in (source.split for source in job.train):
+        shared = share_fingerprints(job.step.folder.parents[1], split, {})
+        files[shared.name], folders[shared.name] = shared, str(split.folder)
+    draft.mkdir(parents=True, exist_ok=True)
+    for name, file in files.items():
+        try:
+            (draft / name).hardlink_to(file)
+        except OSError:  # another disk, or one without hard links
+            (draft / name).unlink(missing_ok=True)
+            shutil.copyfile(file, draft / name)
+    return folders
