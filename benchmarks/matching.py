@@ -14,13 +14,13 @@ from aac.data.audio import read_audio
 from aac.data.audio_fingerprint import (
     SIZE,
     audio_fingerprint,
+    compare_waveforms,
     read_for_fingerprint,
     unpacked,
-    waveform_similarity,
 )
 from aac.data.features import Features, write_features
 from aac.data.frame_matching import found_in_frames, log_mel
-from aac.data.matching import CANDIDATE, SAME_FINGERPRINT, SAME_WAVEFORM, Identity, matches
+from aac.data.matching import CANDIDATE, SAME_FINGERPRINT, Identity, is_same_audio, matches
 from aac.data.synthetic import write_synthetic
 from aac.data.tree import scan
 from aac.store.files import file_digest
@@ -36,18 +36,21 @@ def report_different_clips(files: Sequence[Path], clips: Sequence[Identity]) -> 
     vectors = unpacked([clips[place].fingerprint for place in usable])
     found = similar_pairs.similar_pairs(vectors, vectors, CANDIDATE, 1.0)
     pairs = [
-        (waveform_similarity(*map(read_for_fingerprint, pair)), similarity, *(p.name for p in pair))
+        (compare_waveforms(*map(read_for_fingerprint, pair)), similarity, *(p.name for p in pair))
         for (row, column), similarity in found.items()
         if row < column and (pair := (files[usable[row]], files[usable[column]]))
     ]
     print(
         f"{len(usable)} of {len(clips)} clips have a fingerprint. Of their "
         f"{len(usable) * (len(usable) - 1) // 2:,} pairs, {len(pairs)} are candidates, "
-        f"{sum(pair[0] >= SAME_WAVEFORM for pair in pairs)} match, and "
+        f"{sum(is_same_audio(pair[0]) for pair in pairs)} match, and "
         f"{sum(pair[1] >= SAME_FINGERPRINT for pair in pairs)} would match by fingerprint alone."
     )
-    for waveform, fingerprint, first, second in sorted(pairs, reverse=True)[:5]:
-        print(f"  waveform {waveform:.2f}, fingerprint {fingerprint:.2f}: {first}, {second}")
+    for (waveform, unshared), fingerprint, first, second in sorted(pairs, reverse=True)[:5]:
+        print(
+            f"  waveforms {waveform:.2f} with {unshared:.1%} unshared, "
+            f"fingerprints {fingerprint:.2f}: {first}, {second}"
+        )
 
 
 def report_copies(files: Sequence[Path], clips: Sequence[Identity], scratch: Path) -> None:

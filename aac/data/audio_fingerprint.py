@@ -10,7 +10,7 @@ import hashlib
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,6 +27,7 @@ SILENCE = b""
 #: Less than half a step of 16-bit audio.
 _SILENT_PEAK = 1e-5
 _FEWEST_SAMPLES, _MOST_SAMPLES = SAMPLE_RATE // 20, 60 * SAMPLE_RATE
+_FRAME = SAMPLE_RATE // 20
 #: The band that a copy at 8 kHz and a low bit rate still has.
 _LOW_HZ, _HIGH_HZ = 60, 3400
 #: With fewer independent values than this, different audio could look alike by chance.
@@ -68,12 +69,17 @@ def unpacked(fingerprints: Sequence[bytes]) -> NDArray[np.int8]:
     return vectors
 
 
-def waveform_similarity(first: Floats, second: Floats) -> float:
-    """The correlation of two waveforms at the delay where they fit best, from 0 to 1.
+class Likeness(NamedTuple):
+    """Two waveforms at the delay where they fit best. Unlike a fingerprint, this sees phase."""
 
-    Unlike a fingerprint it depends on phase. It is the lower of the plain correlation, which a
-    shared hum could raise, and the whitened one, which a shared click could.
-    """
+    #: The lower of the plain correlation, which a shared hum could raise, and the whitened one,
+    #: which a shared click could.
+    correlation: float
+    #: The share of their energy at times when they have nothing in common.
+    unshared: float
+
+
+def compare_waveforms(first: Floats, second: Floats) -> Likeness:
     excerpts = _excerpt(first), _excerpt(second)
     size = _padded_size(max(map(len, excerpts)))
     plain, whitened = [], []
@@ -81,14 +87,22 @@ def waveform_similarity(first: Floats, second: Floats) -> float:
         spectrum = np.fft.rfft(samples, size)[_band(size)]
         power = np.square(np.abs(spectrum))
         envelope = _smoothed(power, round(20 * size / SAMPLE_RATE))
-        plain.append(spectrum)
-        whitened.append(spectrum / np.sqrt(power + 0.1 * (envelope + np.median(envelope))))
+        flat = spectrum / np.sqrt(power + 0.1 * (envelope + np.median(envelope)))
+        plain.append(spectrum / np.linalg.norm(spectrum))
+        whitened.append(flat / np.linalg.norm(flat))
     # The magnitude of a one-sided transform ignores polarity, and a delay of part of a sample.
-    correlations = [
-        np.abs(np.fft.fft(one * other.conj(), size)) / np.linalg.norm(one) / np.linalg.norm(other)
-        for one, other in (plain, whitened)
-    ]
-    return float(np.minimum(*correlations).max())
+    correlations = np.minimum(
+        *(size * np.abs(np.fft.ifft(one * other.conj(), size)) for one, other in (plain, whitened))
+    )
+    delay = int(correlations.argmax())
+    one, other = (
+        np.roll(np.fft.ifft(spectrum, size), shift)[: size - size % _FRAME].reshape(-1, _FRAME)
+        for spectrum, shift in zip(plain, (0, delay), strict=True)
+    )
+    energy = (np.square(np.abs(one)) + np.square(np.abs(other))).sum(axis=1)
+    shared = 2 * np.abs((one * other.conj()).sum(axis=1))
+    unshared = energy[shared < energy / 4].sum() / energy.sum()
+    return Likeness(float(correlations[delay]), float(unshared))
 
 
 def random_signs(name: str, count: int) -> Floats:

@@ -11,16 +11,17 @@ from aac.data.audio_fingerprint import (
     SILENCE,
     SIZE,
     Floats,
+    Likeness,
+    compare_waveforms,
     read_for_fingerprint,
     unpacked,
-    waveform_similarity,
 )
 from aac.data.similar_pairs import similar_pairs
 from aac.store.digest_cache import remembered_result
 from aac.store.files import digest, file_digest
 
-#: Fingerprints this similar are the same audio if the waveforms are this similar too.
-CANDIDATE, SAME_WAVEFORM = 0.25, 0.5
+#: Clips whose fingerprints are this similar have their waveforms compared.
+CANDIDATE = 0.25
 #: Where a file is gone, fingerprints decide alone.
 SAME_FINGERPRINT = 0.5
 #: Part of the cache's name. Raise it when other pairs would be found.
@@ -103,6 +104,12 @@ def matches(clips: Sequence[Identity], others: Sequence[Identity]) -> list[Match
     return found
 
 
+def is_same_audio(likeness: Likeness) -> bool:
+    """A codec's noise lowers the correlation throughout; other audio differs at certain times."""
+    correlation, unshared = likeness
+    return correlation >= 0.8 or (correlation >= 0.5 and unshared <= 0.01)
+
+
 def counted_evidence(evidence: Iterable[str]) -> str:
     """As in "2 by the same file, 1 by the same source id"."""
     seen = list(evidence)
@@ -148,7 +155,7 @@ def _same_audio(clips: Sequence[Identity], rows: list[int], columns: list[int]) 
         if one is None or other is None:
             same = similarity >= SAME_FINGERPRINT
         else:
-            same = waveform_similarity(one, other) >= SAME_WAVEFORM
+            same = is_same_audio(compare_waveforms(one, other))
         if same:
             groups.join(first, second)
             pairs.append([first, second])

@@ -92,15 +92,34 @@ def test_the_bands_statistics_leave_out_padding():
         ),
         (lambda model: model.update({"bn0.bias": torch.ones(3)}), "another shape for bn0.bias"),
         (lambda model: model.update({STFT: torch.ones(257, 1, 512)}), "is a 16 kHz checkpoint"),
+        (lambda model: model["bn0.bias"].fill_(math.nan), "NaN or infinite values in bn0.bias"),
     ],
 )
-def test_a_checkpoint_that_does_not_fit_is_refused(tmp_path, change, message):
+@pytest.mark.parametrize("plain", [False, True])
+def test_a_checkpoint_that_does_not_fit_is_refused(tmp_path, change, message, plain):
     trunk = Cnn10(Encoder(width=2), bands=64)
     model = trunk.state_dict()
     change(model)
-    torch.save({"model": model}, tmp_path / "wrong.pth")
+    torch.save(model if plain else {"model": model}, tmp_path / "wrong.pth")
     with pytest.raises(InputError, match=message):
         load_panns(trunk, tmp_path / "wrong.pth")
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        lambda tensors: tensors,
+        lambda tensors: tensors | {STFT: torch.ones(513, 1, 1024), "fc1.bias": torch.ones(8)},
+        lambda tensors: {"state_dict": tensors, "epoch": 3},
+        lambda tensors: {f"module.{name}": tensor for name, tensor in tensors.items()},
+    ],
+    ids=["the trunk", "the whole tagger", "under state_dict", "from DataParallel"],
+)
+def test_a_plain_state_dict_loads(tmp_path, saved):
+    theirs, ours = (Cnn10(Encoder(width=2), bands=64) for _ in range(2))
+    torch.save(saved(theirs.state_dict()), tmp_path / "plain.pth")
+    load_panns(ours, tmp_path / "plain.pth")
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict(), rtol=0, atol=0)
 
 
 def test_a_file_that_is_no_checkpoint_is_refused(tmp_path):
