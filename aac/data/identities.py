@@ -10,6 +10,7 @@ import numpy as np
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 
+from aac.config.errors import InputError
 from aac.data.audio_fingerprint import VERSION, audio_fingerprint, read_for_fingerprint
 from aac.data.corpus import Clip, Split
 from aac.data.matching import Identity
@@ -18,14 +19,27 @@ from aac.store.files import file_digest, replacing
 
 def identities(clips: Sequence[Clip], fingerprints: Mapping[str, bytes]) -> list[Identity]:
     """`fingerprints` are those already known, by file digest. Any other clip's file is read."""
-    found = []
-    for clip in clips:
-        fingerprint = fingerprints.get(clip.sha256)
-        if fingerprint is None:
-            fingerprint = audio_fingerprint(read_for_fingerprint(clip.path))
-        sha256 = clip.sha256 or file_digest(clip.path)
-        found.append(Identity(sha256, fingerprint, clip.sources, clip.path))
-    return found
+    return [
+        Identity(clip.sha256, fingerprints[clip.sha256], clip.sources, clip.path)
+        if clip.sha256 in fingerprints
+        else _read_identity(clip)
+        for clip in clips
+    ]
+
+
+def _read_identity(clip: Clip) -> Identity:
+    from aac.data.audio import AudioError
+
+    try:
+        fingerprint = audio_fingerprint(read_for_fingerprint(clip.path))
+        if clip.sha256 not in ("", sha256 := file_digest(clip.path)):
+            raise AudioError("its content has changed")
+    except (AudioError, OSError) as error:
+        raise InputError(
+            f"{clip.path} has changed since the sweep began, or this node does not see it "
+            f"({error}). Run the same command again."
+        ) from error
+    return Identity(sha256, fingerprint, clip.sources, clip.path)
 
 
 def identities_file(split: Split) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from aac.config.errors import InputError
-from aac.config.experiment import Experiment, options_of, plugins_of
+from aac.config.experiment import Experiment, given, options_of, plugins_of
 from aac.data.corpus import Corpus
 from aac.data.vocabulary import lacks_spaces
 from aac.stages.jobs import TrainJob
@@ -33,6 +33,12 @@ def check_corpus(corpus: Corpus, experiments: Sequence[Experiment]) -> list[str]
     wanted = {(e.stage1.m, e.train.merge_validation) for e in experiments if e.proxy.weight > 0}
     notes = list(corpus.notes)
     if lacks_spaces(corpus.train.captions) and not all(recipe.characters for recipe in recipes):
+        if any("train.tokens" not in given(experiment) for experiment in experiments):
+            raise InputError(
+                f"The captions of {corpus.name} are in a script without spaces, so whole phrases "
+                "would be learnt and scored as words. Use --set train.tokens=characters; or, if "
+                "the captions are already split into words, --set train.tokens=words."
+            )
         notes.append(
             "The captions' script has no spaces, so whole phrases count as words; "
             "train.tokens=characters is meant for it."

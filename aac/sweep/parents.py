@@ -1,5 +1,6 @@
 """What the run in `train.init` and its own ancestors were trained on, against this corpus."""
 
+import weakref
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -17,6 +18,10 @@ from aac.store.steps import Record, Step
 
 UNCHECKED = "parent's training audio unchecked"
 PARTLY_UNCHECKED = "parent's training audio partly unchecked"
+
+#: By the id of each corpus in memory, the labels for each parent that has passed, with and without
+#: validation merged. A sweep asks once for each of its cells.
+_PASSED: dict[int, dict[tuple[Weights, bool], list[str]]] = {}
 
 
 def weights_digest(record: Record) -> str:
@@ -72,6 +77,16 @@ def check_parent(corpus: Corpus, job: TrainJob) -> list[str]:
     """
     if (init := job.sources.init) is None:
         return []
+    if id(corpus) not in _PASSED:
+        _PASSED[id(corpus)] = {}
+        weakref.finalize(corpus, _PASSED.pop, id(corpus))
+    passed, asked = _PASSED[id(corpus)], (init, job.val is None)
+    if asked not in passed:
+        passed[asked] = _checked(corpus, job, init)
+    return passed[asked]
+
+
+def _checked(corpus: Corpus, job: TrainJob, init: Weights) -> list[str]:
     trained = _trained_on(corpus, job, init)
     faults, by_source = {}, False
     for split in [corpus.test] if job.val is None else [corpus.test, corpus.val]:

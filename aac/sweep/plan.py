@@ -98,14 +98,11 @@ def make_plan(
         raise InputError(f"The sweep has {count:,} trials; the limit is {MAX_TRIALS:,}. Narrow it.")
     trials, configurations, maker = [], [], JobMaker(root, corpus)
     labels_of = Labeller(corpus, size, [cell.experiment for cell in grid.cells])
-    parents: dict[object, list[str]] = {}
     for cell in grid.cells:
         jobs = maker.runs(cell.experiment, seeds, sources[cell.name])
         trials += [Trial(cell.name, job, _due(job, redo)) for job in jobs]
         training = jobs[0].decoding.training
-        if (parent := (training.sources.init, training.val is None)) not in parents:
-            parents[parent] = check_parent(corpus, training)
-        labels = labels_of(training) + parents[parent]
+        labels = labels_of(training) + check_parent(corpus, training)
         runs = list(map(_run, jobs))
         configurations.append(
             Configuration(cell.name, cell.axes, effective(cell.experiment), labels, runs)

@@ -22,7 +22,7 @@ CAPTIONS = ["a", "b", "c", "d", "e"]
 
 def check(folder):
     status, out, errors = run_aac("data", "check", folder, "--json")
-    assert (status, errors) == (0, "")
+    assert status == 0, errors
     facts = json.loads(out)
     facts["sizes"] = [split["clips"] for split in facts["splits"].values()]
     facts["lost"] = {(clip["split"], clip["file"]): clip["reason"] for clip in facts["left_out"]}

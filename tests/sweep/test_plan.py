@@ -2,6 +2,7 @@ import shutil
 
 import pytest
 
+from aac import Sweep
 from aac.config.errors import InputError
 from aac.config.experiment import resolve
 from aac.data.corpus import Clip, Corpus, Split
@@ -10,6 +11,8 @@ from aac.reports.sources.runs import read_rows
 from aac.sweep import announce
 from aac.sweep.checks import check_corpus
 from aac.sweep.plan import stale_counts
+from aac.sweep.resources import Node
+from tests.data.folders import put_sounds, put_table
 from tests.support import finished_root, pretend_edit, quick_plan, run_in_process
 
 GRID = {"lambda": [0, 1]}
@@ -136,3 +139,15 @@ def test_finished_runs_never_leave_a_report_in_silence(root, corpus):
 
     assert "2 finished runs of its report will leave it" in warned({"lambda": [0]})
     assert "leave it" not in warned({"lambda": [0, 1, 2]}) + warned({"lambda": [0]}, name="other")
+
+
+def test_a_script_without_spaces_is_never_scored_by_words_unasked(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("aac.sweep.allocation.this_machine", lambda: Node(2, 0))
+    files = [f"{number}.wav" for number in range(8)]
+    put_table(tmp_path / "t.csv", ["file", "caption"], *([file, "一只狗在叫"] for file in files))
+    flags = ["--data", str(put_sounds(tmp_path, files)), "--size", "tiny", "--dry-run"]
+    for tokens, status in [([], 2), (["characters"], 0), (["words"], 0)]:
+        with pytest.raises(SystemExit) as stop:
+            Sweep().main(flags + [f"--set=train.tokens={value}" for value in tokens])
+        assert stop.value.code == status
+    assert "Use --set train.tokens=characters" in capsys.readouterr().err
