@@ -35,11 +35,12 @@ def report_different_clips(files: Sequence[Path], clips: Sequence[Identity]) -> 
     usable = [place for place, clip in enumerate(clips) if len(clip.fingerprint) == SIZE]
     vectors = unpacked([clips[place].fingerprint for place in usable])
     found = similar_pairs.similar_pairs(vectors, vectors, CANDIDATE, 1.0)
-    pairs = [
-        (compare_waveforms(*map(read_for_fingerprint, pair)), similarity, *(p.name for p in pair))
-        for (row, column), similarity in found.items()
-        if row < column and (pair := (files[usable[row]], files[usable[column]]))
-    ]
+    pairs = []
+    for (row, column), similarity in found.items():
+        if row < column:
+            one, other = files[usable[row]], files[usable[column]]
+            likeness = compare_waveforms(read_for_fingerprint(one), read_for_fingerprint(other))
+            pairs.append((likeness, similarity, one.name, other.name))
     print(
         f"{len(usable)} of {len(clips)} clips have a fingerprint. Of their "
         f"{len(usable) * (len(usable) - 1) // 2:,} pairs, {len(pairs)} are candidates, "
