@@ -178,10 +178,5 @@ def _run(job: ScoreJob) -> Run:
     return Run(training.seed, training.step.key, job.decoding.step.key, job.step.key)
 
 
-def check_held_out(corpus: Corpus, job: TrainJob) -> None:
-    """The run that a job starts from must not have learnt the clips that will judge it."""
-    check_parent(corpus, job)
-
-
 def _distinct(jobs: Iterable[_Job]) -> list[_Job]:
     return list({job.step.key: job for job in jobs}.values())

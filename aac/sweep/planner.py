@@ -1,6 +1,5 @@
 """A command's corpus and flags, from which any grid becomes a plan."""
 
-import sys
 import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
@@ -22,8 +21,9 @@ from aac.stages.lineage import share_fingerprints
 from aac.store.layout import runs_folder
 from aac.store.root import prepare_root
 from aac.sweep.checks import check_corpus
-from aac.sweep.flags import Flags, folder_name
+from aac.sweep.flags import Flags
 from aac.sweep.grid import Grid
+from aac.sweep.naming import corpus_place, default_name, usual_name
 from aac.sweep.plan import Plan, make_plan
 from aac.sweep.sources import SourceFinder
 
@@ -36,9 +36,7 @@ class Planner:
     ) -> None:
         self.flags, self._published, self._find = flags, published, SourceFinder()
         self.corpus = self._read(flags.data or _synthetic_to_plan_with(flags.root, lifetime))
-        usual = f"{Path(sys.argv[0]).stem}-{self.corpus.name}-{flags.size}"
-        # A screening's report must not replace that of the whole grid.
-        self.name = flags.name or folder_name(usual + "-screen" * flags.screen)
+        self.name = flags.name or default_name(flags, self.corpus)
 
     def settle(self) -> None:
         """Make the root ready. Plans of the built-in corpus must then be made again."""
@@ -70,7 +68,13 @@ class Planner:
             notes.append(f"Published rows are left out: the test clips are not those of {theirs}.")
         clips = clips_key(corpus.test)
         manifest = replace(
-            plan.manifest, published=published, known_corpus=known, clips=clips, notes=notes
+            plan.manifest,
+            published=published,
+            known_corpus=known,
+            clips=clips,
+            notes=notes,
+            corpus_place=corpus_place(flags.data),
+            usual_name="" if flags.name else usual_name(flags, corpus.name),
         )
         return replace(plan, manifest=manifest)
 

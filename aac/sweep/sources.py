@@ -1,6 +1,6 @@
 """Find the pretrained files that a configuration names, and refuse those that do not fit it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -127,7 +127,8 @@ def _check_same_model(
     experiment: Experiment, ours: Mapping[str, Any], theirs: Mapping[str, Any]
 ) -> None:
     own = [used.name for kind in ("encoder", "decoder") for used in plugins_of(experiment, kind)]
-    paths: Sequence[str] = [*_ARCHITECTURE, *(path for path in ours if path.split(".")[0] in own)]
+    paths = [*_ARCHITECTURE, *(path for path in ours if path.split(".")[0] in own)]
+    paths = [path for path in paths if path in theirs or ".(" not in path]  # format 1 has no inputs
     differing = [
         f"{key_of(path)} is {theirs.get(path, 'unused')} there and {ours.get(path, 'unused')} here"
         for path in paths

@@ -137,8 +137,8 @@ def test_finished_runs_never_leave_a_report_in_silence(root, corpus):
     def warned(grid, **options):
         return " ".join(announce.warnings(quick_plan(root, corpus, grid, **options)))
 
-    assert "2 finished runs of its report will leave it" in warned({"lambda": [0]})
-    assert "leave it" not in warned({"lambda": [0, 1, 2]}) + warned({"lambda": [0]}, name="other")
+    assert "That plan keeps its runs and its report as study@" in warned({"lambda": [0]})
+    assert "That plan" not in warned(GRID) + warned({"lambda": [0]}, name="other")
 
 
 def test_a_script_without_spaces_is_never_scored_by_words_unasked(tmp_path, capsys, monkeypatch):

@@ -25,7 +25,8 @@ from aac.sweep.execution import Execution
 from aac.sweep.flags import Flags
 from aac.sweep.forcing import Forcing
 from aac.sweep.forecast import disk_lines
-from aac.sweep.plan import Plan, check_held_out
+from aac.sweep.parents import check_parent
+from aac.sweep.plan import Plan
 from aac.sweep.planner import Planner
 from aac.sweep.resources import trials_at_once
 from aac.sweep.search import announce
@@ -53,7 +54,7 @@ class _Command:
         self._notes = check_corpus(planner.corpus, request.field.probes)
         self._probes = list(map(self._job, request.field.probes))
         for job in self._probes:
-            check_held_out(planner.corpus, job)
+            check_parent(planner.corpus, job)
         check_weights_load(self._probes)
         self._nodes = cluster.nodes()
         self._runtime = flags.runtime(self._nodes)
