@@ -13,7 +13,7 @@ from aac.config.errors import exit_with
 COMMANDS = {
     "init": ("make a working folder with the shipped sweeps/ and cluster/", "work"),
     "doctor": ("show what this machine can run, and how to mend each lack", ""),
-    "fetch": ("download PANNs weights, CoreNLP for SPICE, or Clotho", "cnn10"),
+    "fetch": ("download PANNs weights, CoreNLP for SPICE, FENSE's models, or Clotho", "cnn10"),
     "data check": ("read a corpus as a sweep would, and list its faults", "/data/clotho"),
     "status": (
         "show what is done, running and failed, the time left, and earlier plans",

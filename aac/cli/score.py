@@ -3,6 +3,7 @@
 import argparse
 import json
 import sys
+from functools import partial
 from pathlib import Path
 
 from aac.cli.output import checked_output, guarded_name, save_csv
@@ -38,7 +39,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--json", action="store_true", help="print one object from metric to score, null if n/a")
     add("--per-clip", metavar="FILE", help="also write each clip's scores, as CSV")
     add("--overlap", action="store_true", help="score the clips whose ids match, and skip the rest")
-    add("--characters", action="store_true", help="for scripts without spaces: score by character")
+    tokens = partial(
+        parser.add_mutually_exclusive_group().add_argument, dest="characters", action="store_const"
+    )
+    tokens("--characters", const=True, help="for scripts without spaces: score by character")
+    tokens("--words", const=False, help="for such a script, if it is already split into words")
     add("--sbert-model", metavar="NAME", help=f"adds sbert_sim (default: {SENTENCE_MODEL})")
 
 

@@ -49,7 +49,7 @@ def score(
     *,
     metrics: Iterable[str] | None = None,
     overlap: bool = False,
-    characters: bool = False,
+    characters: bool | None = None,
     sbert_model: str | os.PathLike[str] | None = None,
     human: bool = False,
 ) -> Scores:
@@ -59,8 +59,8 @@ def score(
     that do not match are a `ValueError`, unless `overlap` asks to score those that do. By default
     all metrics are computed but those that need a neural model: name `fense`, `fer` or `spider_fl`
     in `metrics`, and add `sbert_sim` by naming a `sbert_model`. `characters` is for scripts without
-    spaces: each character counts as a word. With `human`, and None for the predictions, each
-    reference is scored against its clip's others.
+    spaces, which need it to be True or False: with True each character counts as a word. With
+    `human`, and None for the predictions, each reference is scored against its clip's others.
     """
     wanted = _wanted(metrics, sbert_model is not None)
     if human != (predictions is None):
@@ -69,6 +69,12 @@ def score(
         clips = _references_alone(_entries(references, False), overlap)
     else:
         clips = join(_entries(predictions, True), _entries(references, False), overlap)
+    if characters is None and lacks_spaces(clips.references):
+        raise InputError(
+            "The references are in a script without spaces, so whole phrases would count as words. "
+            "Score by character with --characters (characters=True); or, if the captions are "
+            "already split into words, use --words (characters=False)."
+        )
     outside, signed = dict(_java_metrics(os.getpid())), None
     lacks: dict[str, str] = {}
     if characters:
@@ -103,8 +109,6 @@ def score(
             f"SPICE parses a caption of over {MOST_TOKENS} words in pieces, so its score may "
             f"differ from pycocoevalcap's: {long} of them"
         )
-    if not characters and lacks_spaces(clips.references):
-        notes.append("This script has no spaces between words: score it with --characters")
     if "cider_d" in found.metrics and len(set(map(frozenset, clips.references))) == 1:
         notes.append("CIDEr-D is 0 because all clips have the same references: no word has weight")
     if not found.exact_tokens:
@@ -113,7 +117,7 @@ def score(
             f"differ slightly from pycocoevalcap's ({found.tokenizer_lack})"
         )
     columns = found.per_clip
-    tokenizer = tokenizer_name(found.exact_tokens, characters)
+    tokenizer = tokenizer_name(found.exact_tokens, bool(characters))
     by_id = dict(zip(clips.ids, clips.references, strict=True))
     return Scores(
         corpus={

@@ -163,7 +163,10 @@ def test_a_script_without_spaces_is_scored_by_characters():
     # 狗 and 叫: two of three, and of four.
     assert found.per_clip["a"] == {"rouge_l": pytest.approx(2.44 / 3 / (0.5 + 0.96))}
     assert "tokenizer:characters" in found.signature and "English" in found.unavailable["meteor"]
-    assert "--characters" in aac.score(system, truth, metrics=[]).notes[0]
+    with pytest.raises(ValueError, match=r"--characters .* --words"):
+        aac.score(system, truth, metrics=["rouge_l"])
+    by_words = aac.score(system, truth, metrics=["rouge_l"], characters=False)
+    assert "tokenizer:ptb" in by_words.signature and by_words.corpus != found.corpus
 
 
 def test_another_part_of_the_same_video_is_another_clip(tmp_path):
