@@ -104,6 +104,10 @@ def read_csv(path):
         return list(csv.DictReader(file))
 
 
+def bytes_of(folder):
+    return sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
+
+
 def tensors_of(path):
     from safetensors.numpy import load_file
 

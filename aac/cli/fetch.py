@@ -86,7 +86,7 @@ def _fetch_corenlp(source: str | None) -> None:
     with FileLock(folder / ".lock"):
         if source:
             corenlp.install(Path(source).expanduser())
-        elif corenlp.holds_jars(folder):
+        elif corenlp.is_fetched():
             print(f"spice: CoreNLP is already in {folder}")
             return
         elif has_maven() and not url:
@@ -99,6 +99,7 @@ def _fetch_corenlp(source: str | None) -> None:
             corenlp.copy_jars(archive)
             archive.unlink()
             Path(f"{archive}.lock").unlink(missing_ok=True)
+        corenlp.record_fetch()
     print(f"spice: CoreNLP is saved in {folder}. `aac doctor` tries it out.")
 
 

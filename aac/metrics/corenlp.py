@@ -10,7 +10,7 @@ from aac.config.errors import InputError
 from aac.config.runtime import cache_folder
 from aac.metrics.java import jar
 from aac.metrics.score import Unavailable
-from aac.store.files import replacing
+from aac.store.files import file_digest, replacing, write_text
 
 JARS = ("stanford-corenlp-3.6.0.jar", "stanford-corenlp-3.6.0-models.jar")
 #: By jar: its coordinates for Maven, and the SHA-256 of Maven's copy. The archive's copies may
@@ -27,6 +27,7 @@ ARTIFACTS = {
 }
 ARCHIVE = "stanford-corenlp-full-2015-12-09.zip"
 STANFORD_URL = f"https://nlp.stanford.edu/software/{ARCHIVE}"
+_RECORD = ".sha256"
 _DAMAGED = (zipfile.BadZipFile, zlib.error, EOFError)
 
 
@@ -36,6 +37,20 @@ def cached_folder() -> Path:
 
 def holds_jars(folder: Path) -> bool:
     return all(zipfile.is_zipfile(folder / name) for name in JARS)
+
+
+def is_fetched() -> bool:
+    """Whether the cache holds the very jars that `record_fetch` last saw there."""
+    record = cached_folder() / _RECORD
+    return holds_jars(cached_folder()) and record.is_file() and record.read_text() == _digests()
+
+
+def record_fetch() -> None:
+    write_text(cached_folder() / _RECORD, _digests())
+
+
+def _digests() -> str:
+    return "".join(f"{file_digest(cached_folder() / name)}  {name}\n" for name in JARS)
 
 
 def find_corenlp() -> Path:

@@ -1,7 +1,8 @@
 """The parts of FENSE, FER and SPIDEr-FL. No model scores before it has given published values.
 
 Those values are from CoNeTTE's results on Clotho's evaluation split (Labbé et al., arXiv
-2309.00454). The references are by Clotho's annotators (Drossos, Lipping and Virtanen).
+2309.00454). The references are by Clotho's annotators (Drossos, Lipping and Virtanen), and are
+under the terms in NOTICE.md.
 """
 
 from collections.abc import Mapping, Sequence
@@ -22,16 +23,6 @@ PUBLISHED_PROBABILITIES = {
 }
 #: By caption: its references, and its similarity to them.
 PUBLISHED_SIMILARITIES = {
-    "a horse is walking down a gravel path at a steady pace": (
-        (
-            "a horse drinking from a bucket of water",
-            "a horse is drinking water from a bucket",
-            "an animal licking water out of a bowl",
-            "an animal uses its tongue to drink water from a bowl",
-            "someone is loudly splashing water in a pond",
-        ),
-        0.234330,
-    ),
     "a man is speaking in the background as a train passes by": (
         (
             "a machine is running and a man is speaking",

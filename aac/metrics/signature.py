@@ -54,17 +54,17 @@ def tokenizer_name(exact: bool, characters: bool) -> str:
 
 def differences(a: str, b: str) -> list[str]:
     """The fields that both signatures have, with unlike values."""
-    ours, theirs = _fields(a), _fields(b)
+    ours, theirs = fields_of(a), fields_of(b)
     return [name for name, value in ours.items() if theirs.get(name, value) != value]
 
 
 def comparable(a: str, b: str, metric: str) -> bool:
     """Whether `metric` measures the same thing on the same clips under both signatures."""
     decisive = [*_WHAT_WAS_SCORED, *_MODELS.get(metric, ())]
-    if _CHARACTERS in (_fields(a).get("tokenizer"), _fields(b).get("tokenizer")):
+    if _CHARACTERS in (fields_of(a).get("tokenizer"), fields_of(b).get("tokenizer")):
         decisive.append("tokenizer")
     return not any(name in decisive for name in differences(a, b))
 
 
-def _fields(signature: str) -> dict[str, str]:
+def fields_of(signature: str) -> dict[str, str]:
     return dict(part.partition(":")[::2] for part in signature.split("|") if part)

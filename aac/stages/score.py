@@ -15,7 +15,7 @@ from aac.metrics.names import ENGLISH, FLUENCY, ON_REQUEST, USUAL
 from aac.metrics.sbert import SentenceModel, similarity_by
 from aac.metrics.score import Score
 from aac.metrics.scorer import Outside, Scores, lacking_here, scorer_for
-from aac.metrics.signature import UNVERIFIED, sign, tokenizer_name
+from aac.metrics.signature import UNVERIFIED, fields_of, sign, tokenizer_name
 from aac.metrics.spice import Spice
 from aac.stages.jobs import ScoreJob
 from aac.stages.plugin_scores import metrics_of, plugin_score, read_captions
@@ -74,7 +74,7 @@ def run_score(
             wanted.remove("sbert_sim")
         if "fer" in wanted:
             outside |= fense_parts(fense := find_fense())
-            models = fense.signed(wanted)
+            models = fense.signed(wanted) | _earlier_models(job)
         files, exact = [SCORES], True
         characters = job.decoding.training.experiment.train.characters
         plugged = {own.column: plugin_score(job, own, {}) for own in metrics_of(job)}
@@ -111,12 +111,21 @@ def _write_per_clip(path: Path, names: Sequence[str], scores: Scores) -> None:
     write_csv(path, ["file_name", *columns], zip(names, *columns.values(), strict=True))
 
 
-def _earlier(job: ScoreJob, split: Split) -> Scores | None:
+def _stored(job: ScoreJob) -> Any:
     """What an attempt that lacked something did compute, which this machine may not be able to."""
     record = job.step.record()
-    if record is None or "score" in record.stale:
+    return record and "score" not in record.stale and read_json(job.step.folder / SCORES)
+
+
+def _earlier_models(job: ScoreJob) -> dict[str, str]:
+    """Scores that are kept keep the models that gave them."""
+    fields = fields_of(stored["signatures"]["test"]) if (stored := _stored(job)) else {}
+    return {name: fields[name] for name in ("detector", "fense") if name in fields}
+
+
+def _earlier(job: ScoreJob, split: Split) -> Scores | None:
+    if not (stored := _stored(job)):
         return None
-    stored = read_json(job.step.folder / SCORES)
     rows = read_by_clip(job.step.folder / per_clip_file(split.name)).values()
     metrics = {
         name: Score(corpus, [float(row[name]) for row in rows if name in row])

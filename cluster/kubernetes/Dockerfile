@@ -11,7 +11,7 @@ RUN apt-get update \
 # No virtual environment: KubeRay starts Ray in a login shell, which resets PATH.
 # The source comes last, so that an edit does not install torch again.
 WORKDIR /opt/aac-sweep
-COPY pyproject.toml constraints.txt README.md LICENSE MANIFEST.in ./
+COPY pyproject.toml constraints.txt README.md LICENSE NOTICE.md MANIFEST.in ./
 COPY aac/__init__.py aac/
 RUN pip install --no-cache-dir --constraint constraints.txt --editable . "psycopg2-binary>=2.9,<3"
 COPY aac aac

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import aac
 from aac.metrics.meteor import Meteor
-from aac.metrics.names import METRICS
+from aac.metrics.names import METRICS, ON_REQUEST
 from aac.metrics.scorer import Scorer, lacking_here
 from aac.metrics.signature import comparable, sign
 from aac.metrics.spice import Spice
@@ -19,7 +19,7 @@ REFERENCES = [["a dog barks", "dogs are barking"], ["rain falls on a roof"], ["a
 CAPTIONS = ["a dog is barking", "rain is falling", "a woman talks"]
 
 
-TOKENS = [name for name in METRICS if name not in ("spice", "spider", "sbert_sim")]
+TOKENS = [name for name in METRICS if name not in ("spice", "spider", *ON_REQUEST)]
 
 
 def test_a_published_system_gets_its_published_scores(reference_data, java, meteor, monkeypatch):

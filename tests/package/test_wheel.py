@@ -16,6 +16,7 @@ from tests.support import PROJECT, QUICK_FLAGS, read_csv
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not shutil.which("git"), reason="needs git")]
 
 SOURCES = "pyproject.toml setup.py MANIFEST.in README.md LICENSE CITATION.cff .rayignore"
+SOURCES += " NOTICE.md"
 PIP = [sys.executable, "-m", "pip", "--quiet"]
 
 

@@ -95,3 +95,14 @@ def test_spider_fl_is_spider_less_its_errors_and_parses_are_kept_under_the_root(
     parsed = stand_in_corenlp.read_text()
     run_score(quick_job(tmp_path, corpus), meteor)
     assert stand_in_corenlp.read_text() == parsed and list(tmp_path.glob("runs/parses/*/*"))
+
+
+def test_scores_that_are_kept_keep_their_models_in_the_signature(
+    tmp_path, corpus, made_up_fense, meteor, java, monkeypatch
+):
+    run_in_process(job := quick_job(tmp_path, corpus, {"extra_metric": "fense"}), broken)
+    before = stored(job)
+    monkeypatch.setenv("AAC_CACHE", str(tmp_path / "no models"))
+    run_score(job, meteor)
+    assert before["scores"]["test"].items() < stored(job)["scores"]["test"].items()
+    assert "|fense:" in stored(job)["signatures"]["test"] == before["signatures"]["test"]

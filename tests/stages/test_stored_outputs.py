@@ -14,11 +14,12 @@ from aac.models.panns import Cnn10
 from aac.reports.sources.runs import read_rows
 from aac.stages.train import run_train
 from aac.store.files import read_json
-from aac.store.unused import bytes_of, find_unused
+from aac.store.unused import find_unused
 from aac.sweep.footprint import encoded_bytes
 from aac.sweep.grid import expand
 from aac.sweep.plan import stale_counts
 from tests.support import (
+    bytes_of,
     finished_root,
     prepare,
     pretend_edit,

@@ -135,6 +135,10 @@ def test_aac_fetch_spice(server, corenlp_archive, tmp_path, source):
     assert bool(server.requests) == (source == "download")
     assert "already in" in run_aac("fetch", "spice")[1]
 
+    shutil.copy(find_corenlp() / JARS[0], find_corenlp() / JARS[1])
+    assert "is saved in" in run_aac("fetch", "spice")[1]
+    assert (find_corenlp() / JARS[1]).read_bytes() == kept[JARS[1]]
+
 
 def test_a_wrong_corenlp_is_not_kept(server, corenlp_archive, tmp_path):
     status, _, errors = run_aac("fetch", "spice")

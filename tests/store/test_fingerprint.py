@@ -61,4 +61,5 @@ def test_every_module_that_computes_a_result_is_in_some_stages_fingerprint(monke
         fingerprint.__wrapped__(stage)
     for package in ("models", "training", "metrics"):
         modules = {f"aac.{package}.{path.stem}" for path in (PACKAGE / package).glob("[!_]*.py")}
+        modules.discard("aac.metrics.human")  # no stage stores the human row
         assert modules and modules <= seen

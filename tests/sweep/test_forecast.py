@@ -11,13 +11,9 @@ from aac.store.files import write_json
 from aac.sweep import forecast
 from aac.sweep.disk import disk_need
 from aac.sweep.footprint import weights_bytes
-from tests.support import prepare, quick_job, quick_plan
+from tests.support import bytes_of, prepare, quick_job, quick_plan
 
 WIDE = {"encoder.width": 32, "decoder.width": 128}
-
-
-def bytes_of(folder):
-    return sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
 
 
 @pytest.mark.parametrize(
@@ -48,7 +44,8 @@ def test_a_finished_run_takes_the_disk_that_was_foretold(tmp_path, corpus, keep)
     need = disk_need(plan, runtime, 1)
     run_train(job := prepare(plan.trials[0].job), runtime)
     tensors = {path.name for path in job.step.folder.rglob("*.safetensors")}
-    assert tensors == {"weights.safetensors", *["checkpoint.safetensors"] * keep}
+    fingerprints = job.step.require().details["lineage"]["fingerprints"]
+    assert tensors == {"weights.safetensors", *fingerprints, *["checkpoint.safetensors"] * keep}
     assert need.runs == pytest.approx(bytes_of(job.step.folder), rel=0.15)
     assert need.features == pytest.approx(bytes_of(tmp_path / "runs/features"), rel=0.15)
 
