@@ -38,6 +38,15 @@ QUICK = {
 QUICK_FLAGS = [part for key, value in QUICK.items() for part in ("--set", f"{key}={value}")]
 
 
+def overriding(command, flags):
+    """`flags` in place of the command's own of those names, since none may be given twice."""
+    replaced, kept, skipping = set(map(str, flags)) - {"--set"}, [], False
+    for word in command:
+        skipping = word in replaced if str(word).startswith("--") else skipping
+        kept += [] if skipping else [word]
+    return [*kept, *flags]
+
+
 def quick_job(root, corpus, settings=(), seed=0):
     experiment = resolve("tiny", QUICK, dict(settings))
     return run_jobs(root, corpus, experiment, seed, SourceFinder()(experiment))

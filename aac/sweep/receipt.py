@@ -12,6 +12,7 @@ from aac.config.runtime import cache_folder
 from aac.store.files import digest, write_text
 from aac.store.fingerprint import PACKAGE
 from aac.store.layout import MARKER, report_folder, runs_folder
+from aac.store.looks import with_looks
 from aac.sweep.plan import Plan
 from aac.tracking.backend import Backend
 
@@ -37,7 +38,7 @@ class Receipt:
         self._path = cache_folder() / "receipts" / digest([str(root), plan.manifest.name])
         read = [trial.job.step.folder / MARKER for trial in plan.trials]
         read += (runs_folder(root) / "clips" / plan.manifest.clips).glob("*")
-        self._inputs = digest([_SOURCE, asdict(plan.manifest), _stamp(read)])
+        self._inputs = digest([_SOURCE, asdict(with_looks(root, plan.manifest)), _stamp(read)])
 
     def leave(self) -> None:
         with suppress(OSError):

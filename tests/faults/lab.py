@@ -15,7 +15,7 @@ import pytest
 from aac.store.results import COSTS
 from aac.sweep.isolation import SEVERAL_MACHINES, daemon_environment
 from tests.end_to_end.shell import Shell, wait_for
-from tests.support import QUICK_FLAGS, read_csv, tensors_of
+from tests.support import QUICK_FLAGS, overriding, read_csv, tensors_of
 
 #: Two rows at two seeds, of three epochs each.
 TRIALS, EPOCHS = 4, 3
@@ -39,7 +39,7 @@ class Lab(Shell):
         command = ["python", "watched_sweep.py", "--name", "study", "--root", self.root]
         command += ["--data", self.corpus, "--size", "tiny", "--seeds", "0", "1", *QUICK_FLAGS]
         command += ["--gpus-per-trial", "0", "--cpus-per-trial", "1"]
-        return [*command, *["--max-concurrent", at_once] * bool(at_once), *flags]
+        return overriding([*command, *["--max-concurrent", at_once] * bool(at_once)], flags)
 
     @contextmanager
     def holding(self, where):

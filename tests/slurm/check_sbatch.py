@@ -12,7 +12,7 @@ import pytest
 
 from aac.data.synthetic import write_synthetic
 from tests.slurm.two_nodes import CONTROLLER, NODES, Job, Site, wait_until
-from tests.support import PROJECT, QUICK_FLAGS, read_csv, tensors_of
+from tests.support import PROJECT, QUICK_FLAGS, overriding, read_csv, tensors_of
 
 SWEEP = ["held sweep.py", "--data", "a corpus", "--size", "tiny", "--name", "check", *QUICK_FLAGS]
 SWEEP += ["--seeds", "0", "1", "--set", "m=2"]
@@ -75,7 +75,13 @@ def undisturbed(site):
 
 
 def submit(site, root, *options, flags=()):
-    return Job(site, "--time=60", *options, "cluster/slurm.sbatch", *SWEEP, "--root", root, *flags)
+    return Job(
+        site,
+        "--time=60",
+        *options,
+        "cluster/slurm.sbatch",
+        *overriding([*SWEEP, "--root", root], flags),
+    )
 
 
 def results(root):

@@ -175,7 +175,8 @@ def maven(server, corenlp_archive, tmp_path, monkeypatch):
 def test_aac_fetch_spice_asks_maven(server, maven):
     assert run_aac("fetch", "spice")[0] == 0 and not server.requests
     kept = {file.name: file.read_bytes() for file in find_corenlp().iterdir()}
-    kept.pop(".lock", None)
+    for record in (".lock", ".sha256"):
+        kept.pop(record, None)
     assert kept == {name: (maven / name).read_bytes() for name in JARS}
 
 
