@@ -11,18 +11,19 @@ import numpy as np
 from aac.config.settings import SPECTROGRAMS
 from aac.data import similar_pairs
 from aac.data.audio import read_audio
-from aac.data.audio_fingerprint import (
-    SIZE,
-    audio_fingerprint,
-    compare_waveforms,
-    read_for_fingerprint,
-    unpacked,
-)
+from aac.data.audio_fingerprint import audio_fingerprint, bands, read_for_fingerprint
 from aac.data.features import Features, write_features
 from aac.data.frame_matching import found_in_frames, log_mel
-from aac.data.matching import CANDIDATE, SAME_FINGERPRINT, Identity, is_same_audio, matches
+from aac.data.matching import (
+    SAME_FINGERPRINT,
+    Identity,
+    candidates,
+    fingerprint_similarity,
+    matches,
+)
 from aac.data.synthetic import write_synthetic
 from aac.data.tree import scan
+from aac.data.waveforms import compare_waveforms, is_same_audio
 from aac.store.files import file_digest
 from benchmarks.audio_copies import FORMS, copy_file
 
@@ -32,13 +33,13 @@ def identity_of(path: Path) -> Identity:
 
 
 def report_different_clips(files: Sequence[Path], clips: Sequence[Identity]) -> None:
-    usable = [place for place, clip in enumerate(clips) if len(clip.fingerprint) == SIZE]
-    vectors = unpacked([clips[place].fingerprint for place in usable])
-    found = similar_pairs.similar_pairs(vectors, vectors, CANDIDATE, 1.0)
+    fingerprints = [clip.fingerprint for clip in clips]
+    usable = list(filter(bands, fingerprints))
     pairs = []
-    for (row, column), similarity in found.items():
+    for row, column in candidates(fingerprints, fingerprints):
         if row < column:
-            one, other = files[usable[row]], files[usable[column]]
+            one, other = files[row], files[column]
+            similarity = fingerprint_similarity(fingerprints[row], fingerprints[column])
             likeness = compare_waveforms(read_for_fingerprint(one), read_for_fingerprint(other))
             pairs.append((likeness, similarity, one.name, other.name))
     print(
@@ -47,7 +48,7 @@ def report_different_clips(files: Sequence[Path], clips: Sequence[Identity]) -> 
         f"{sum(is_same_audio(pair[0]) for pair in pairs)} match, and "
         f"{sum(pair[1] >= SAME_FINGERPRINT for pair in pairs)} would match by fingerprint alone."
     )
-    for (waveform, unshared), fingerprint, first, second in sorted(pairs, reverse=True)[:5]:
+    for (waveform, unshared, *_), fingerprint, first, second in sorted(pairs, reverse=True)[:5]:
         print(
             f"  waveforms {waveform:.2f} with {unshared:.1%} unshared, "
             f"fingerprints {fingerprint:.2f}: {first}, {second}"

@@ -130,9 +130,9 @@ def _inspect(path: Path) -> list[Any]:
     from aac.data.audio import AudioError
 
     try:
-        samples = fingerprinting.read_for_fingerprint(path)
-        fingerprint = b64encode(fingerprinting.audio_fingerprint(samples)).decode()
-        return [file_digest(path), len(samples) / fingerprinting.SAMPLE_RATE, fingerprint]
+        audio = fingerprinting.read_for_fingerprint(path)
+        fingerprint = b64encode(fingerprinting.audio_fingerprint(audio)).decode()
+        return [file_digest(path), audio.seconds, fingerprint]
     except (AudioError, OSError) as error:
         return [str(error)]
 

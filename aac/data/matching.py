@@ -6,17 +6,12 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+import numpy as np
+
 from aac.data import audio_fingerprint
-from aac.data.audio_fingerprint import (
-    SILENCE,
-    SIZE,
-    Floats,
-    Likeness,
-    compare_waveforms,
-    read_for_fingerprint,
-    unpacked,
-)
+from aac.data.audio_fingerprint import SILENCE, SIZE, Audio, bands, read_for_fingerprint, unpacked
 from aac.data.similar_pairs import similar_pairs
+from aac.data.waveforms import compare_waveforms, is_same_audio
 from aac.store.digest_cache import remembered_result
 from aac.store.files import digest, file_digest
 
@@ -25,7 +20,7 @@ CANDIDATE = 0.25
 #: Where a file is gone, fingerprints decide alone.
 SAME_FINGERPRINT = 0.5
 #: Part of the cache's name. Raise it when other pairs would be found.
-_VERSION = 1
+_VERSION = 2
 
 Evidence = Literal["file", "audio", "source"]
 
@@ -104,10 +99,28 @@ def matches(clips: Sequence[Identity], others: Sequence[Identity]) -> list[Match
     return found
 
 
-def is_same_audio(likeness: Likeness) -> bool:
-    """A codec's noise lowers the correlation throughout; other audio differs at certain times."""
-    correlation, unshared = likeness
-    return correlation >= 0.8 or (correlation >= 0.5 and unshared <= 0.01)
+def candidates(left: Sequence[bytes], right: Sequence[bytes]) -> list[tuple[int, int]]:
+    """The places of the fingerprints that are similar in some band."""
+    pairs = set()
+    for band in (0, 1):
+        rows, columns = (
+            {n: part for n, each in enumerate(side) if (part := bands(each).get(band))}
+            for side in (left, right)
+        )
+        if rows and columns:
+            vectors = unpacked(list(rows.values()))
+            others = vectors if left == right else unpacked(list(columns.values()))
+            row_places, column_places = list(rows), list(columns)
+            for row, column in similar_pairs(vectors, others, CANDIDATE, enough=0.9):
+                pairs.add((row_places[row], column_places[column]))
+    return sorted(pairs)
+
+
+def fingerprint_similarity(first: bytes, second: bytes) -> float:
+    """The lowest cosine similarity in the bands that both have."""
+    ones, others = bands(first), bands(second)
+    pairs = (unpacked([ones[n], others[n]]).astype(float) for n in ones.keys() & others.keys())
+    return min(float(a @ b / np.sqrt((a @ a) * (b @ b))) for a, b in pairs)
 
 
 def counted_evidence(evidence: Iterable[str]) -> str:
@@ -124,14 +137,15 @@ def _match(clips: Sequence[Identity], place: int, first: int, audio: Groups) -> 
 
 
 def _audio_groups(clips: Sequence[Identity], left: slice, right: slice) -> Groups:
-    """Equal fingerprints are joined anywhere, and similar ones between `left` and `right`."""
+    """Equal files or samples are joined anywhere, and other copies between `left` and `right`."""
     groups = Groups()
-    first_with: dict[bytes, int] = {}
+    first_with: dict[bytes | str, int] = {}
     for place, clip in enumerate(clips):
         if clip.fingerprint != SILENCE:
-            groups.join(place, first_with.setdefault(clip.fingerprint, place))
+            content = clip.fingerprint if len(clip.fingerprint) < SIZE else clip.sha256
+            groups.join(place, first_with.setdefault(content, place))
     rows, columns = (
-        sorted({groups.of(n) for n in range(len(clips))[side] if len(clips[n].fingerprint) == SIZE})
+        sorted({groups.of(n) for n in range(len(clips))[side] if len(clips[n].fingerprint) >= SIZE})
         for side in (left, right)
     )
     if rows and columns:
@@ -143,17 +157,17 @@ def _audio_groups(clips: Sequence[Identity], left: slice, right: slice) -> Group
 
 
 def _same_audio(clips: Sequence[Identity], rows: list[int], columns: list[int]) -> list[list[int]]:
-    left = unpacked([clips[place].fingerprint for place in rows])
-    right = left if rows == columns else unpacked([clips[place].fingerprint for place in columns])
-    similar = similar_pairs(left, right, CANDIDATE, enough=0.9)
-    groups, pairs, read = Groups(), [], lru_cache(maxsize=8)(_samples)
-    for (row, column), similarity in sorted(similar.items()):
+    left, right = ([clips[place].fingerprint for place in side] for side in (rows, columns))
+    groups, pairs, read = Groups(), [], lru_cache(maxsize=8)(_audio)
+    tried = set()
+    for row, column in candidates(left, right):
         first, second = rows[row], columns[column]
-        if groups.of(first) == groups.of(second):
+        if groups.of(first) == groups.of(second) or (second, first) in tried:
             continue
+        tried.add((first, second))
         one, other = read(clips[first]), read(clips[second])
         if one is None or other is None:
-            same = similarity >= SAME_FINGERPRINT
+            same = fingerprint_similarity(left[row], right[column]) >= SAME_FINGERPRINT
         else:
             same = is_same_audio(compare_waveforms(one, other))
         if same:
@@ -162,7 +176,7 @@ def _same_audio(clips: Sequence[Identity], rows: list[int], columns: list[int]) 
     return pairs
 
 
-def _samples(clip: Identity) -> Floats | None:
+def _audio(clip: Identity) -> Audio | None:
     """None where the clip's file is gone, or is now another."""
     from aac.data.audio import AudioError
 

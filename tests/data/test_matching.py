@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from aac.config.settings import SPECTROGRAMS
 from aac.data import similar_pairs
 from aac.data.audio import read_audio
-from aac.data.audio_fingerprint import DIMENSIONS, SAMPLE_RATE, audio_fingerprint
+from aac.data.audio_fingerprint import DIMENSIONS, SAMPLE_RATE, Audio, audio_fingerprint
 from aac.data.frame_matching import log_mel
 from aac.data.loading import read_corpus
 from aac.data.matching import Identity, matches, recordings
@@ -24,6 +24,10 @@ WAV = Form("wav", RATE, {})
 
 def noise(rng, seconds):
     return 0.1 * rng.standard_normal(round(seconds * RATE))
+
+
+def fingerprint_of(samples):
+    return audio_fingerprint(Audio(samples, SAMPLE_RATE))
 
 
 def burst(rng, seconds):
@@ -52,7 +56,7 @@ KINDS = {
     "stationary noise": lambda rng: noise(rng, 1),
     "a tenth of a second": lambda rng: noise(rng, 0.1),
     "ten milliseconds": lambda rng: noise(rng, 0.01),
-    "near-silence": lambda rng: rng.integers(-1, 2, RATE) / 32768,
+    "near-silence": lambda rng: rng.integers(-3, 4, RATE) / 32768,
     "mostly digital silence": lambda rng: burst(rng, 0.1),
     "one short click": lambda rng: burst(rng, 0.002),
     "clocks": clock,
@@ -91,8 +95,8 @@ def test_silence_matches_nothing_but_its_source(tmp_path, offset):
 def test_long_clips_are_not_judged_by_their_silent_start():
     rng = np.random.default_rng(2)
     first, second = (np.pad(noise(rng, 1), (61 * SAMPLE_RATE, 0)).astype("f4") for _ in range(2))
-    clips = [Identity(str(n), audio_fingerprint(x)) for n, x in enumerate([first, second])]
-    assert matches([Identity("copy", audio_fingerprint(second[999:] / 2))], clips) == [(1, "audio")]
+    clips = [Identity(str(n), fingerprint_of(x)) for n, x in enumerate([first, second])]
+    assert matches([Identity("copy", fingerprint_of(second[999:] / 2))], clips) == [(1, "audio")]
     assert recordings(clips) == [None, None]
 
 
@@ -113,7 +117,7 @@ def test_level_polarity_delay_and_padding_never_hide_a_copy(seed, seconds, gain,
     original, other = noise(rng, seconds), noise(rng, seconds)
     copy = -gain * np.pad(original, (delay, seed % 2400))
     clips = [
-        Identity(f"{seed} {seconds} {gain} {delay} {n}", audio_fingerprint(x.astype("f4")))
+        Identity(f"{seed} {seconds} {gain} {delay} {n}", fingerprint_of(x.astype("f4")))
         for n, x in enumerate([other, original, copy])
     ]
     assert recordings(clips) == [None, None, (1, "audio")]
@@ -147,7 +151,7 @@ def test_many_copies_of_one_clip_are_one_recording():
     rng = np.random.default_rng(4)
     original = noise(rng, 0.2)
     copies = [(original + noise(rng, 0.2) / 10).astype("f4") for _ in range(60)]
-    clips = [Identity(f"copy {n}", audio_fingerprint(x)) for n, x in enumerate(copies)]
+    clips = [Identity(f"copy {n}", fingerprint_of(x)) for n, x in enumerate(copies)]
     assert recordings(clips) == [None] + [(0, "audio")] * 59
 
 
