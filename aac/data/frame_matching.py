@@ -3,9 +3,11 @@
 from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
 
 from aac.config.settings import Spectrogram
 from aac.data.audio import read_audio
@@ -13,34 +15,55 @@ from aac.data.audio_fingerprint import Floats
 from aac.data.features import Features
 
 #: Part of a cache's name. Raise it when other clips would be found.
-VERSION = 1
+VERSION = 2
 #: Frames whose fine detail correlates this well are of the same audio.
 SAME_FRAMES = 0.65
 
 #: What a copy at 8 kHz still has, and the most that an encoder's delay and padding add.
 _HIGH_HZ, _MOST_ADDED_SECONDS = 3400, 0.3
-#: A clip is compared with the stored clips of its length whose mean spectra are nearest.
+#: A clip is compared with the stored clips of its length, silence aside, whose mean spectra are
+#: nearest.
 _CANDIDATES = 10
 #: A delay is tried at steps of 4 ms.
 _STEPS_PER_SECOND = 250
 _MOST_SECONDS, _FEWEST_VALUES = 10, 200
-_RANGE_DB, _FLOOR_DB = 70, -100
+_RANGE_DB, _SILENCE_DB, _FLOOR_DB = 70, 50, -100
 
 
 def found_in_frames(paths: Sequence[Path], stored: Features, frontend: Spectrogram) -> list[bool]:
     """For each file, whether its audio is that of a stored clip."""
-    spectra = np.array([_mean_spectrum(_stored(stored, n, frontend)) for n in range(len(stored))])
-    slack = round(_MOST_ADDED_SECONDS * frontend.sample_rate / frontend.hop)
-    found = []
-    for path in paths:
-        samples = read_audio(path, frontend.sample_rate)
+    spectra, spans = [], []
+    for n in range(len(stored)):
+        spectra.append(_mean_spectrum(frames := _stored(stored, n, frontend)))
+        spans.append(_audible(frames))
+    means, lengths = np.array(spectra), np.array([span.stop - span.start for span in spans])
+    hop = frontend.hop
+    slack = round(_MOST_ADDED_SECONDS * frontend.sample_rate / hop)
+
+    def is_stored(samples: Floats) -> bool:
         own = log_mel(samples, frontend)
-        similar = np.flatnonzero(np.abs(stored.lengths - len(own)) <= slack)
-        distances = np.abs(spectra[similar] - _mean_spectrum(own)).sum(axis=1)
-        nearest = [_stored(stored, n, frontend) for n in similar[distances.argsort()[:_CANDIDATES]]]
-        similarities = frame_similarities(samples, nearest, frontend)
-        found.append(any(similarity >= SAME_FRAMES for similarity in similarities))
-    return found
+        spectrum, span = _mean_spectrum(own), _audible(own)
+
+        def nearest(differences: NDArray[Any]) -> list[int]:
+            similar = np.flatnonzero(np.abs(differences) <= slack)
+            distances = np.abs(means[similar] - spectrum).sum(axis=1)
+            return [int(n) for n in similar[distances.argsort()[:_CANDIDATES]]]
+
+        # A copy's noise can hide where the silence ends, so clips are also compared as they are.
+        tried = nearest(stored.lengths - len(own))
+        whole = [_stored(stored, n, frontend) for n in tried]
+        trimmed = [
+            _stored(stored, n, frontend)[spans[n]]
+            for n in nearest(lengths - (span.stop - span.start))
+            if n not in tried or spans[n].start != span.start
+        ]
+        return any(
+            similarity >= SAME_FRAMES
+            for part, others in ((samples, whole), (samples[span.start * hop :], trimmed))
+            for similarity in frame_similarities(part, others, frontend)
+        )
+
+    return [is_stored(read_audio(path, frontend.sample_rate)) for path in paths]
 
 
 def frame_similarities(
@@ -92,6 +115,13 @@ def _stored(stored: Features, clip: int, frontend: Spectrogram) -> Floats:
     frames = np.empty((1, stored.lengths[clip], stored.bands), np.float32)
     stored.fill(frames, [clip])
     return frames[0, :, : _mel_filters(frontend).shape[1]]
+
+
+def _audible(frames: Floats) -> slice:
+    """Without the silence at both ends."""
+    levels = frames.max(axis=1)
+    audible = np.flatnonzero(levels >= levels.max() - _SILENCE_DB)
+    return slice(int(audible[0]), int(audible[-1]) + 1)
 
 
 def _mean_spectrum(frames: Floats) -> Floats:

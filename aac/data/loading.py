@@ -16,6 +16,7 @@ from aac.data.layouts import detect
 from aac.data.listing import list_clips
 from aac.data.matching import counted_evidence
 from aac.data.overlap import separated
+from aac.data.source_ids import renaming_advice, shared_sources
 from aac.data.splits import TITLES
 from aac.store.digest_cache import OnProgress, remembered
 from aac.store.files import file_digest
@@ -50,11 +51,15 @@ def check_overlap_leaves_clips(corpus: Corpus) -> None:
         lost = [each for each in corpus.overlaps if each.split == split.name]
         if lost and not split.clips:
             later = "validation or test" if split is corpus.train else "test"
+            by_id = {each.file for each in lost if each.by == "source"}
+            ids = shared_sources(clip.sources for each in corpus.as_listed for clip in each.clips)
+            clips = [clip for each in corpus.as_listed for clip in each.clips if clip.name in by_id]
+            advice = renaming_advice({s for clip in clips for s in clip.sources}.intersection(ids))
             raise InputError(
                 f"No {TITLES[split.name]} clip of {corpus.name} is left: each of the {len(lost)} "
                 f"matches a {later} clip ({counted_evidence(each.by for each in lost)}), as "
                 f"{lost[0].file!r} does {lost[0].other_file!r}. Give each split recordings of "
-                "its own, or rename a `group` column that does not name recordings."
+                f"its own.{advice}"
             )
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from aac.data import audio_fingerprint
 from aac.data.audio_fingerprint import SILENCE, SIZE, Audio, bands, read_for_fingerprint, unpacked
 from aac.data.similar_pairs import similar_pairs
+from aac.data.source_ids import recording_id
 from aac.data.waveforms import compare_waveforms, is_same_audio
 from aac.store.digest_cache import remembered_result
 from aac.store.files import digest, file_digest
@@ -30,7 +31,7 @@ class Identity(NamedTuple):
 
     sha256: str
     fingerprint: bytes
-    #: The ids of the recording that it was cut from, such as `youtube:7fmOlUlwoNg`.
+    #: The ids of the recording that it was cut from, such as `youtube_id:7fmOlUlwoNg`.
     sources: tuple[str, ...] = ()
     #: Where its file is, or once was.
     path: Path | None = None
@@ -66,15 +67,22 @@ def recordings(clips: Sequence[Identity], among: int | None = None) -> list[Matc
     """For each clip, the first clip of its recording; None for that first one itself.
 
     Matches are followed through other clips. With `among`, audio is compared only with that of
-    the first so many clips, which is quicker where only their recordings matter.
+    the first so many clips and their recordings, which is quicker where only these matter.
     """
-    audio = _audio_groups(clips, slice(None), slice(among))
-    groups = Groups()
+    audio, groups = Groups(), Groups()
     first_with: dict[str, int] = {}
     for place, clip in enumerate(clips):
-        groups.join(place, audio.of(place))
         for source in clip.sources:
-            groups.join(place, first_with.setdefault(source, place))
+            groups.join(place, first_with.setdefault(recording_id(source), place))
+    every, count = range(len(clips)), len(clips) if among is None else among
+    waiting, rest = list(every[:count]), list(every[count:])
+    while waiting:
+        found = _audio_groups(clips, [*waiting, *rest], waiting)
+        for place in every:
+            audio.join(place, found.of(place))
+            groups.join(place, found.of(place))
+        waiting = [place for place in rest if groups.of(place) < count]
+        rest = [place for place in rest if groups.of(place) >= count]
     return [
         None if (first := groups.of(place)) == place else _match(clips, place, first, audio)
         for place in range(len(clips))
@@ -84,12 +92,12 @@ def recordings(clips: Sequence[Identity], among: int | None = None) -> list[Matc
 def matches(clips: Sequence[Identity], others: Sequence[Identity]) -> list[Match | None]:
     """For each of `clips`, one of `others` with its file, its audio or one of its source ids."""
     every, count = [*others, *clips], len(others)
-    audio = _audio_groups(every, slice(count, None), slice(count))
+    audio = _audio_groups(every, range(count, len(every)), range(count))
     by_file = {other.sha256: n for n, other in enumerate(others) if other.fingerprint != SILENCE}
-    by_source = {source: n for n, other in enumerate(others) for source in other.sources}
+    by_source = {recording_id(s): n for n, other in enumerate(others) for s in other.sources}
     found: list[Match | None] = []
     for place, clip in enumerate(clips, start=count):
-        sources = [by_source[source] for source in clip.sources if source in by_source]
+        sources = [by_source[each] for each in map(recording_id, clip.sources) if each in by_source]
         if clip.sha256 in by_file:
             found.append(Match(by_file[clip.sha256], "file"))
         elif audio.of(place) < count:
@@ -109,7 +117,7 @@ def candidates(left: Sequence[bytes], right: Sequence[bytes]) -> list[tuple[int,
         )
         if rows and columns:
             vectors = unpacked(list(rows.values()))
-            others = vectors if left == right else unpacked(list(columns.values()))
+            others = vectors if left is right else unpacked(list(columns.values()))
             row_places, column_places = list(rows), list(columns)
             for row, column in similar_pairs(vectors, others, CANDIDATE, enough=0.9):
                 pairs.add((row_places[row], column_places[column]))
@@ -136,7 +144,7 @@ def _match(clips: Sequence[Identity], place: int, first: int, audio: Groups) -> 
     return Match(first, "file" if clips[place].sha256 == clips[first].sha256 else "audio")
 
 
-def _audio_groups(clips: Sequence[Identity], left: slice, right: slice) -> Groups:
+def _audio_groups(clips: Sequence[Identity], left: Sequence[int], right: Sequence[int]) -> Groups:
     """Equal files or samples are joined anywhere, and other copies between `left` and `right`."""
     groups = Groups()
     first_with: dict[bytes | str, int] = {}
@@ -145,7 +153,7 @@ def _audio_groups(clips: Sequence[Identity], left: slice, right: slice) -> Group
             content = clip.fingerprint if len(clip.fingerprint) < SIZE else clip.sha256
             groups.join(place, first_with.setdefault(content, place))
     rows, columns = (
-        sorted({groups.of(n) for n in range(len(clips))[side] if len(clips[n].fingerprint) >= SIZE})
+        sorted({groups.of(n) for n in side if len(clips[n].fingerprint) >= SIZE})
         for side in (left, right)
     )
     if rows and columns:
@@ -157,7 +165,8 @@ def _audio_groups(clips: Sequence[Identity], left: slice, right: slice) -> Group
 
 
 def _same_audio(clips: Sequence[Identity], rows: list[int], columns: list[int]) -> list[list[int]]:
-    left, right = ([clips[place].fingerprint for place in side] for side in (rows, columns))
+    left = [clips[place].fingerprint for place in rows]
+    right = left if rows == columns else [clips[place].fingerprint for place in columns]
     groups, pairs, read = Groups(), [], lru_cache(maxsize=8)(_audio)
     tried = set()
     for row, column in candidates(left, right):

@@ -7,6 +7,7 @@ from dataclasses import replace
 from aac.data.corpus import SPLITS, Clip, Corpus, LeftOut, Overlap, Split
 from aac.data.identities import identities
 from aac.data.matching import counted_evidence, recordings
+from aac.data.source_ids import renaming_advice, shared_sources
 from aac.data.splits import TITLES, draw_recordings
 
 _REASONS = {"file": "same file as", "audio": "same audio as", "source": "same source recording as"}
@@ -24,11 +25,12 @@ def separated(corpus: Corpus, drawn: Sequence[str], where: object) -> Corpus:
     found = recordings(identities(clips, corpus.fingerprints), held_out)
     firsts = [place if match is None else match.other for place, match in enumerate(found)]
     splits = [split for split, _ in placed]
-    if all(splits[first] == split for first, split in zip(firsts, splits, strict=True)):
+    parted = {first for first, split in zip(firsts, splits, strict=True) if splits[first] != split}
+    if not parted:
         return corpus
 
     notes, left_out = list(corpus.notes), list(corpus.left_out)
-    if drawn:
+    if any(split in drawn and first in parted for first, split in zip(firsts, splits, strict=True)):
         splits = _drawn_again(clips, splits, firsts, drawn, where)
         sizes = " and ".join(f"{splits.count(split)} {TITLES[split]}" for split in drawn)
         notes.append(
@@ -77,7 +79,8 @@ def _drawn_again(
     for place in pool:
         if firsts[place] not in named:
             members.setdefault(firsts[place], []).append(clips[place].name)
-    chosen, again = draw_recordings(list(members.values()), drawn, where), list(splits)
+    advice = renaming_advice(shared_sources(clip.sources for clip in clips))
+    chosen, again = draw_recordings(list(members.values()), drawn, where, advice), list(splits)
     for place in pool:
         again[place] = chosen.get(clips[place].name, "train")
     return again

@@ -68,7 +68,7 @@ def draw(names: Iterable[str], lacking: list[str], where: object) -> tuple[dict[
 
 
 def draw_recordings(
-    recordings: Sequence[Sequence[str]], lacking: Sequence[str], where: object
+    recordings: Sequence[Sequence[str]], lacking: Sequence[str], where: object, advice: str = ""
 ) -> dict[str, str]:
     """As `draw`, but the clips of a recording, given by their names, stay together."""
     clips = sum(map(len, recordings))
@@ -88,8 +88,7 @@ def draw_recordings(
             raise InputError(
                 f"{where} names no {TITLES[split]} split, and too few different recordings are "
                 f"left to draw one from: {len(recordings)}, in {clips} clips. Clips with the same "
-                "audio, `group` or source id are one recording. Add recordings, or rename a "
-                "`group` column that means something else."
+                f"audio or source id are one recording. Add recordings.{advice}"
             )
         drawn |= dict.fromkeys(taken, split)
     return drawn

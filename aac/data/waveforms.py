@@ -62,8 +62,10 @@ def is_same_audio(likeness: Likeness) -> bool:
     correlation, unshared, unshared_time, whole, background, clean, tonal = likeness
     if clean and whole >= 0.998 and not unshared_time:
         return True
-    least_whole, least_background = (0.95, 0.25) if tonal else (0.5, 0.1)
-    if clean == 2 or unshared_time > 0.25 or whole < least_whole or background < least_background:
+    if clean == 2 or unshared_time > 0.25 or whole < (0.95 if tonal else 0.5):
+        return False
+    # At a low bit rate, little is left of the noise behind a siren.
+    if background < (0.1 if whole >= 0.95 and not tonal else 0.25):
         return False
     return correlation >= 0.8 or (correlation >= 0.5 and unshared <= 0.01)
 

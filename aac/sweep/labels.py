@@ -25,7 +25,8 @@ _NOTES = {
     ),
     PARTLY_UNCHECKED: (
         "A run behind train.init was stored without fingerprints of its training audio. No "
-        "evaluation clip is in what it did store, but source ids and some copies would be missed. "
+        "evaluation clip was found in what it did store, but that check misses source ids, "
+        "excerpts and some copies, so it may still have been trained on evaluation clips. "
         "Train that run again to have it fully checked."
     ),
     UNCHECKED: (

@@ -10,6 +10,7 @@ from aac.config.settings import Spectrogram
 from aac.data.corpus import Corpus, Split
 from aac.data.identities import identities, read_identities
 from aac.data.matching import Identity, counted_evidence, matches
+from aac.data.source_ids import recording_id, renaming_advice
 from aac.stages.jobs import EncodeJob, Lineage, TrainJob, Weights
 from aac.store.digest_cache import remembered_result
 from aac.store.files import digest
@@ -88,13 +89,13 @@ def check_parent(corpus: Corpus, job: TrainJob) -> list[str]:
 
 def _checked(corpus: Corpus, job: TrainJob, init: Weights) -> list[str]:
     trained = _trained_on(corpus, job, init)
-    faults, by_source = {}, False
+    faults, ids = {}, list[str]()
     for split in [corpus.test] if job.val is None else [corpus.test, corpus.val]:
         count = len(split.clips)
         if split.caption_digest in job.sources.inherited.splits:
             faults[split.name] = f"all {count} clips have the names and captions that it saw"
         elif seen := _seen(corpus, split, trained):
-            by_source |= "source" in seen.values()
+            ids += [s for c in split.clips if seen.get(c.name) == "source" for s in c.sources]
             faults[split.name] = (
                 f"{len(seen)} of its {count} clips match ({counted_evidence(seen.values())}), "
                 f"such as {min(seen)!r}"
@@ -104,21 +105,18 @@ def _checked(corpus: Corpus, job: TrainJob, init: Weights) -> list[str]:
             f"the {name} split of {corpus.name}: {why};" for name, why in faults.items()
         )
         other = "" if "test" in faults else ", or set train.merge_validation=true here too"
-        if by_source:
-            other += ". If two corpora share `group` names only by chance, rename those of this one"
+        known = {recording_id(source) for clip in trained.clips for source in clip.sources}
+        advice = renaming_advice(source for source in ids if recording_id(source) in known)
         raise InputError(
             f"train.init={job.experiment.train.init} was trained on {where} so scores there would "
-            f"mean nothing. Start from a run that saw none of these clips{other}."
+            f"mean nothing. Start from a run that saw none of these clips{other}.{advice}"
         )
     return trained.labels
 
 
 def _seen(corpus: Corpus, split: Split, trained: _TrainedOn) -> dict[str, str]:
     """By name, the evidence against each clip of `split` that an ancestor was trained on."""
-    earlier = corpus.splits[: 2 if split is corpus.test else 1]
-    # What the official splits share is trained on in any run here, and the report says so.
-    allowed = {clip.sha256 for each in earlier for clip in each.clips if corpus.official}
-    others = [clip for clip in trained.clips if clip.sha256 not in allowed]
+    others = _without_published_overlap(corpus, split, trained.clips)
     found = matches(identities(split.clips, corpus.fingerprints), others)
     seen: dict[str, str] = {
         clip.name: match.by for clip, match in zip(split.clips, found, strict=True) if match
@@ -127,6 +125,22 @@ def _seen(corpus: Corpus, split: Split, trained: _TrainedOn) -> dict[str, str]:
         for name in _in_frames(split, step, record):
             seen.setdefault(name, "audio")
     return seen
+
+
+def _without_published_overlap(
+    corpus: Corpus, split: Split, clips: list[Identity]
+) -> list[Identity]:
+    """What the official splits share is trained on in any run here, and the report says so."""
+    if not corpus.official:
+        return clips
+    shared = {(each.split, each.file) for each in corpus.overlaps}
+    earlier = corpus.splits[: 2 if split is corpus.test else 1]
+    files = {clip.sha256 for each in earlier for clip in each.clips}
+    clips = [clip for clip in clips if clip.sha256 not in files]
+    # The parent's copy of the corpus may be in another format. An id alone excuses no clip.
+    kept = [clip for each in earlier for clip in each.clips if (each.name, clip.name) in shared]
+    allowed = [each._replace(sources=()) for each in identities(kept, corpus.fingerprints)]
+    return [clip for clip, match in zip(clips, matches(clips, allowed), strict=True) if not match]
 
 
 def _trained_on(corpus: Corpus, job: TrainJob, init: Weights) -> _TrainedOn:

@@ -3,7 +3,9 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
+import soundfile
 
 from aac import Sweep
 from aac.data import matching, official
@@ -12,7 +14,7 @@ from aac.data.clotho import FOLDERS, table_name
 from aac.data.entries import by_clip
 from aac.data.loading import read_corpus
 from aac.sweep.resources import Node
-from benchmarks.audio_copies import FORMS, copy_file
+from benchmarks.audio_copies import FORMS, Form, copy_file
 from tests.data.folders import put_sounds, put_table, wav
 from tests.end_to_end.shell import Shell
 from tests.support import QUICK_FLAGS, read_csv, run_aac
@@ -99,8 +101,8 @@ def test_a_later_check_compares_nothing_and_a_damaged_cache_is_ignored(
         patch.setattr(matching, "_same_audio", None)
         patch.setattr("aac.data.loading._inspect", None)
         assert check(leaky) == first
-    (stored,) = (tmp_path / "cache" / "matches").iterdir()
-    stored.write_text(json.dumps(json.loads(stored.read_text()) | {"result": []}))
+    for stored in (tmp_path / "cache" / "matches").iterdir():
+        stored.write_text(json.dumps(json.loads(stored.read_text()) | {"result": []}))
     assert check(leaky) == first
 
 
@@ -171,6 +173,102 @@ def test_identical_silent_files_stay(tmp_path):
     for name, _ in rows:
         (folder / name).write_bytes(wav(bytes(16_000)))
     assert check(folder)["sizes"] == [2, 2, 2]
+
+
+def audio_corpus(folder, clips, rate):
+    """The clips take turns in the three splits, test first."""
+    rows = [(f"{n}.wav", ("test", "val", "train")[n % 3]) for n in range(len(clips))]
+    own_corpus(folder, ["split"], rows)
+    for n, samples in enumerate(clips):
+        soundfile.write(folder / f"{n}.wav", samples, rate)
+    return folder
+
+
+def add_row(folder, file, *cells):
+    with (folder / "t.csv").open("a") as table:
+        print(file.name, "A dog", *cells, sep=",", file=table)
+
+
+def sine(cycles):
+    return 0.3 * np.sin(2 * np.pi * cycles)
+
+
+def noise(seed, times, level):
+    return np.random.default_rng(seed).normal(0, level, len(times))
+
+
+#: The nth clip of each kind, at the given times.
+TOYS = {
+    "high tones": lambda n, t: sine((4000 + 150 * n) * t),
+    "low notes": lambda n, t: sine(27.5 * 2 ** (n / 12) * t),
+    "plucked notes": lambda n, t: sine(4186 * 2 ** (n / 12) * t) * np.exp(-3 * t),
+    "close tones": lambda n, t: sine((440 + 2 * n) * t),
+    "close tones in noise": lambda n, t: sine((440 + 2 * n) * t) + noise(n, t, 0.003),
+    "chirps": lambda n, t: sine((300 + 10 * n) * t + 400 * t**2),
+    "birds over one noise floor": lambda n, t: (
+        np.hanning(len(t)) * sine((5000 + 200 * n) * t + 40 * sine(3 * t)) + noise(0, t, 0.001)
+    ),
+    "squares and sawtooths": lambda n, t: (
+        0.3 * (np.sign(sine(220 * (1 + n // 2) * t)) if n % 2 else 440 * (1 + n // 2) * t % 2 - 1)
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", TOYS)
+@pytest.mark.parametrize(("seconds", "rate"), [(0.1, 48_000), (0.8, 32_000)])
+def test_tones_and_birds_match_their_copies_alone(tmp_path, kind, seconds, rate):
+    times = np.arange(round(seconds * rate)) / rate
+    folder = audio_corpus(tmp_path, [TOYS[kind](n, times) for n in range(6)], rate)
+    forms = {"quiet": Form("wav", rate, {}, gain=0.3), "resampled": Form("flac", 44_100, {})}
+    if seconds > 0.1:
+        forms["lossy"] = Form("mp3", rate, {})
+    copies = [copy_file(folder / "3.wav", folder / name, form) for name, form in forms.items()]
+    for copy in copies:
+        add_row(folder, copy, "train")
+    assert check(folder)["lost"] == {
+        ("train", c.name): "same audio as test '3.wav'" for c in copies
+    }
+
+
+def test_dither_is_silence(tmp_path):
+    dither = np.random.default_rng(0).integers(-1, 2, 8000) / 32768
+    assert not check(audio_corpus(tmp_path, [dither] * 6, 8000))["lost"]
+
+
+def test_long_files_that_share_only_their_first_minute_differ(tmp_path):
+    intro, *rests = (noise(n, range(8000 * seconds), 0.1) for n, seconds in enumerate([61, 30, 30]))
+    first, second = (np.concatenate([intro, rest]) for rest in rests)
+    short = [noise(n, range(800), 0.1) for n in range(3, 7)]
+    assert not check(audio_corpus(tmp_path, [first, second, *short], 8000))["lost"]
+
+
+def test_a_copy_of_a_clip_that_is_left_out_is_left_out(tmp_path):
+    rows = [(f"{s}{n}.wav", s, -1) for s in ("train", "val", "test") for n in (1, 2)]
+    folder = own_corpus(
+        tmp_path, ["split", "group"], [*rows, ("a.wav", "test", "x"), ("b.wav", "train", "x")]
+    )
+    soundfile.write(folder / "b.wav", noise(0, range(8000), 0.1), 8000)
+    add_row(folder, copy_file(folder / "b.wav", folder / "c", Form("mp3", 16_000, {})), "train", "")
+    assert set(check(folder)["lost"]) == {("train", "b.wav"), ("train", "c.mp3")}
+
+
+def test_the_advice_names_the_column_whose_ids_matched(tmp_path):
+    rows = [(f"{s}{n}.wav", s, n) for s in ("train", "val", "test") for n in (1, 2)]
+    folder = own_corpus(tmp_path / "ids", ["split", "sound_id"], rows)
+    assert "in the `sound_id` column" in run_aac("data", "check", folder)[2]
+    folder = audio_corpus(tmp_path / "copies", [noise(0, range(800), 0.1)] * 6, 8000)
+    status, _, errors = run_aac("data", "check", folder)
+    assert status == 2 and "rename" not in errors
+
+
+def test_a_draw_that_parts_no_recording_stays(tmp_path):
+    rows = [(f"{n}.wav", "test" if n < 3 else "train") for n in range(30)]
+    folder = own_corpus(tmp_path, ["split"], rows)
+    digest = check(folder)["digest"]
+    shutil.copy(folder / "0.wav", folder / "zz.wav")
+    add_row(folder, folder / "zz.wav", "train")
+    assert check(folder)["digest"] == digest
+    assert "by recording instead" not in run_aac("data", "check", folder)[1]
 
 
 def marks_of(tables):

@@ -158,12 +158,15 @@ def test_many_copies_of_one_clip_are_one_recording():
 @pytest.mark.parametrize(
     ("cells", "ids"),
     [
-        ({"sound_id": "117790"}, ["freesound:117790"]),
-        ({"sound_id": 117790.0, "group": " a b "}, ["freesound:117790", "group:a b"]),
-        ({"youtube_id": "'-abcdefghij"}, ["youtube:-abcdefghij"]),
+        ({"sound_id": "117790"}, ["sound_id:117790"]),
+        ({"sound_id": 117790.0, "group": " a b "}, ["sound_id:117790", "group:a b"]),
+        ({"youtube_id": "'-abcdefghij"}, ["youtube_id:-abcdefghij"]),
         ({"group": 0}, ["group:0"]),
         *(({"sound_id": value}, []) for value in ("Not found", "0", "-1", "lost", None)),
-        *(({"group": value}, []) for value in ("", "NA", "#N/A", "-", "?", float("nan"), [])),
+        *(
+            ({"group": value}, [])
+            for value in ("", -1, "-1.0", "NA", "#N/A", "-", "?", float("nan"), [])
+        ),
         ({"ytid": "#NAME?"}, []),
     ],
 )

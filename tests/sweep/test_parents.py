@@ -4,7 +4,9 @@ import dataclasses
 import shutil
 import tarfile
 
+import numpy as np
 import pytest
+import soundfile
 import torch
 from torch import nn
 
@@ -17,7 +19,7 @@ from aac.data.synthetic import write_synthetic
 from aac.models.panns import Cnn10
 from aac.sweep.checks import check_weights_load
 from aac.sweep.resources import Node
-from benchmarks.audio_copies import FORMS, copy_file
+from benchmarks.audio_copies import FORMS, Form, copy_file
 from tests.data.folders import put_table
 from tests.small_models import edit_config
 from tests.support import PROJECT, quick_job, quick_plan, read_csv, run_in_process
@@ -88,7 +90,7 @@ def test_clips_of_any_ancestor_are_counted(family, tmp_path, dry_run, search):
     status, out = dry_run(data, {"train.init": str(family / "parent")}, search)
     assert status == 2 and "was trained on the test split of" in out
     evidence = "1 by the same file, 1 by the same audio, 1 by the same source id"
-    assert f"3 of its 5 clips match ({evidence})" in out
+    assert f"3 of its 5 clips match ({evidence})" in out and "in the `group` column" in out
 
 
 def test_validation_clips_count_unless_they_are_trained_on_here_too(family, tmp_path, dry_run):
@@ -116,6 +118,19 @@ def test_what_official_splits_share_refuses_no_parent(tmp_path):
     quick_plan(tmp_path, dataclasses.replace(corpus, test=shared, official="Clotho"), start)
     with pytest.raises(InputError, match="1 of its 4 clips"):
         quick_plan(tmp_path, dataclasses.replace(corpus, test=shared), start)
+
+
+def test_nor_does_it_in_another_copy_of_the_corpus(tmp_path, dry_run, monkeypatch):
+    monkeypatch.setattr("aac.data.listing.official_corpus", lambda splits: "Clotho")
+    first = make_corpus(tmp_path / "first", 14, groups={"train0.wav": "a", "test0.wav": "a"})
+    second = shutil.copytree(first, tmp_path / "second")
+    for file in second.glob("*.wav"):
+        copy_file(file, file.with_suffix(""), Form("wav", 16_000, {}, gain=0.9))
+    start = {"train.init": str(trained(tmp_path, first))}
+    assert dry_run(second, start)[0] == 0
+    shutil.copy(first / "train1.wav", second / "test1.wav")
+    shutil.copy(first / "val1.wav", second / "train1.wav")
+    assert dry_run(second, start)[0] == 2
 
 
 @pytest.fixture
@@ -148,6 +163,16 @@ def test_a_parent_of_format_1_is_checked_by_its_frames(released, tmp_path, dry_r
     status, out = dry_run(leaky, start)
     assert status == 0 and "may have been trained on evaluation clips" in out
     assert "parent's training audio unchecked" in labels(tmp_path, leaky, start)[0]
+
+
+def test_silence_around_a_clip_does_not_hide_it_in_the_frames(released, tmp_path, dry_run):
+    _, start, files = released
+    for n, seconds in enumerate([(0, 1), (2, 1)]):
+        samples, rate = soundfile.read(files[n])
+        soundfile.write(tmp_path / f"{n}.wav", np.pad(samples, np.multiply(seconds, rate)), rate)
+    data = make_corpus(tmp_path / "leaky", 15, [tmp_path / "0.wav", tmp_path / "1.wav"])
+    status, out = dry_run(data, start)
+    assert status == 2 and "2 of its 5 clips match" in out and "rename" not in out
 
 
 def test_a_parent_of_format_1_on_these_training_clips_is_fully_checked(released, dry_run):
