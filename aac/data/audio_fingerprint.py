@@ -34,7 +34,7 @@ LOWEST_HZ = 15
 #: With less than this share of the energy, the low band does not stand for a clip.
 MINOR_SHARE = 0.1
 #: With less than this share, a band may hold only clicks, rounding errors or a noise floor.
-NEGLIGIBLE_SHARE = 1e-4
+NEGLIGIBLE_SHARE = 1e-5
 
 _WHOLE_RATE = 48_000
 #: Dither spans two steps of 16-bit audio.
@@ -93,7 +93,8 @@ def audio_fingerprint(audio: Audio) -> bytes:
         total = np.square(excerpt.samples).sum() / excerpt.rate
         if energy > NEGLIGIBLE_SHARE * total:
             low = _band_fingerprint(samples, power, SAMPLE_RATE)
-        if energy < MINOR_SHARE * total or np.median(power[::16]) < _PEAKY * power.mean():
+        is_minor = energy < MINOR_SHARE * total
+        if not low or is_minor or np.median(power[::16]) < _PEAKY * power.mean():
             samples = excerpt.at(_WHOLE_RATE)
             power = _power(samples, _WHOLE_RATE, LOWEST_HZ, _WHOLE_RATE / 2)
             whole = _band_fingerprint(samples, power, _WHOLE_RATE)

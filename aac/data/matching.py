@@ -20,6 +20,8 @@ from aac.store.files import digest, file_digest
 CANDIDATE = 0.25
 #: Where a file is gone, fingerprints decide alone.
 SAME_FINGERPRINT = 0.5
+#: A copy at a lower sample rate may keep little of the whole band, but seldom less than this.
+_UNLIKE = 0.1
 #: Part of the cache's name. Raise it when other pairs would be found.
 _VERSION = 2
 
@@ -125,10 +127,11 @@ def candidates(left: Sequence[bytes], right: Sequence[bytes]) -> list[tuple[int,
 
 
 def fingerprint_similarity(first: bytes, second: bytes) -> float:
-    """The lowest cosine similarity in the bands that both have."""
+    """The cosine similarity in the first band that both have, or 0 if they are unlike in any."""
     ones, others = bands(first), bands(second)
-    pairs = (unpacked([ones[n], others[n]]).astype(float) for n in ones.keys() & others.keys())
-    return min(float(a @ b / np.sqrt((a @ a) * (b @ b))) for a, b in pairs)
+    pairs = (unpacked([ones[n], others[n]]).astype(float) for n in ones if n in others)
+    similarities = [float(a @ b / np.sqrt((a @ a) * (b @ b))) for a, b in pairs]
+    return similarities[0] if min(similarities) >= _UNLIKE else 0.0
 
 
 def counted_evidence(evidence: Iterable[str]) -> str:

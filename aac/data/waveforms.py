@@ -25,8 +25,9 @@ _MOST_SAMPLES = 1 << 23
 _FRAMES_PER_SECOND = 20
 #: A frame with less than this share of the loudest one's energy counts as silence.
 _AUDIBLE = 1e-3
-#: A clip is clean if most cells of its spectrogram have less than this share of the mean power.
-_CLEAN = 1e-8
+#: The median power of a spectrogram, as a share of its mean: at most that of a generated tone, and
+#: that of its quieter or lossy copy.
+_CLEAN, _CLEAN_COPY = 1e-8, 1e-6
 
 Complex = NDArray[np.complex64]
 
@@ -47,8 +48,8 @@ class Likeness(NamedTuple):
     whole: float = 0.0
     #: The correlation with every cell of the spectrogram counting alike, so mostly that of noise.
     background: float = 0.0
-    #: How many of the two have no noise, as is so of generated tones and chirps.
-    clean: int = 0
+    #: Whether neither has noise, as is so of generated tones and chirps.
+    clean: bool = False
     #: Whether nearly all the energy is at a few frequencies.
     tonal: bool = False
 
@@ -60,9 +61,9 @@ def is_same_audio(likeness: Likeness) -> bool:
     equal if they have none.
     """
     correlation, unshared, unshared_time, whole, background, clean, tonal = likeness
-    if clean and whole >= 0.998 and not unshared_time:
-        return True
-    if clean == 2 or unshared_time > 0.25 or whole < (0.95 if tonal else 0.5):
+    if clean:
+        return whole >= 0.998 and not unshared_time
+    if unshared_time > 0.25 or whole < (0.95 if tonal else 0.5):
         return False
     # At a low bit rate, little is left of the noise behind a siren.
     if background < (0.1 if whole >= 0.95 and not tonal else 0.25):
@@ -149,7 +150,7 @@ def _best_correlation(
 
 def _backgrounds(
     one: Complex, other: Complex, audible: NDArray[np.bool_], bins: int
-) -> tuple[float, int]:
+) -> tuple[float, bool]:
     """`Likeness.background` and `Likeness.clean`, from the audible frames of aligned signals."""
     frame = len(one) // len(audible)
     times = np.flatnonzero(audible)
@@ -159,7 +160,10 @@ def _backgrounds(
     cells = [
         np.fft.fft(sliding_window_view(x, frame)[starts] * window)[:, :bins] for x in (one, other)
     ]
-    clean = sum(bool(np.median(power) < _CLEAN * power.mean()) for power in map(_power, cells))
+    lower, higher = sorted(
+        np.median(power) / (power.mean() + 1e-30) for power in map(_power, cells)
+    )
+    clean = bool(lower < _CLEAN and higher < _CLEAN_COPY)
     product = cells[0] * cells[1].conj()
     return float(abs((product / (np.abs(product) + 1e-30)).mean())), clean
 
