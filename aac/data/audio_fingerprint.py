@@ -156,7 +156,7 @@ def _band_fingerprint(samples: Floats, power: Floats, rate: int) -> bytes:
     """Empty if the band has too little detail."""
     if rate == _WHOLE_RATE and is_tonal(power):  # a tone has no fine structure to whiten
         spectrum = np.pad(power / power.max(), (LOWEST_HZ * padded_size(len(samples)) // rate, 1))
-        lags = np.fft.irfft(spectrum)[: len(samples)]
+        lags = np.fft.irfft(spectrum)[: len(samples)].astype(np.float32)
     else:
         lags = _whitened_autocorrelation(samples, power, rate)
     return _packed(_projected(lags)) if _effective_count(lags) >= _FEWEST_LAGS else b""

@@ -1,7 +1,7 @@
 """Whether two waveforms are the same audio. Unlike a fingerprint, this sees phase."""
 
 from math import ceil
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -29,7 +29,7 @@ _AUDIBLE = 1e-3
 #: that of its quieter or lossy copy.
 _CLEAN, _CLEAN_COPY = 1e-8, 1e-6
 
-Complex = NDArray[np.complex64]
+Complex = NDArray[np.complexfloating[Any, Any]]
 
 
 class Likeness(NamedTuple):
@@ -92,7 +92,7 @@ def compare_waveforms(first: Audio, second: Audio) -> Likeness:
     main = low if is_low else whole
 
     # The magnitude of a one-sided transform ignores polarity, and a delay of part of a sample.
-    def by_delay(one: Complex, other: Complex) -> NDArray[np.float32]:
+    def by_delay(one: Complex, other: Complex) -> NDArray[Any]:
         return np.asarray(size * np.abs(np.fft.ifft(_unit(one) * _unit(other).conj(), size)))
 
     reach = round(20 * size / rate)
@@ -139,9 +139,7 @@ def _whitened(spectrum: Complex, reach: int, is_low: bool) -> Complex:
     return np.asarray(spectrum / np.sqrt(power + 0.1 * (envelope + quiet)))
 
 
-def _best_correlation(
-    one: Complex, other: Complex, by_delay: NDArray[np.float32], at: int
-) -> float:
+def _best_correlation(one: Complex, other: Complex, by_delay: NDArray[Any], at: int) -> float:
     """Near a delay, which may lie between two samples."""
     product, turns = _unit(one) * _unit(other).conj(), np.arange(len(one)) / len(by_delay)
     delays = at + np.array([-0.5, -0.25, 0, 0.25, 0.5])
@@ -168,7 +166,7 @@ def _backgrounds(
     return float(abs((product / (np.abs(product) + 1e-30)).mean())), clean
 
 
-def _power(values: Complex) -> NDArray[np.float32]:
+def _power(values: Complex) -> NDArray[Any]:
     return np.asarray(np.square(np.abs(values)))
 
 
