@@ -42,7 +42,9 @@ def test_workers_killed_in_an_epoch_a_checkpoint_and_the_final_write(lab, undist
     assert lab.results() == undisturbed
     assert run_aac("clean", "--root", lab.root)[1].startswith("Nothing to remove")
     kept = {path.name for path in lab.run_folder(held).iterdir() if path.is_file()}
+    (fingerprints,) = (name for name in kept if name.startswith("fingerprints-"))
     assert kept == {
+        fingerprints,
         "weights.safetensors",
         "vocabulary.json",
         "history.json",

@@ -37,6 +37,8 @@ def _write_study(shell):
     for name, definition in FILES.items():
         (shell.folder / f"{name}.py").write_text(f"{_SMALL}{definition}.main()\n")
     shell.run("python", "grid.py", "--name", "grid")
+    for seeds in ([0, 1], [0]):  # which leaves an earlier plan, and trains nothing
+        shell.run("python", "grid.py", "--name", "replanned", "--seeds", *seeds)
     shell.run("python", "search.py", "--name", "search")
 
     def begun():

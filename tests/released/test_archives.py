@@ -57,6 +57,8 @@ def test_it_opens_and_reports_the_same_numbers(root, tmp_path):
     assert status == 0 and "grid: finished\n  8 trials: 8 done" in printed
     assert "killed: not running" in printed and "2 trials: 0 done, 0 running, 0 failed" in printed
     assert "search: finished" in printed
+    if "replanned" in printed:  # from format 2
+        assert "8 of 8 runs done, report in reports/replanned@" in printed
 
     for name in ("grid", "search"):
         stored = tables(root / "reports" / name)
