@@ -78,6 +78,17 @@ def gpt2() -> tuple[Any, Any]:
     return hf.GPT2LMHeadModel(config), tokenizer
 
 
+def llama() -> tuple[Any, Any]:
+    """Its tokenizer has letters, the space and the line break."""
+    pieces = [*"abcdefghijklmnopqrstuvwxyzD.'-ĠĊ", "<|endoftext|>"]
+    tokenizer = hf.GPT2Tokenizer(vocab={piece: n for n, piece in enumerate(pieces)}, merges=[])
+    ends = {"bos_token_id": len(pieces) - 1, "eos_token_id": len(pieces) - 1}
+    shape = SHAPE | {"num_key_value_heads": 1, "initializer_range": START * 2}
+    return hf.LlamaForCausalLM(
+        hf.LlamaConfig(**shape, vocab_size=len(pieces) + 2, **ends)
+    ), tokenizer
+
+
 #: By `model_type`. A model's folder has its function's name.
 MAKERS = {
     "whisper": whisper,
@@ -85,6 +96,7 @@ MAKERS = {
     "audio-spectrogram-transformer": ast,
     "bert": bert,
     "gpt2": gpt2,
+    "llama": llama,
 }
 
 

@@ -158,7 +158,7 @@ def corpus(corpus_folder):
 
 @pytest.fixture(scope="session")
 def small_models(tmp_path_factory):
-    """A folder with `whisper/`, `wav2vec2/`, `ast/`, `bert/` and `gpt2/`."""
+    """A folder with `whisper/`, `wav2vec2/`, `ast/`, `bert/`, `gpt2/` and `llama/`."""
     from tests.small_models import save_all
 
     return save_all(tmp_path_factory.mktemp("models"))

@@ -18,6 +18,31 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--out", metavar="FILE", help="write a DCASE submission file instead of printing it")
     add("--window", metavar="SECONDS", help="caption each stretch of this length, with its times")
     add("--beam", metavar="N", help="the beam's width (default: the run's own)")
+    add(
+        "--set",
+        action="append",
+        default=[],
+        metavar="KEY=V",
+        help="another decode setting than the run's own, as in decode.no_repeat=true; repeatable",
+    )
+    add(
+        "--ensemble",
+        action="store_true",
+        help="caption with all seeds of the run's configuration together",
+    )
+    add(
+        "--with",
+        dest="others",
+        action="append",
+        default=[],
+        metavar="RUN_DIR",
+        help="a further run of the ensemble, in place of those seeds; repeatable",
+    )
+    add(
+        "--base-model",
+        metavar="DIR",
+        help="a copy of an hf: decoder's language model, if that is no longer found",
+    )
     add("--skip-bad", action="store_true", help="leave out unusable files, and name them")
     add(
         "--plugins",
@@ -33,9 +58,16 @@ def run(flags: argparse.Namespace) -> int:
     for file in flags.plugins:
         _import(Path(file).expanduser().resolve())
     from aac.inference.caption import caption_files
+    from aac.inference.members import seeds_beside
 
+    runs = [flags.run_dir, *flags.others]
+    if flags.ensemble and not flags.others:
+        runs = seeds_beside(Path(flags.run_dir).expanduser())
+        print(f"An ensemble of {count(len(runs), 'seed')}", file=sys.stderr)
+    decode = dict(item.partition("=")[::2] for item in flags.set)
+    decode |= {} if flags.beam is None else {"beam": flags.beam}
     captions, notes = caption_files(
-        flags.run_dir, flags.audio, flags.window, flags.beam, flags.skip_bad
+        runs, flags.audio, flags.window, decode, flags.skip_bad, flags.base_model
     )
     timed = flags.window is not None
     header = [*CAPTION_COLUMNS, *["start", "end"] * timed]

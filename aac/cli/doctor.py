@@ -160,7 +160,7 @@ def _try_fense() -> str:
 def _weights(encoder: str) -> Finding:
     path = FETCHABLE[encoder].path
     if not path.is_file():
-        return Finding(encoder, "lacking", f"no PANNs weights; run `aac fetch {encoder}`")
+        return Finding(encoder, "lacking", f"no published weights; run `aac fetch {encoder}`")
     if md5_fault(FETCHABLE[encoder].md5)(path):
         remedy = f"move it away and run `aac fetch {encoder}`"
         return Finding(encoder, "broken", f"{path} is not the published file; {remedy}")

@@ -14,7 +14,7 @@ from aac.common.errors import InputError
 from aac.common.hub import copy_file, copy_model
 from aac.common.machine import cache_folder
 from aac.config.fields import Spec
-from aac.config.registry import FETCHABLE
+from aac.config.registry import FETCHABLE, EncoderSpec
 from aac.data.layouts import clotho
 from aac.data.layouts.clotho import fetch_clotho
 from aac.metrics import corenlp, fense_models
@@ -24,7 +24,9 @@ NAMES = (*FETCHABLE, "panns", "spice", "fense", "clotho")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("name", metavar="NAME", help=f"{', '.join(NAMES)}; panns is all three")
+    parser.add_argument(
+        "name", metavar="NAME", help=f"{', '.join(NAMES)}; panns is cnn10, cnn14 and resnet38"
+    )
     parser.add_argument(
         "--to", metavar="DIR", help="for clotho: its folder (default: in the cache)"
     )
@@ -62,10 +64,9 @@ def run(flags: argparse.Namespace) -> int:
             fetch_clotho(folder)
             print(f"Clotho 2.1 is ready: --data {shlex.quote(str(folder))}")
             print(f"Its captions are for non-commercial use only; see {clotho.ZENODO}")
-        for encoder in (name for name in FETCHABLE if flags.name in (name, "panns")):
-            spec = FETCHABLE[encoder]
+        for spec in (s for s in FETCHABLE.values() if flags.name in (s.name, s.published)):
             instead = f"get the file from {spec.record} and save it as {spec.path}"
-            _fetch_panns(encoder)
+            _fetch_checkpoint(spec)
     except (DownloadError, OSError) as error:
         print(
             f"error: {error}. The same command continues from here. Or {instead}.", file=sys.stderr
@@ -74,10 +75,9 @@ def run(flags: argparse.Namespace) -> int:
     return 0
 
 
-def _fetch_panns(encoder: str) -> None:
-    wanted = FETCHABLE[encoder]
+def _fetch_checkpoint(wanted: EncoderSpec) -> None:
     fetched = download(wanted.url, wanted.path, md5_fault(wanted.md5))
-    print(f"{encoder}: {'saved as' if fetched else 'already in'} {wanted.path}")
+    print(f"{wanted.name}: {'saved as' if fetched else 'already in'} {wanted.path}")
 
 
 def _fetch_corenlp(source: str | None) -> None:

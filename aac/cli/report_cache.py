@@ -37,7 +37,7 @@ class ReportCache:
         self._path = cache_folder() / "receipts" / digest([str(root), plan.manifest.name])
         read: list[Path] = []
         for block in plan.manifest.blocks:
-            runs = (run for each in block.configurations for run in each.runs)
+            runs = (run for each in block.configurations for run in each.scored)
             read += (run.steps(root)[2].folder / MARKER for run in runs)
             read += (runs_folder(root) / "clips" / block.clips).glob("*")
         read += cancellation_files(root, plan.manifest.name)

@@ -3,6 +3,7 @@
 import gc
 import sys
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 from aac.cli.report_cache import ReportCache
@@ -22,8 +23,9 @@ from aac.planning.cancelled import without_cancelled
 from aac.planning.checks import check_weights_load
 from aac.planning.corpus_names import with_corpus_names
 from aac.planning.definition import SweepDefinition
+from aac.planning.ensembles import of_ensembles
 from aac.planning.forcing import Forcing
-from aac.planning.grid import expand
+from aac.planning.grid import Grid, expand
 from aac.planning.plan import Plan
 from aac.planning.planner import Planner
 from aac.planning.resources import runtime_for, trials_at_once
@@ -120,12 +122,22 @@ def _run_grid(
         plan = without_cancelled(planner.plan(grid))
     plan.manifest.save(flags.root)
     recompute_plugin_metrics(plan, print)
-    if not plan.unfinished and ReportCache(plan).holds():
+    finished = not plan.unfinished and not any(each.pending for each in plan.ensembles)
+    if finished and ReportCache(plan).holds():
         return SweepEnding(plan, [], unchanged=True)
     with driving(flags.root, plan.manifest.name, at_once):
         execution = run_plan(plan, lambda: planner.plan(grid), runtime, at_once, backend)
-    troubles = announce.failures(plan, execution.failures, execution.stopped)
+        failures = execution.failures
+        if plan.ensembles and not execution.stopped:
+            ensembles = partial(_ensembles, planner, grid)
+            execution = run_plan(ensembles(), ensembles, runtime, at_once, backend)
+            failures += execution.failures
+    troubles = announce.failures(plan, failures, execution.stopped)
     return SweepEnding(plan, troubles, mirrored=execution.mirrored)
+
+
+def _ensembles(planner: Planner, grid: Grid) -> Plan:
+    return of_ensembles(planner.plan(grid))
 
 
 def _report(ending: SweepEnding) -> None:

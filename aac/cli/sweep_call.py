@@ -52,7 +52,9 @@ def _as_typed(name: str, value: Any) -> Any:
     options = _OPTIONS[name]
     if value is None or options.get("action") == "store_const":
         return value
-    if name == "data" and isinstance(value, Mapping):
+    if (name == "data" and isinstance(value, Mapping)) or (
+        name == "ensemble" and isinstance(value, bool)
+    ):
         return value
     if name == "set" and isinstance(value, Mapping):
         return _settings(value)

@@ -96,9 +96,9 @@ def read_by_clip(path: Path) -> dict[str, dict[str, str]]:
         return {row["file_name"]: row for row in csv.DictReader(file)}
 
 
-def file_digest(path: Path) -> str:
+def file_digest(path: Path, kind: str = "sha256") -> str:
     with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+        return hashlib.file_digest(file, kind).hexdigest()
 
 
 def digest(content: object) -> str:

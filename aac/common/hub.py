@@ -27,6 +27,9 @@ _FILES = (
     "merges.txt",
 )
 
+#: The entry of a run's `transformers.json` that has the arguments of `locate_model`.
+BASE_MODEL = "base model"
+
 
 class HubModel(NamedTuple):
     folder: Path
@@ -34,10 +37,10 @@ class HubModel(NamedTuple):
     config: dict[str, Any]
 
 
-def find_model(name: str, also: Sequence[str] = ()) -> HubModel:
+def find_model(name: str, also: Sequence[str] = (), revision: str | None = None) -> HubModel:
     """`also` names further files that the model should have."""
     folder = Path(name).expanduser()
-    folder = folder.resolve() if folder.is_dir() else _snapshot(name, also)
+    folder = folder.resolve() if folder.is_dir() else _snapshot(name, also, revision)
     files = _model_files(folder, also)
     config = model_json(folder / "config.json")
     if "model_type" not in config or not any(file.suffix == ".safetensors" for file in files):
@@ -47,6 +50,28 @@ def find_model(name: str, also: Sequence[str] = ()) -> HubModel:
         )
     names = [file.relative_to(folder).as_posix() for file in files]
     return HubModel(folder, digest(dict(zip(names, cached_digests(files), strict=True))), config)
+
+
+def locate_model(name: str, place: str, sha256: str) -> Path:
+    """The folder of the model with this digest: `place`, where it was, or else `name`.
+
+    A folder in the hub's cache is called after its commit, so the hub is asked for that one.
+    """
+    was = Path(place)
+    candidates = [(each, None) for each in (place, name) if Path(each).expanduser().is_dir()]
+    commits = [(name, was.name)] if was.parent.name == "snapshots" and name != place else []
+    cause = "is missing or has changed"
+    for candidate, revision in [*candidates, *commits]:
+        try:
+            if (found := find_model(candidate, revision=revision)).sha256 == sha256:
+                return found.folder
+        except InputError:
+            cause = "is missing or has changed, and the hub did not give it" if revision else cause
+    raise InputError(
+        f"The run holds only what was trained, and needs the language model {name} with the digest "
+        f"{sha256}. The one in {place} {cause}. Put it back there, or name a copy of it with "
+        "--base-model (in Python, base_model=). On a cluster, every node must see it."
+    )
 
 
 def copy_model(name: str, folder: Path, also: Sequence[str] = ()) -> None:
@@ -85,6 +110,11 @@ def copy_file(name: str, path: Path, fault: Fault) -> None:
         shutil.copyfile(file, temporary)
 
 
+def prompt_tokens(tokenizer: Any, prompt: str) -> list[int]:
+    """The prompt as a line of its own, so that a caption starts like any text."""
+    return list(tokenizer.encode(f"{prompt.strip()}\n", add_special_tokens=False))
+
+
 def model_json(path: Path) -> Any:
     try:
         return read_json(path) if path.exists() else {}
@@ -95,13 +125,13 @@ def model_json(path: Path) -> Any:
 
 
 @environment(NO_REPORTING)
-def _snapshot(name: str, also: Sequence[str]) -> Path:
+def _snapshot(name: str, also: Sequence[str], revision: str | None = None) -> Path:
     """The hub cache's copy if it is complete, so that a sweep never changes model half-way."""
     from huggingface_hub import snapshot_download
 
-    patterns = [*_FILES, *also]
+    wanted: dict[str, Any] = {"allow_patterns": [*_FILES, *also], "revision": revision}
     try:
-        cached = Path(snapshot_download(name, allow_patterns=patterns, local_files_only=True))
+        cached = Path(snapshot_download(name, local_files_only=True, **wanted))
         if _is_complete(cached, also):
             return cached
     except OSError:
@@ -112,7 +142,7 @@ def _snapshot(name: str, also: Sequence[str]) -> Path:
         ) from error
     print(f"Downloading {name} from the Hugging Face hub", file=sys.stderr)
     try:
-        return _download(snapshot_download, name, allow_patterns=patterns)
+        return _download(snapshot_download, name, **wanted)
     except GaveUpWaiting as error:
         raise InputError(f"{name} could not be downloaded: {error}.") from error
     except Exception as error:  # the hub's errors share no type with its HTTP library's

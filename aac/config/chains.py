@@ -13,16 +13,17 @@ from aac.config.experiment import (
 )
 from aac.config.fields import Parent, Value
 from aac.config.presets import with_preset
+from aac.config.self_critical import OBJECTIVE, with_own_pace
 
 CORPUS, TEST_ON, INIT = "train.corpus", "score.test_on", "train.init"
 
 
 def parent_of(experiment: Experiment) -> Experiment | None:
-    """It has its child's settings, except for those that `train.init` gives."""
+    """It has its child's settings, except for the objective and those that `train.init` gives."""
     if not isinstance(named := experiment.train.init, Parent):
         return None
-    inherited = {path: value for path, value in given(experiment).items() if path != INIT}
-    return settled(inherited | with_preset(named.settings))
+    inherited = {p: value for p, value in given(experiment).items() if p not in (INIT, OBJECTIVE)}
+    return settled(with_preset(inherited) | with_own_pace(with_preset(named.settings)))
 
 
 def chain_of(experiment: Experiment) -> list[Experiment]:

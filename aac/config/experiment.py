@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, fields, replace
 from functools import cache
 from typing import Any, TypeVar, get_type_hints
@@ -11,19 +11,22 @@ from aac.common.errors import InputError, as_one_message, nearest, suggest
 from aac.config import settings as groups
 from aac.config.corpora import corpus_names
 from aac.config.fields import Parent, Spec, Value
+from aac.config.frontends import Spectrogram
 from aac.config.plugins import checked_base, name_of, plugin_named
-from aac.config.presets import PRESETS, SIZES, with_preset
+from aac.config.presets import PRESETS, RECIPE, SIZES, recipe_values, with_preset
 from aac.config.registry import (
     HUB_PREFIX,
     KINDS,
     REGISTERED,
     Component,
+    EncoderSpec,
     MetricSpec,
     choices,
     find,
     registered,
     usual_tap,
 )
+from aac.config.self_critical import left_to_parent, second_stage, with_own_pace
 
 SHORT_KEYS = {
     "encoder": "encoder.name",
@@ -37,6 +40,7 @@ SHORT_KEYS = {
     "lr": "train.lr",
     "beam": "decode.beam",
     "preset": "preset",
+    "recipe": RECIPE,
     "blind": "train.blind",
     "extra_loss": "train.extra_loss",
     "extra_augment": "train.extra_augment",
@@ -71,15 +75,16 @@ class Experiment:
     proxy: groups.Proxy
     stage1: groups.Stage1
     train: groups.Train
+    self_critical: groups.SelfCritical
     decode: groups.Decode
     score: groups.Scoring
 
     @as_one_message()
     def __init__(self, settings: Mapping[str, object] | None = None, /, **short: object) -> None:
-        self._settle(checked({**(settings or {}), **short}))
+        given = checked({**(settings or {}), **short})
+        self._settle(given, _laid_over("paper", [given]))
 
-    def _settle(self, given: dict[str, Value]) -> None:
-        chosen = with_preset(given)
+    def _settle(self, given: dict[str, Value], chosen: Mapping[str, Value]) -> None:
         values = {path: chosen.get(path, s.follows or s.default) for path, s in SPECS.items()}
         # Until the end, a plug-in that builds on a built-in part goes by that part's name. So the
         # part's settings, defaults and weights hold for it too, and the groups have that name.
@@ -92,12 +97,8 @@ class Experiment:
         own_stages = getattr(wrappers.get("encoder.name"), "stages", 0)
         tap = 1 if own_stages else usual_tap(str(values["encoder.name"]))
         values["fusion.tap"] = chosen.get("fusion.tap", tap)
-        values["encoder.frozen"] = chosen.get("encoder.frozen", values["encoder.stored"])
-        values["encoder.stored"] = values["encoder.stored"] and values["encoder.frozen"]
-        if values["train.tokens"] == "characters":
-            values["decode.max_tokens"] = chosen.get("decode.max_tokens", 120)
-        if values["train.optimizer"] == "adamw":
-            values["train.weight_decay"] = chosen.get("train.weight_decay", groups.ADAMW_DECAY)
+        _follow_other_settings(values, chosen)
+        values |= second_stage(values)
         # The specs travel with the experiment: a worker has never run the sweep file.
         components = [
             found
@@ -117,7 +118,8 @@ class Experiment:
             # Rounded, so that the default is the number that a user would type.
             tenth = float(f"{float(values['train.lr']) / 10:.12g}")
             values["encoder.lr"] = chosen.get("encoder.lr", tenth)
-        used = {path: value for path, value in values.items() if _has_effect(path, values)}
+        idle = left_to_parent(values)
+        used = {p: v for p, v in values.items() if p not in idle and _has_effect(p, values)}
         for name, group in _GROUPS.items():
             self.__dict__[name] = group(*(_number_for(path, values) for path in _PATHS[name]))
         values |= {path: own.name for path, own in wrappers.items()}
@@ -125,12 +127,15 @@ class Experiment:
         self.__dict__.update(_given=given, _values=values, _effective=used, _components=components)
 
     def __eq__(self, other: object) -> bool:
-        return (
-            isinstance(other, Experiment) and self.__dict__["_values"] == other.__dict__["_values"]
-        )
+        return isinstance(other, Experiment) and self._identity() == other._identity()
 
     def __hash__(self) -> int:
-        return hash(tuple(self.__dict__["_values"].items()))
+        return hash(self._identity())
+
+    def _identity(self) -> Hashable:
+        """Only what was given tells the first stages of self-critical runs apart."""
+        first = self.__dict__["_given"] if self.train.objective == groups.SELF_CRITICAL else {}
+        return frozenset(self.__dict__["_values"].items()), frozenset(first.items())
 
     def __repr__(self) -> str:
         return f"Experiment({self.__dict__['_given']!r})"
@@ -193,9 +198,9 @@ def check(path: str, value: object) -> Value:
     if path not in _NAMING:
         return spec_of(path).check(key_of(path), value)
     text = str(name_of(value))
-    if path == "encoder.name" and text.startswith(HUB_PREFIX) and text != HUB_PREFIX:
-        return text
     extra = SPECS[path].default == groups.NONE
+    if not extra and text.startswith(HUB_PREFIX) and text != HUB_PREFIX:
+        return text
     spec = replace(SPECS[path], choices=((groups.NONE,) if extra else ()) + choices(_NAMING[path]))
     parts = text.split("+") if extra else [text]
     valid = {str(spec.check(key_of(path), part)) for part in parts}
@@ -246,6 +251,8 @@ def is_neutral(experiment: Experiment, path: str) -> bool:
     """Whether the setting leaves a run as it was before the setting existed."""
     if (spec := SPECS.get(path)) is None:
         return False
+    if path == RECIPE:  # it only gives other settings their values
+        return True
     values = experiment.__dict__["_values"]
     neutral = values[SHORT_KEYS[spec.follows]] if spec.follows else spec.neutral
     return _number_for(path, values) == neutral
@@ -263,6 +270,13 @@ def listed_settings(experiment: Experiment) -> dict[str, Value]:
 def components_of(experiment: Experiment, kind: type[_Component]) -> list[_Component]:
     """Those that its settings name, a plug-in after its base. An `hf:` encoder is not one."""
     return [used for used in experiment.__dict__["_components"] if isinstance(used, kind)]
+
+
+def spectrogram_of(experiment: Experiment) -> Spectrogram:
+    """The front end's preset, with the bands that the encoder or its base reads."""
+    preset = groups.SPECTROGRAMS[experiment.frontend.preset]
+    encoders = components_of(experiment, EncoderSpec)
+    return preset._replace(bands=encoders[0].bands) if encoders else preset
 
 
 def plugins_of(experiment: Experiment, *kinds: str) -> list[Component]:
@@ -310,17 +324,37 @@ def options_of(experiment: Experiment, used: Component) -> dict[str, Value]:
 
 def resolve(size: str, *layers: Mapping[str, object]) -> Experiment:
     """The experiment at `size` with `layers` over it, later ones winning."""
-    merged = dict(_checked_size(size))
-    for layer in layers:
-        merged |= with_preset(checked(layer))
-    return settled(merged)
+    return settled(_laid_over(size, map(checked, layers)))
 
 
 def settled(settings: dict[str, Value]) -> Experiment:
     """From settings that are checked already. A grid makes one for each of its cells."""
     experiment = Experiment.__new__(Experiment)
-    experiment._settle(settings)
+    experiment._settle(settings, settings)
     return experiment
+
+
+def _laid_over(size: str, layers: Iterable[Mapping[str, Value]]) -> dict[str, Value]:
+    """Whatever any layer spells out wins over a recipe, and a recipe over the size."""
+    spelled = {path: value for layer in layers for path, value in with_preset(layer).items()}
+    return {**_checked_size(size), **recipe_values(spelled, size), **with_own_pace(spelled)}
+
+
+def _follow_other_settings(values: dict[str, Value], chosen: Mapping[str, Value]) -> None:
+    """Fill in the defaults that depend on other settings."""
+    values["encoder.frozen"] = chosen.get("encoder.frozen", values["encoder.stored"])
+    values["encoder.stored"] = values["encoder.stored"] and values["encoder.frozen"]
+    encoder = find(EncoderSpec, values["encoder.name"])
+    if encoder and values["encoder.weights"] in groups.PUBLISHED:
+        values["encoder.weights"] = encoder.published
+    if groups.reads_a_prefix(values):
+        values["decoder.frozen"] = False
+        if values["fusion.name"] in ("high", "low"):  # its own projector reads a single stage
+            values["fusion.projection"] = chosen.get("fusion.projection", groups.NONE)
+    if values["train.tokens"] == "characters":
+        values["decode.max_tokens"] = chosen.get("decode.max_tokens", 120)
+    if values["train.optimizer"] == "adamw":
+        values["train.weight_decay"] = chosen.get("train.weight_decay", groups.ADAMW_DECAY)
 
 
 @cache

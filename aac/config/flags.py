@@ -93,6 +93,13 @@ def _names(flag: str, given: object) -> list[str]:
     return list(map(str, given if isinstance(given, list) else [given]))
 
 
+def _ensembled(flag: str, given: object) -> list[str] | None:
+    """`aac.toml` and Python may also give a switch."""
+    if isinstance(given, bool):
+        return [] if given else None
+    return _names(flag, given)
+
+
 def _split_values(flag: str, given: object) -> dict[str, str]:
     pairs = [[part.strip() for part in item.split("=")] for item in str(given).split(",")]
     meant = {pair[1]: pair[0] for pair in pairs if len(pair) == 2 and pair[0] in ("val", "test")}
@@ -214,6 +221,14 @@ class Flags(CorpusFlags):
         [],
         action="append",
     )
+    #: An empty list stands for all.
+    ensemble: list[str] | None = _flag(
+        "CONFIG",
+        _ensembled,
+        "add a row in which all seeds of each of these configurations decode together (without a "
+        "name: of every configuration)",
+        nargs="*",
+    )
     dry_run: bool = _switch("print the plan, its GPU memory, disk and time; run nothing", False)
     local: bool = _switch(
         "run the trials one by one in this process, without Ray, so that print, breakpoint() and "
@@ -326,6 +341,7 @@ def checked_flags(typed: Mapping[str, Any], searches: bool, origin: str) -> Flag
     values = _read(given)
     values |= {"set": from_file | values["set"], "screen": values["screen"] and not searches}
     _check_search_flags(typed, searches, values["screen"])
+    values["ensemble"] = None if searches or values["screen"] else values["ensemble"]
     return Flags(**values, origin=origin)
 
 
@@ -344,6 +360,11 @@ def _check_search_flags(typed: Mapping[str, Any], searches: bool, screen: bool) 
         raise InputError(
             "A search's decisions rest on its trials, so --force takes only decode or score here. "
             "To search anew, remove the search with `aac clean --forget NAME`."
+        )
+    if (searches or screen) and typed.get("ensemble", False) is not False:
+        raise InputError(
+            "--ensemble is for a grid, and a search's rows are not known beforehand. Put a "
+            "finalist's settings in a Sweep, which finds its runs."
         )
     if "confirm" in typed and not (searches or screen):
         raise InputError("--confirm counts the finalists of a screening. Add --screen, or drop it.")

@@ -96,8 +96,14 @@ class EncoderSpec(Component):
     checkpoint: str = ""
     md5: str = ""
     record: str = ""
-    #: Whether those weights were trained on AudioSet. None means that some of them were.
+    #: The value of `encoder.weights` that names them.
+    published: str = "panns"
+    #: Whether its weights were trained on AudioCaps' clips, as a part of AudioSet. None means that
+    #: some were, and then `audioset_by_md5` has the files of which it is known.
     audioset: bool | None = False
+    audioset_by_md5: Mapping[str, bool] = field(default_factory=dict)
+    #: The mel bands that it reads of the sweep's front end.
+    bands: int = 64
     #: For a family of `transformers` models, whose name is their `model_type`: the class of their
     #: feature extractor, and whether that gives the waveform. It is built from their configuration.
     extractor: str = ""
@@ -129,6 +135,12 @@ class DecoderSpec(Component):
     kind, setting = "decoder", "decoder.name"
     #: For a language model, whose name is its `model_type`: the default weights and tokenizer.
     base_model: str = ""
+    #: Whether it is the one that `hf:NAME` builds, which is then its only name.
+    from_hub: bool = False
+
+    @property
+    def is_choice(self) -> bool:
+        return not self.from_hub
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -236,6 +248,8 @@ def registered(kind: type[_Component]) -> dict[str, _Component]:
 
 
 def find(kind: type[_Component], name: object) -> _Component | None:
+    if kind is DecoderSpec and str(name).startswith(HUB_PREFIX):
+        name = _PREFIX_DECODER
     found = REGISTERED.get(f"{kind.kind} {name}")
     return found if isinstance(found, kind) else None
 
@@ -252,3 +266,9 @@ def usual_tap(encoder: str) -> int:
 FETCHABLE = {name: each for name, each in registered(EncoderSpec).items() if each.checkpoint}
 AUDIO_FAMILIES = {name: each for name, each in registered(EncoderSpec).items() if each.extractor}
 LANGUAGE_MODELS = {name: each for name, each in registered(DecoderSpec).items() if each.base_model}
+_PREFIX_DECODER = next(name for name, each in registered(DecoderSpec).items() if each.from_hub)
+
+
+def is_language_model(decoder: str) -> bool:
+    """Whether it is a `transformers` model, with its own embedding and vocabulary layer."""
+    return decoder in LANGUAGE_MODELS or decoder.startswith(HUB_PREFIX)

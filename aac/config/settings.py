@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from aac.common.errors import InputError
 from aac.config.corpora import NONE as NONE
 from aac.config.fields import Condition, Value, setting
 from aac.config.frontends import Spectrogram
@@ -20,11 +21,15 @@ from aac.config.registry import (
     MetricSpec,
     choices,
     find,
+    is_language_model,
 )
 
 SCRATCH = "scratch"
-PUBLISHED = "panns"
+#: Each names an encoder's published checkpoint.
+PUBLISHED = ("panns", "published")
 DEFAULT = "default"
+CROSS_ENTROPY, SELF_CRITICAL = "cross_entropy", "self_critical"
+CONETTE = "conette"
 BY_CIDER, BY_LOSS = "val_cider_d", "val_loss"
 #: AdamW's weight decay unless one is given, as in torch.
 ADAMW_DECAY = 0.01
@@ -87,10 +92,18 @@ def _of_decoder(name: str) -> Condition:
     return applies
 
 
+def reads_a_prefix(settings: Mapping[str, Any]) -> bool:
+    """Whether the decoder is an `hf:` language model, which reads the audio as a prefix."""
+    return bool(settings["decoder.name"].startswith(HUB_PREFIX))
+
+
 _PROXIED = _positive("proxy.weight")
 _HEARS = _is("train.blind", False)
 _AUGMENTED = _all(_HEARS, _is("encoder.stored", False), _takes_masks)
 _DUAL = _is("fusion.name", "dual")
+_PROJECTED = _all(_HEARS, _is_not("fusion.projection", NONE))
+_HAS_LORA = _all(reads_a_prefix, _positive("decoder.lora_rank"))
+_SELF_CRITICAL = _is("train.objective", SELF_CRITICAL)
 
 
 def encoder_takes_a_tenth(settings: Mapping[str, Any]) -> bool:
@@ -98,6 +111,8 @@ def encoder_takes_a_tenth(settings: Mapping[str, Any]) -> bool:
     name = settings["encoder.name"]
     if (spec := find(EncoderSpec, name)) is None:
         return bool(name.startswith(HUB_PREFIX))
+    if spec.checkpoint:
+        return spec.published != PUBLISHED[0] and settings["encoder.weights"] != SCRATCH
     return bool(spec.weights) and settings.get(f"{name}.pretrained") is not False
 
 
@@ -109,10 +124,6 @@ class Frontend:
         choices=tuple(SPECTROGRAMS),
         when=_all(_HEARS, _reads_preset),
     )
-
-    @property
-    def spectrogram(self) -> Spectrogram:
-        return SPECTROGRAMS[self.preset]
 
 
 @dataclass(frozen=True)
@@ -143,6 +154,27 @@ class Augment:
         choices=("either", "zero", "mixture"),
         when=_all(_AUGMENTED, _positive("augment.time_stripes", "augment.band_stripes")),
     )
+    mixup: float = setting(
+        0.0,
+        "Mixup of the encoder's outputs and the input words, with a weight from Beta(α, α). This "
+        "is α, and 0 turns it off.",
+        low=0,
+        neutral=0.0,
+    )
+    frame_masks: int = setting(
+        0,
+        "Masks on the encoder's outputs: this many over time, and as many over channels.",
+        low=0,
+        when=_HEARS,
+        neutral=0,
+    )
+    frame_mask_share: float = setting(
+        0.1,
+        "The largest share of its axis that such a mask covers.",
+        low=0.001,
+        high=1,
+        when=_all(_HEARS, _positive("augment.frame_masks")),
+    )
 
     @property
     def striped(self) -> bool:
@@ -159,7 +191,8 @@ class Encoder:
     )
     width: int = setting(
         64,
-        "Channels of the first block; later blocks are multiples.",
+        "Channels of the first block, of which ConvNeXt has 1.5 times as many; later blocks are "
+        "multiples.",
         low=1,
         when=_of_encoder("width"),
     )
@@ -171,9 +204,9 @@ class Encoder:
         when=_all(_of_encoder("dropout"), _is("encoder.frozen", False)),
     )
     weights: str = setting(
-        PUBLISHED,
-        f"`{PUBLISHED}` (the published checkpoint, from `aac fetch`), `{SCRATCH}`, or a "
-        "checkpoint's path.",
+        PUBLISHED[0],
+        f"`{'` or `'.join(PUBLISHED)}` (the encoder's published checkpoint, from `aac fetch`), "
+        f"`{SCRATCH}`, or a checkpoint's path.",
         when=_all(_of_encoder("weights"), _is("train.init", NONE)),
     )
     frozen: bool = setting(
@@ -191,8 +224,8 @@ class Encoder:
     )
     lr: float = setting(
         5e-4,
-        "The encoder's peak learning rate; by default `lr`, or a tenth† of it for `hf:` encoders "
-        "and plug-ins with `weights`.",
+        "The encoder's peak learning rate; by default `lr`, or a tenth† of it for `hf:` encoders, "
+        "a pretrained ConvNeXt and plug-ins with `weights`.",
         low=1e-12,
         when=_all(_HEARS, _is("encoder.frozen", False)),
         follows="lr",
@@ -207,19 +240,27 @@ class Fusion:
         choices=("high", "low", "fused", "dual"),
         when=lambda settings: _HEARS(settings) or _DUAL(settings),
     )
+    projection: str = setting(
+        "mlp",
+        "From the encoder to the decoder: LHDFF's layers, one linear layer with dropout on both "
+        "sides, or none, which is the default of an `hf:` decoder unless it fuses two stages.",
+        choices=("mlp", "linear", NONE),
+        when=_HEARS,
+        neutral="mlp",
+    )
     hidden: int = setting(
         1024,
         "Width of the layer between the last block and x_high.",
         low=1,
-        when=_all(_HEARS, _is_not("fusion.name", "low")),
+        when=_all(_HEARS, _is_not("fusion.name", "low"), _is("fusion.projection", "mlp")),
     )
     dropout: float = setting(
-        0.2, "Dropout after each of LHDFF's linear layers.", low=0, high=0.95, when=_HEARS
+        0.2, "Dropout after each layer of the projection.", low=0, high=0.95, when=_PROJECTED
     )
     tap: int = setting(
         3,
         "The encoder's stage that gives x_low; by default 4 on `cnn14`†, 5 on `resnet38`†, and 1 "
-        "on encoders that are not PANNs†.",
+        "on `hf:` encoders and plug-ins†.",
         low=1,
         when=_all(_HEARS, _is_not("fusion.name", "high")),
     )
@@ -237,7 +278,8 @@ class Fusion:
 class Decoder:
     name: str = setting(
         "transformer",
-        "The caption decoder; also a plug-in.",
+        "The caption decoder; also `hf:NAME` for a causal language model or its folder, or a "
+        "plug-in.",
         choices=choices(DecoderSpec),
     )
     weights: str = setting(
@@ -247,7 +289,12 @@ class Decoder:
         when=_is("decoder.name", *LANGUAGE_MODELS),
     )
     layers: int = setting(2, "Decoder layers.", low=1, when=_of_decoder("layers"))
-    width: int = setting(128, "Width of the decoder, its embedding and its audio input.", low=2)
+    width: int = setting(
+        128,
+        "Width of the decoder, its embedding and its audio input.",
+        low=2,
+        when=lambda settings: _PROJECTED(settings) or not _HEARS(settings),
+    )
     heads: int = setting(
         4, "Attention heads; they must divide the width.", low=1, when=_of_decoder("heads")
     )
@@ -269,19 +316,50 @@ class Decoder:
         "word2vec",
         "Word embedding: word2vec and frozen, random and frozen, or trained.",
         choices=("word2vec", "random", "trained"),
-        when=_is_not("decoder.name", *LANGUAGE_MODELS),
+        when=lambda settings: not is_language_model(settings["decoder.name"]),
     )
     frozen: bool = setting(
         False,
-        "Keep a pretrained decoder's weights fixed, and train only its new layers.",
+        "Keep a pretrained decoder's weights fixed, and train only its new layers. An `hf:` "
+        "decoder always does.",
+        when=lambda settings: not reads_a_prefix(settings),
         neutral=False,
     )
     lr: float = setting(
         5e-4,
-        "The decoder's peak learning rate, except for its new layers; by default `lr`.",
+        "The decoder's peak learning rate, except for its new layers; by default `lr`. For an "
+        "`hf:` decoder it is LoRA's.",
         low=1e-12,
-        when=_is("decoder.frozen", False),
+        when=lambda s: _HAS_LORA(s) if reads_a_prefix(s) else not s["decoder.frozen"],
         follows="lr",
+    )
+    lora_rank: int = setting(
+        8,
+        "For an `hf:` decoder: the rank of LoRA on its queries and values. At 0 only the "
+        "projector is trained.",
+        low=0,
+        when=reads_a_prefix,
+    )
+    lora_alpha: int = setting(
+        32, "LoRA's update is scaled by this over its rank.", low=1, when=_HAS_LORA
+    )
+    lora_dropout: float = setting(0.05, "Dropout before LoRA.", low=0, high=0.95, when=_HAS_LORA)
+    stacked_frames: int = setting(
+        5,
+        "For an `hf:` decoder: the consecutive frames that become one position of its prefix.",
+        low=1,
+        when=_all(_HEARS, reads_a_prefix),
+    )
+    projector_width: int = setting(
+        2048,
+        "For an `hf:` decoder: the hidden width of the projector from those frames to the model.",
+        low=1,
+        when=reads_a_prefix,
+    )
+    prompt: str = setting(
+        "Describe the audio you hear.",
+        "For an `hf:` decoder: the line† between the audio and the caption.",
+        when=reads_a_prefix,
     )
 
 
@@ -315,6 +393,19 @@ class Stage1:
 
 @dataclass(frozen=True)
 class Train:
+    recipe: str = setting(
+        DEFAULT,
+        f"Where the settings that you do not give come from: the size, or the 2024 recipe "
+        f"(`{CONETTE}`).",
+        choices=(DEFAULT, CONETTE),
+    )
+    objective: str = setting(
+        CROSS_ENTROPY,
+        f"`{SELF_CRITICAL}` raises CIDEr-D by REINFORCE, and starts from a cross-entropy run: that "
+        "of the same settings and seed, unless `train.init` names another.",
+        choices=(CROSS_ENTROPY, SELF_CRITICAL),
+        neutral=CROSS_ENTROPY,
+    )
     epochs: int = setting(30, "Epochs; by default each visits every clip and caption pair.", low=1)
     lr: float = setting(5e-4, "The peak learning rate.", low=1e-12)
     optimizer: str = setting(
@@ -342,7 +433,10 @@ class Train:
     )
     warmup_epochs: int = setting(5, "Epochs of linear warm-up.", low=0)
     schedule: str = setting(
-        "step", "After the warm-up: steps of × 0.1, or a cosine to 0†.", choices=("step", "cosine")
+        "step",
+        "After the warm-up: steps of × 0.1, a cosine to 0†, a cosine that changes once an epoch, "
+        "or no decay.",
+        choices=("step", "cosine", "epoch_cosine", "constant"),
     )
     step_epochs: int = setting(
         10, "Epochs between steps.", low=1, when=_is("train.schedule", "step")
@@ -418,11 +512,48 @@ class Train:
 
 
 @dataclass(frozen=True)
+class SelfCritical:
+    """The second stage. `epochs` and `lr` are those of its cross-entropy parent."""
+
+    epochs: int = setting(
+        20, "Epochs† of self-critical training; each visits every clip.", low=1, when=_SELF_CRITICAL
+    )
+    lr: float = setting(5e-5, "Its constant learning rate.", low=1e-12, when=_SELF_CRITICAL)
+    samples: int = setting(
+        5,
+        "Captions drawn for each clip. The others' mean reward is each one's baseline.",
+        low=2,
+        when=_SELF_CRITICAL,
+    )
+
+
+@dataclass(frozen=True)
 class Decode:
     beam: int = setting(3, "Beam width; 1 is greedy.", low=1, high=100)
     max_tokens: int = setting(
         30, "Most tokens in a caption, the end token included; by default 120 by characters.", low=1
     )
+    min_tokens: int = setting(0, "Fewest tokens before the end token.", low=0, neutral=0)
+    no_repeat: bool = setting(
+        False,
+        "Forbid a word that the caption has, unless it is an English stop word.",
+        neutral=False,
+    )
+
+
+def check_decoding(settings: Decode, whole_words: bool) -> None:
+    """`whole_words` is whether the decoder's tokens are."""
+    if settings.min_tokens >= settings.max_tokens:
+        raise InputError(
+            f"decode.min_tokens={settings.min_tokens} leaves no room for the end token in "
+            f"decode.max_tokens={settings.max_tokens}. Lower the first, or raise the second."
+        )
+    if settings.no_repeat and not whole_words:
+        raise InputError(
+            "decode.no_repeat forbids words, and this decoder writes parts of words or characters, "
+            "which captions need more than once. Use decode.no_repeat=false, and see that "
+            f"decode.max_tokens={settings.max_tokens} is enough for such tokens."
+        )
 
 
 @dataclass(frozen=True)

@@ -69,6 +69,7 @@ class Vocabulary:
 
     def __init__(self, tokens: Sequence[str], characters: bool = False) -> None:
         self.tokens, self._characters = list(tokens), characters
+        self.has_whole_words = not characters
         self._ids = {token: number for number, token in enumerate(self.tokens)}
 
     @classmethod

@@ -129,7 +129,7 @@ class PlanRunner:
         )
         parts = [
             *(count(n, what) for what, n in shared.items()),
-            count(len(due), "trial"),
+            count(len(due), "ensemble" if due[0].is_ensemble else "trial"),
         ]
         self.say(f"Running {and_list(parts)}")
         self._backend.carry_out(self._scheduler, self._stalls)
@@ -213,7 +213,8 @@ class PlanRunner:
         metric = headline(scores)
         outcome = f"validation {METRICS[metric]} {scores[metric]:.3f}" if scores else "done"
         trained = trial.training.step.require()
-        remarks = [f"epoch {trained.details['chosen_epoch']}"]
+        members = count(len(trial.job.decoding.members), "seed")
+        remarks = [members if trial.is_ensemble else f"epoch {trained.details['chosen_epoch']}"]
         if "train" in trial.due and trained.details["restarted"]:
             remarks.append(trained.details["restarted"])
         foreseen = trial.job.lacking().values()
@@ -245,7 +246,7 @@ def run_plan(
 def recompute_plugin_metrics(
     plan: Plan, say: Callable[[str], None], show: Show | None = None
 ) -> None:
-    trials = [trial for trial in plan.trials if metrics_of(trial.job)]
+    trials = [trial for trial in (*plan.trials, *plan.ensembles) if metrics_of(trial.job)]
     if not trials:
         return
     wind_down_on_sigterm()

@@ -3,17 +3,20 @@
 import math
 import os
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 
 from aac.common.errors import InputError, count, listed
 from aac.common.machine import usable_cpus
+from aac.config.experiment import check, path_of
 from aac.config.fields import Spec
+from aac.config.settings import check_decoding
 from aac.data.features import Features
 from aac.data.io.audio import (
     MAX_SECONDS,
@@ -25,12 +28,11 @@ from aac.data.io.audio import (
     stream_audio,
 )
 from aac.data.io.tree import Tree, scan
-from aac.inference.stored_run import open_run
+from aac.inference.members import open_members
+from aac.inference.stored_run import Named
 from aac.inference.waveforms import in_groups
 from aac.stages.features import make_frontend
-from aac.training.captioning import caption_clips
-
-Named = str | os.PathLike[str]
+from aac.training.captioning import caption_together
 
 #: What is left after the last whole window joins it, if it is less than this share of one.
 _SHORTEST_SHARE = 0.25
@@ -56,44 +58,52 @@ class Caption:
 
 
 def caption(
-    run_dir: Named,
+    run_dir: Named | Iterable[Named],
     audio: Named | Iterable[Named],
     *,
     window: float | None = None,
     beam: int | None = None,
+    base_model: Named | None = None,
 ) -> list[Caption]:
     """A caption for each audio file in `audio`, which is a file, a folder or several of them.
 
     With `window`, one for each stretch of that many seconds. `beam` is by default the run's own.
+    Several runs caption as an ensemble. `base_model` is a copy of an `hf:` decoder's model.
     Bad input is a `ValueError` that names the unusable files. Files of an unknown kind in which no
     audio is found are named in a warning.
     """
-    captions, notes = caption_files(run_dir, audio, window, beam, skip_bad=False)
+    folders, decode = _several(run_dir), {} if beam is None else {"beam": beam}
+    captions, notes = caption_files(folders, audio, window, decode, base_model=base_model)
     for note in notes:
         warnings.warn(note, stacklevel=2)
     return captions
 
 
 def caption_files(
-    run_dir: Named,
+    run_dirs: Sequence[Named],
     audio: Named | Iterable[Named],
     window: float | str | None,
-    beam: int | str | None,
-    skip_bad: bool,
+    decode: Mapping[str, object],
+    skip_bad: bool = False,
+    base_model: Named | None = None,
 ) -> tuple[list[Caption], list[str]]:
-    """The captions, and what their reader should know."""
+    """The captions, and what their reader should know. `decode` has other settings for them."""
     seconds = math.inf
     if window is not None:
         seconds = float(Spec(10.0, "", low=0.2, high=MAX_SECONDS).check("window", window))
-    files, unknown = _named_files([audio] if isinstance(audio, str | os.PathLike) else list(audio))
-    run = open_run(Path(run_dir).expanduser(), beam)
+    files, unknown = _named_files(_several(audio))
+    changes = _decode_settings(decode)
+    runs = open_members([Path(each).expanduser() for each in run_dirs], base_model)
+    run, models = runs[0], [each.model for each in runs]
+    settings = replace(run.decode, **changes)
+    check_decoding(settings, run.vocabulary.has_whole_words)
     faults = _faults(files, MAX_SECONDS if window is None else math.inf)
     passed_over = [
         files.pop(name)
         for name, error in faults.items()
         if isinstance(error, NotAudio) and files[name] in unknown
     ]
-    notes = list(run.notes)
+    notes = list(dict.fromkeys(note for each in runs for note in each.notes))
     if passed_over:
         names = listed(list(map(str, passed_over)), len(passed_over) if skip_bad else _MOST_NAMED)
         notes.append(f"no audio was found in {count(len(passed_over), 'other file')}: {names}")
@@ -117,11 +127,23 @@ def caption_files(
         features = Features(
             held=[frontend(torch.from_numpy(samples)).numpy() for _, samples in group]
         )
-        texts = caption_clips(run.model, run.vocabulary, features, run.beam, run.max_tokens)
+        texts = caption_together(models, run.vocabulary, [features] * len(models), settings)
         captions += [
             replace(blank, text=text) for (blank, _), text in zip(group, texts, strict=True)
         ]
     return captions, [*notes, *(f"left out {line}" for line in lines)]
+
+
+def _several(given: Named | Iterable[Named]) -> list[Named]:
+    return [given] if isinstance(given, str | os.PathLike) else list(given)
+
+
+def _decode_settings(given: Mapping[str, object]) -> dict[str, Any]:
+    """As fields of `Decode`."""
+    paths = {path_of(key): value for key, value in given.items()}
+    for path in (path for path in paths if not path.startswith("decode.")):
+        raise InputError(f"{path} was fixed in training. Only the decode settings can change now.")
+    return {path.removeprefix("decode."): check(path, value) for path, value in paths.items()}
 
 
 def _named_files(given: Sequence[Named]) -> tuple[dict[str, Path], set[Path]]:

@@ -19,13 +19,14 @@ from aac.config.fields import Spec
 from aac.data.features import Features
 from aac.data.io.audio import Samples
 from aac.data.vocabulary import words
-from aac.inference.stored_run import StoredRun, open_run
+from aac.inference.stored_run import Named, StoredRun, open_run
 from aac.inference.waveforms import Audio, in_groups, is_one_clip, listed_clips, samples_of
 from aac.models.beam import Hypothesis, n_best_search
 from aac.models.frames import Frames
 from aac.models.seeds import preserved_generators
 from aac.stages.features import make_frontend
 from aac.training.audio_inputs import AudioInputs
+from aac.training.captioning import rules_of
 from aac.training.hardware import cuda_modes
 from aac.training.loading import batches_in_order, load_frames, moved
 
@@ -45,10 +46,13 @@ class ScoredCaption:
     tokens: tuple[str, ...]
 
 
-def load(run_dir: str | os.PathLike[str], *, device: str | torch.device | None = None) -> "Model":
+def load(
+    run_dir: Named, *, device: str | torch.device | None = None, base_model: Named | None = None
+) -> "Model":
     """The model in a `run_dir` of `aac.results`, by default on the GPU if there is one.
 
-    A plug-in encoder or decoder must have been defined first.
+    A plug-in encoder or decoder must have been defined first. `base_model` is a copy of an `hf:`
+    decoder's language model, for where that is no longer found by its name.
     """
     if not isinstance(run_dir, str | os.PathLike):
         raise InputError(
@@ -57,7 +61,7 @@ def load(run_dir: str | os.PathLike[str], *, device: str | torch.device | None =
         )
     folder = Path(run_dir).expanduser()
     with as_value_errors():
-        run = open_run(folder, None, None if device is None else _usable(device))
+        run = open_run(folder, None if device is None else _usable(device), base_model)
     for note in run.notes:
         warnings.warn(note, stacklevel=2)
     return Model(folder, run)
@@ -103,7 +107,7 @@ class Model:
         self, audio: Any, *, sample_rate: int | None = None, beam: int | None = None
     ) -> Any:
         """The best caption. `beam` is by default the width that the run was first decoded with."""
-        clips, width = listed_clips(audio, sample_rate), self._width(beam, self._run.beam)
+        clips, width = listed_clips(audio, sample_rate), self._width(beam, self._run.decode.beam)
         texts = [""] * len(clips)
         with self._evaluating():
             for index, _, found in self._searched(clips, sample_rate, width):
@@ -141,7 +145,7 @@ class Model:
         `beam` is by default the run's own width, or `n` if that is larger.
         """
         most = None if n is None else int(SPECS["decode.beam"].check("n", n))
-        width = self._width(beam, max(self._run.beam, most or 1))
+        width = self._width(beam, max(self._run.decode.beam, most or 1))
         if most and most > width:
             raise InputError(f"A beam of {width} cannot give n={most} captions. Leave beam out.")
         clips = listed_clips(audio, sample_rate)
@@ -246,8 +250,9 @@ class Model:
         self, clips: Sequence[Path | Samples], sample_rate: int | None, width: int
     ) -> Iterator[tuple[int, list[Frames], list[Hypothesis]]]:
         run = self._run
+        limits = width, run.decode.max_tokens, rules_of(run.decode, run.vocabulary)
         for indices, batch in self._encoded(clips, sample_rate):
-            found = n_best_search(run.model, batch, run.vocabulary.special, width, run.max_tokens)
+            found = n_best_search(run.model, batch, run.vocabulary.special, *limits)
             for row, index in enumerate(indices):
                 yield index, _clip_of(batch, row), found[row]
 

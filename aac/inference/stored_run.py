@@ -1,5 +1,6 @@
 """A trained model, from its run's folder alone."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 import torch
 
 from aac.common.errors import InputError, listed
+from aac.common.hub import BASE_MODEL, find_model
 from aac.common.shared_disk import exists
 from aac.config.experiment import SPECS, Experiment, options_of
 from aac.config.registry import HUB_PREFIX, DecoderSpec, EncoderSpec, find
@@ -24,6 +26,8 @@ from aac.store.plugin_inputs import changed_inputs
 from aac.store.steps import Step
 from aac.training.hardware import Hardware
 
+Named = str | os.PathLike[str]
+
 #: These may name plug-ins, which a trained model no longer needs.
 _TRAINING_ONLY = (
     "train.extra_loss",
@@ -38,14 +42,15 @@ class StoredRun:
     model: Captioner
     vocabulary: Vocabulary
     frontend: Frontend
-    beam: int
-    max_tokens: int
+    decode: Decode
     notes: list[str]
 
 
 @callers_generators()
-def open_run(folder: Path, beam: int | str | None, device: torch.device | None = None) -> StoredRun:
-    """By default on the GPU, if there is one."""
+def open_run(
+    folder: Path, device: torch.device | None = None, base_model: Named | None = None
+) -> StoredRun:
+    """By default on the GPU, if there is one. It decodes as it first did."""
     step = Step("train", folder)
     record = step.record() if exists(folder) and folder.is_dir() else None
     if record is None or record.stage != "train":
@@ -55,19 +60,37 @@ def open_run(folder: Path, beam: int | str | None, device: torch.device | None =
             f"{folder} {cause}. Name a whole copy of a run_dir of runs.csv, such as "
             "ROOT/runs/train/KEY."
         )
-    decoding = decodings_of(step) or [Decode()]
-    width = decoding[0].beam if beam is None else int(SPECS["decode.beam"].check("beam", beam))
     experiment = _experiment(record.inputs["settings"], folder)
     configs = stored_configs(folder)
     refuse_unchecked_edits(folder, experiment)
     device = device or torch.device("cuda" if torch.cuda.is_available() else "cpu")
     model, vocabulary = trained_model(
-        with_plugin_copies(experiment), folder, Hardware(device, "fp32")
+        with_plugin_copies(experiment),
+        folder,
+        Hardware(device, "fp32"),
+        None if base_model is None else _base_folder(base_model, configs),
     )
     frontend, notes = frontend_of(experiment, configs), []
     if experiment.train.blind:
         notes.append("this run was trained with the audio withheld, and ignores it")
-    return StoredRun(model, vocabulary, frontend, width, decoding[0].max_tokens, notes)
+    decode = next(iter(decodings_of(step)), experiment.decode)
+    return StoredRun(model, vocabulary, frontend, decode, notes)
+
+
+def _base_folder(named: Named, configs: Mapping[str, Any]) -> Path:
+    if BASE_MODEL not in configs:
+        raise InputError(
+            "A base model is for a run with an hf: decoder, and this run holds all its weights. "
+            "Leave it out."
+        )
+    found, wanted = find_model(os.fspath(named)), configs[BASE_MODEL]
+    if found.sha256 != wanted["sha256"]:
+        raise InputError(
+            f"{named} is not the language model that the run was trained with: its digest is "
+            f"{found.sha256}, and that of {wanted['name']} was {wanted['sha256']}. Name a copy of "
+            "that one, with its tokenizer's files."
+        )
+    return found.folder
 
 
 def _experiment(keyed: Mapping[str, Any], folder: Path) -> Experiment:

@@ -32,26 +32,42 @@ class CiderD:
             raise Unavailable(
                 "CIDEr-D weighs words by how few clips have them, so it needs two clips or more"
             )
-        lengths, counted, matches = references.compare(captions)
-        similarity = np.zeros(len(references.clip))
+        per_clip = self.of_clips(captions, np.arange(references.clips)).tolist()
+        return Score(fmean(per_clip), per_clip)
+
+    def of_clips(self, captions: Sequence[str], clips: Ints) -> NDArray[np.float64]:
+        """Each caption's score against the references of its clip, which may repeat."""
+        references = self._references
+        lengths, counted, matches = references.compare(captions, clips)
+        # A pair is a caption and one reference of its clip. `shifts` lead from the second to it.
+        sizes = np.bincount(references.clip)
+        shifts = sizes[clips].cumsum() - sizes.cumsum()[clips]
+        caption = np.repeat(np.arange(len(clips)), sizes[clips])
+        reference = np.arange(len(caption)) - shifts[caption]
+        similarity = np.zeros(len(caption))
         for at, match in enumerate(matches):
-            ours, our_norms = _weigh(counted[at], self._idf[at], references.clips)
+            ours, our_norms = _weigh(counted[at], self._idf[at], len(clips))
             theirs, their_norms = self._theirs[at]
             products = np.minimum(ours[match.ours], theirs[match.theirs]) * theirs[match.theirs]
-            text = references.counts[at].text[match.theirs]
-            overlap = np.bincount(text, products, len(similarity))
-            similarity += overlap / np.where(overlap, our_norms[references.clip] * their_norms, 1)
-        shares = reference_shares(references, lengths)
-        per_clip = np.bincount(references.clip, similarity * shares).tolist()
-        return Score(fmean(per_clip), per_clip)
+            pairs = references.counts[at].text[match.theirs] + shifts[counted[at].text[match.ours]]
+            overlap = np.bincount(pairs, products, len(caption))
+            norms = our_norms[caption] * their_norms[reference]
+            similarity += overlap / np.where(overlap, norms, 1)
+        shares = _shares(lengths[caption], references.lengths[reference], sizes[clips][caption])
+        return np.bincount(caption, similarity * shares).astype(np.float64)
 
 
 def reference_shares(references: ReferenceNgrams, lengths: Ints) -> NDArray[np.float64]:
     """What each reference's cosines count in its clip's score, for captions of these lengths."""
+    sizes = np.bincount(references.clip)[references.clip]
+    return _shares(lengths[references.clip], references.lengths, sizes)
+
+
+def _shares(ours: Ints, theirs: Ints, references: Ints) -> NDArray[np.float64]:
+    """For pairs of a caption and a reference: their lengths, and the clip's count of references."""
     # pycocoevalcap measures a caption's length in pairs of words.
-    gaps = np.maximum(1, lengths)[references.clip] - np.maximum(1, references.lengths)
-    each = 10 / len(ORDERS) / np.bincount(references.clip)[references.clip]
-    return each * np.exp(-(gaps**2) / (2 * _SIGMA**2))
+    gaps = np.maximum(1, ours) - np.maximum(1, theirs)
+    return 10 / len(ORDERS) / references * np.exp(-(gaps**2) / (2 * _SIGMA**2))
 
 
 def _weigh(

@@ -51,14 +51,20 @@ class ReferenceNgrams:
             self.counts.append(Counts(*(column[order] for column in counts)))
             self._keys.append(keys[order])
 
-    def compare(self, captions: Sequence[str]) -> tuple[Ints, list[Counts], list[Matches]]:
-        """A caption for each clip: their lengths, and by order their n-grams and matches."""
-        if len(captions) != self.clips:
-            raise ValueError(f"there are {len(captions)} captions for {self.clips} clips")
+    def compare(
+        self, captions: Sequence[str], clips: Ints | None = None
+    ) -> tuple[Ints, list[Counts], list[Matches]]:
+        """The captions' lengths, and by order their n-grams and matches.
+
+        `clips` has each caption's clip. By default there is one caption for each clip.
+        """
+        clips = np.arange(self.clips) if clips is None else clips
+        if len(captions) != len(clips):
+            raise ValueError(f"there are {len(captions)} captions for {len(clips)} clips")
         split = [caption.split() for caption in captions]
         counted, matches = self._count(split)[0], []
         for counts, keys in zip(counted, self._keys, strict=True):
-            wanted = counts.text << _SHIFT | counts.gram
+            wanted = clips[counts.text] << _SHIFT | counts.gram
             first = np.searchsorted(keys, wanted)
             many = np.searchsorted(keys, wanted, "right") - first
             ours = np.repeat(np.arange(len(wanted)), many)

@@ -1,12 +1,15 @@
 """Beam search over a batch of clips, with cached keys and values."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple, Protocol
 
 import torch
 from torch import Tensor
 
 from aac.models.captioner import Captioner
+from aac.models.decoding_rules import Rules
+from aac.models.ensemble import Ensemble
 from aac.models.frames import Frames, to_device
 
 #: Off the CPU, asking which clips have ended waits for the device, so it is asked only this often.
@@ -14,6 +17,8 @@ _STEPS_UNSEEN = 4
 #: Dropping ended clips has a cost of its own, and pays when at most this share is left.
 _WORTH_DROPPING = 0.97
 _CHUNK = 64
+
+Searched = Captioner | Ensemble
 
 
 class SpecialTokens(Protocol):
@@ -27,14 +32,19 @@ class SpecialTokens(Protocol):
 
 @torch.no_grad()
 def beam_search(
-    model: Captioner, audio: Sequence[Frames], special: SpecialTokens, width: int, max_tokens: int
+    model: Searched,
+    audio: Sequence[Frames],
+    special: SpecialTokens,
+    width: int,
+    max_tokens: int,
+    rules: Rules | None = None,
 ) -> list[list[int]]:
     """Each clip's best tokens, without the start and end tokens.
 
     A hypothesis that ends leaves the beam, which is then one narrower, so width 1 is greedy.
     The winner has the highest log-probability per token, its end token counted.
     """
-    beam = Beam(model, audio, special, width, max_tokens)
+    beam = Beam(model, audio, special, width, max_tokens, rules)
     beam.search()
     rows = beam.best.tolist()
     return [row[: row.index(special.end)] if special.end in row else row for row in rows]
@@ -49,10 +59,15 @@ class Hypothesis(NamedTuple):
 
 @torch.no_grad()
 def n_best_search(
-    model: Captioner, audio: Sequence[Frames], special: SpecialTokens, width: int, max_tokens: int
+    model: Searched,
+    audio: Sequence[Frames],
+    special: SpecialTokens,
+    width: int,
+    max_tokens: int,
+    rules: Rules | None = None,
 ) -> list[list[Hypothesis]]:
     """Each clip's finished hypotheses, at most `width`. The first is that of `beam_search`."""
-    beam = _RecordingBeam(model, audio, special, width, max_tokens)
+    beam = _RecordingBeam(model, audio, special, width, max_tokens, rules)
     beam.search()
     return [sorted(found, key=lambda each: -each.score) for found in beam.finished]
 
@@ -62,15 +77,16 @@ class Beam:
 
     def __init__(
         self,
-        model: Captioner,
+        model: Searched,
         audio: Sequence[Frames],
         special: SpecialTokens,
         width: int,
         max_tokens: int,
+        rules: Rules | None = None,
     ) -> None:
         count, device = len(audio[0].lengths), audio[0].values.device
         self._model, self._states, self._width = model, model.start(audio), width
-        self._end = special.end
+        self._end, self._rules = special.end, rules and rules.to(device)
         self._banned = to_device(torch.tensor(special.banned, dtype=torch.long), device)
         self._clips = torch.arange(count, device=device)  # (B,), as rows of `best`
         self._tokens = torch.full((count, 1), special.start, device=device)  # (B·K, so far)
@@ -93,7 +109,10 @@ class Beam:
     def step(self, length: int) -> None:
         """Add each hypothesis's token number `length`. Nothing here waits for the device."""
         (count, held), device = self._scores.shape, self._scores.device
-        log_p = self._model(self._tokens[:, -1:], self._states)[0][:, 0]
+        forbid = self._rules and partial(
+            self._rules.forbid, so_far=self._tokens[:, 1:], end=self._end
+        )
+        log_p = self._model(self._tokens[:, -1:], self._states, forbid)[0][:, 0]
         log_p = log_p.index_fill_(1, self._banned, -torch.inf).view(count, held, -1)
         scores, parents, words = best_extensions(self._scores, log_p, self._width)  # (B, K) each
         slots, first = (

@@ -1,6 +1,6 @@
 """The whole model: an encoder, LHDFF's fusion, and one or two decoders."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from aac.config.experiment import Experiment, plugins_of
-from aac.config.registry import LANGUAGE_MODELS
+from aac.config.registry import is_language_model
 from aac.models.decoders.base import DecoderState
 from aac.models.decoders.build import make_decoder
 from aac.models.encoders.base import Augmenter
@@ -17,6 +17,8 @@ from aac.models.frames import Frames
 from aac.models.fusion import FeatureFusion
 from aac.models.plugin_parts import Configs
 from aac.models.seeds import seed_torch
+
+Forbid = Callable[[Tensor], Tensor]
 
 
 class Captioner(nn.Module):
@@ -36,7 +38,9 @@ class Captioner(nn.Module):
         fusion, decoder, configs = experiment.fusion, experiment.decoder, configs or {}
         dual = fusion.name == "dual"
         self._renormalise = dual and fusion.renormalise
-        self._blind, self._audio_width = experiment.train.blind, decoder.width
+        self._blind = experiment.train.blind
+        #: The width of what the decoders read.
+        self.audio_width = decoder.width
         self._frozen = experiment.encoder.frozen and not self._blind
         if not self._blind:
             self.encoder = make_encoder(experiment, seed, configs, paths.get("encoder"))
@@ -45,8 +49,9 @@ class Captioner(nn.Module):
             self._frozen = self._frozen and not self.encoder.adds_weights
             seed_torch(seed, "init", "fusion")
             self.fusion = FeatureFusion(fusion, self.encoder.widths, decoder.width)
+            self.audio_width = self.fusion.width
         self.embedding: nn.Embedding | nn.Identity = nn.Identity()
-        if decoder.name not in LANGUAGE_MODELS:
+        if not is_language_model(decoder.name):
             seed_torch(seed, "init", "embedding")
             self.embedding = nn.Embedding(vocabulary_size, decoder.width)
             nn.init.normal_(self.embedding.weight, std=decoder.width**-0.5)
@@ -54,7 +59,9 @@ class Captioner(nn.Module):
         seed_torch(seed, "init", "decoders")
         count = 2 if dual and not fusion.shared_decoders else 1
         distinct = [
-            make_decoder(experiment, vocabulary_size, configs, paths.get("decoder"))
+            make_decoder(
+                experiment, vocabulary_size, self.audio_width, configs, paths.get("decoder")
+            )
             for _ in range(count)
         ]
         self.decoders = nn.ModuleList(distinct)
@@ -100,7 +107,7 @@ class Captioner(nn.Module):
     def stages(self, features: Frames, augment: Augmenter | None = None) -> list[Frames]:
         """What the fusion reads. A blind model gets one empty frame: not even the length."""
         if self._blind:
-            nothing = features.values.new_zeros(len(features.lengths), 1, self._audio_width)
+            nothing = features.values.new_zeros(len(features.lengths), 1, self.audio_width)
             return [Frames(nothing, torch.ones_like(features.lengths))] * len(self.readers)
         learns = not self._frozen or features.values.requires_grad  # from a learnt augmentation
         with torch.set_grad_enabled(torch.is_grad_enabled() and learns):
@@ -132,11 +139,15 @@ class Captioner(nn.Module):
         return [reader(words[n % len(words)], state) for n, (reader, state) in enumerate(pairs)]
 
     def forward(
-        self, tokens: Tensor, states: Sequence[DecoderState]
+        self, tokens: Tensor, states: Sequence[DecoderState], forbid: Forbid | None = None
     ) -> tuple[Tensor, list[Tensor]]:
-        """P (B·K, L, V) for the word after each token, and each decoder's hidden states."""
+        """P (B·K, L, V) for the word after each token, and each decoder's hidden states.
+
+        `forbid` changes each decoder's logits before their softmax.
+        """
         hidden = self.read(tokens, states)
         logits = [reader.logits(each) for reader, each in zip(self.readers, hidden, strict=True)]
+        logits = logits if forbid is None else list(map(forbid, logits))
         return sum_log_softmax(logits, self._renormalise), hidden
 
 

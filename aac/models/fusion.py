@@ -1,10 +1,12 @@
 """LHDFF's low- and high-dimensional features (Sun et al., arXiv 2210.05037)."""
 
+from itertools import pairwise
+
 import torch
 from torch import nn
 
 from aac.config.registry import only_with
-from aac.config.settings import Fusion
+from aac.config.settings import NONE, Fusion
 from aac.models.frames import Frames, to_device
 
 
@@ -14,18 +16,17 @@ class FeatureFusion(nn.Module):
     def __init__(self, settings: Fusion, block_widths: list[int], width: int) -> None:
         super().__init__()
         self.settings = settings
-        last, drop = len(block_widths), settings.dropout
+        last = len(block_widths)
         #: The trunk's blocks that `forward` takes, in order.
         self.blocks = {"high": [last], "low": [settings.tap]}.get(
             settings.name, [last, settings.tap]
         )
+        #: The width of what the decoders read.
+        self.width = block_widths[self.blocks[0] - 1] if settings.projection == NONE else width
         if settings.name != "low":
-            self.high = nn.Sequential(
-                *_dense(block_widths[-1], settings.hidden, drop),
-                *_dense(settings.hidden, width, drop),
-            )
+            self.high = _projection(settings, [block_widths[-1], settings.hidden, width])
         if settings.name != "high":
-            self.low = nn.Sequential(*_dense(block_widths[settings.tap - 1], width, drop))
+            self.low = _projection(settings, [block_widths[settings.tap - 1], width])
 
     def forward(self, blocks: list[Frames]) -> list[Frames]:
         name = self.settings.name
@@ -37,6 +38,16 @@ class FeatureFusion(nn.Module):
         low = Frames(self.low(blocks[1].values), blocks[1].lengths)
         fused = fuse(low, high, self.settings.alignment)
         return [fused] if name == "fused" else [fused, high]
+
+
+def _projection(settings: Fusion, widths: list[int]) -> nn.Module:
+    """`widths` are those of LHDFF's layers."""
+    if settings.projection == NONE:
+        return nn.Identity()
+    drop = settings.dropout
+    if settings.projection == "linear":
+        return nn.Sequential(nn.Dropout(drop), *_dense(widths[0], widths[-1], drop))
+    return nn.Sequential(*(layer for pair in pairwise(widths) for layer in _dense(*pair, drop)))
 
 
 def _dense(inputs: int, outputs: int, dropout: float) -> list[nn.Module]:

@@ -143,6 +143,8 @@ def tally(plan: Plan) -> str:
     due, cancelled = len(plan.unfinished), sum(trial.cancelled for trial in plan.trials)
     line = f"{len(plan.trials)} trials: {len(plan.trials) - due - cancelled} done, {due} to run"
     line += f", {cancelled} cancelled" if cancelled else ""
+    if ensembles := sum(bool(each.pending) for each in plan.ensembles):
+        line += f", and then {count(ensembles, 'ensemble')}"
     return f"{line}; {count(len(plan.parents), 'parent')} to train first" if plan.parents else line
 
 
@@ -185,8 +187,14 @@ def caption_hint(plan: Plan) -> list[str]:
 
     experiment = best.training.experiment
     command = ["aac", "caption", str(best.training.step.folder), "AUDIO..."]
-    if decodings_of(best.training.step)[0].beam != experiment.decode.beam:
-        command += ["--beam", str(experiment.decode.beam)]
+    first = vars(decodings_of(best.training.step)[0])
+    for name, value in vars(experiment.decode).items():
+        if value != first[name]:
+            command += (
+                ["--beam", show(value)]
+                if name == "beam"
+                else ["--set", f"decode.{name}={show(value)}"]
+            )
     own_classes = [own.cls for own in plugins_of(experiment, "encoder", "decoder")]
     files = [file_of(vars(sys.modules[cls.__module__])) for cls in own_classes]
     for file in dict.fromkeys(files):

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from aac.common.errors import InputError
 from aac.config.experiment import check, given, key_of, path_of
 from aac.config.fields import Value, show
-from aac.config.presets import PRESETS, with_preset
+from aac.config.presets import PRESETS, RECIPE, with_preset
 from aac.planning.definition import SweepDefinition
 
 #: The values of each axis of one product, by dotted path.
@@ -42,7 +42,7 @@ def laid_over_base(sweep: SweepDefinition, own: Axes, typed: Axes, whole: Axes) 
     all the file's products.
     """
     axes = {path: v for path, v in own.items() if path not in preset_paths(typed)} | typed
-    taken = preset_paths(whole | typed) if "preset" in axes else set()
+    taken = taken_from_base(whole | typed) if "preset" in axes else set()
     return Product({p: v for p, v in base_settings(sweep).items() if p not in taken}, axes)
 
 
@@ -55,6 +55,11 @@ def base_settings(sweep: SweepDefinition) -> dict[str, Value]:
 
 def preset_paths(axes: Axes) -> set[str]:
     return {path for name in axes.get("preset", ()) for path in PRESETS[str(name)]}
+
+
+def taken_from_base(axes: Axes) -> set[str]:
+    """A preset that names no encoder or recipe keeps the base's, whatever the others name."""
+    return preset_paths(axes) - {"encoder.name", RECIPE}
 
 
 def check_preset_holds(cell: Mapping[str, Value]) -> None:

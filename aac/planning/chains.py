@@ -53,6 +53,10 @@ class ChainPlanner:
         """For each seed, the jobs by stage."""
         return self._runs(experiment, self.data(experiment), seeds)
 
+    def ensemble(self, experiment: Experiment, seeds: Sequence[int]) -> dict[str, list[Any]]:
+        """The jobs by stage that decode and score its runs as one model."""
+        return self._planner.ensemble(self.runs(experiment, seeds))
+
     def _runs(
         self, experiment: Experiment, data: RunData, seeds: Sequence[int]
     ) -> list[dict[str, list[Any]]]:

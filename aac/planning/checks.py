@@ -14,6 +14,7 @@ from aac.config.experiment import (
     plugins_of,
 )
 from aac.config.registry import AugmentSpec, EncoderSpec
+from aac.config.self_critical import USUAL_PARENT
 from aac.config.settings import PUBLISHED, SCRATCH, Encoder
 from aac.planning.recipe_checks import check_recipe
 from aac.reports.sources.columns import is_refused
@@ -47,14 +48,18 @@ def _pretrained_parts(job: TrainJob) -> set[object]:
         sources.decoder,
         None if job.parent else sources.init,
     }
+    if sources.decoder and sources.decoder.name:  # these decide the length of its prefix
+        shape = experiment.decoder.prompt, experiment.decoder.stacked_frames, experiment.fusion
+        heard = *job.step.inputs["features"], experiment.encoder.name, experiment.decode.max_tokens
+        parts.add((sources.decoder, bool(experiment.decoder.lora_rank), *shape, *heard))
     if init and experiment.decoder.frozen:
         parts.add((init, *job.step.inputs["captions"]))
     for own in plugins_of(experiment, "encoder", "decoder"):
         declares = own.base or own.weights or getattr(own, "input", None)
         if declares or plugin_is_pretrained(experiment, own.kind):
             group = getattr(experiment, own.kind)
-            shape = replace(group, lr=0), experiment.decoder.width, init
-            parts.add((own.name, *shape, *options_of(experiment, own).items()))
+            built = replace(group, lr=0), experiment.decoder.width, init
+            parts.add((own.name, *built, *options_of(experiment, own).items()))
     return parts - {None}
 
 
@@ -66,6 +71,8 @@ def check_pairings(experiment: Experiment) -> None:
         try:
             _check_pairings(ancestor)
         except InputError as error:
+            if experiment.train.init is USUAL_PARENT:  # its settings are those that the user gave
+                raise
             raise InputError(
                 f"A parent in {chain_name(experiment)} cannot be trained. {error} A parent has its "
                 "child's settings, except for those in its Experiment."
@@ -81,9 +88,9 @@ def _check_pairings(experiment: Experiment) -> None:
             f"decoder.heads={decoder.heads} does not divide decoder.width={decoder.width}. "
             f"The nearest valid choice is decoder.heads={heads}."
         )
-    if used.get("encoder.weights") == PUBLISHED and encoder.width != Encoder.width:
+    if used.get("encoder.weights") in PUBLISHED and encoder.width != Encoder.width:
         raise InputError(
-            f"The PANNs weights need encoder.width={Encoder.width}, not {encoder.width}. "
+            f"The published weights need encoder.width={Encoder.width}, not {encoder.width}. "
             f"Use that width, or encoder.weights={SCRATCH}."
         )
     if experiment.train.blind and experiment.train.match_head:

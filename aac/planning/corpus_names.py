@@ -1,6 +1,6 @@
 """Write the names of a command's corpora into its sweep file's settings."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -10,12 +10,22 @@ from aac.config.corpora import PLACE
 from aac.config.experiment import Experiment, given, path_of
 from aac.config.fields import Parent
 from aac.config.flags import Flags
+from aac.config.presets import RECIPE, with_preset
+from aac.config.self_critical import OBJECTIVE
+from aac.config.settings import CONETTE, SELF_CRITICAL
 
 #: The corpora of a command without `--data`. It has the second only if a setting names that.
 BUILT_IN = ("synthetic", "synthetic2")
 _WITH_SETTINGS = ("base", "grid", "tiny_grid", "space", "exclude", "baseline")
 
 _Definition = TypeVar("_Definition")
+
+
+def _depends_on_corpus(path: str, given: Any) -> bool:
+    """The 2024 recipe has values for each corpus, and a self-critical run has a parent."""
+    several = isinstance(given, Collection) and not isinstance(given, str)
+    meant = [with_preset({path: str(value)}) for value in (given if several else [given])]
+    return any(s.get(RECIPE) == CONETTE or s.get(OBJECTIVE) == SELF_CRITICAL for s in meant)
 
 
 def with_corpus_names(definition: _Definition, flags: Flags) -> tuple[_Definition, Flags]:
@@ -47,6 +57,8 @@ class _Renamer:
         return list(map(self, part)) if isinstance(part, list | tuple) else part
 
     def _value(self, path: str, value: Any) -> Any:
+        if path in ("preset", RECIPE, OBJECTIVE):
+            self.was_needed |= _depends_on_corpus(path, value)
         if path not in (CORPUS, TEST_ON, INIT) or isinstance(value, Mapping):
             return value
         if isinstance(value, Iterable) and not isinstance(value, str):

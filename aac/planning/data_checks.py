@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from aac.common.errors import InputError, count
 from aac.config.chains import chain_of
 from aac.config.experiment import Experiment, given
-from aac.config.settings import NONE
+from aac.config.settings import NONE, SELF_CRITICAL
 from aac.data.corpus import Corpus, LeftOut, Split, largest_m
 from aac.data.io.source_ids import renaming_advice
 from aac.data.leakage.matching import counted_evidence
@@ -55,6 +55,11 @@ def _check_sizes(data: RunData, experiments: Sequence[Experiment]) -> None:
         raise InputError(
             f"train.match_head needs another clip's captions, and {data.corpus.name} has one "
             "training clip. Add clips, or turn it off."
+        )
+    if len(data.captions) < 2 and any(e.train.objective == SELF_CRITICAL for e in experiments):
+        raise InputError(
+            "The reward of self-critical training, CIDEr-D, weighs words by how few clips have "
+            f"them, and {data.corpus.name} has one training clip. Add clips."
         )
 
 

@@ -24,7 +24,8 @@ class Forcing:
     def __init__(self, plan: Plan, stages: Collection[str]) -> None:
         self._plan, named = plan, sorted(set(stages) - {NONE})
         self._request = " ".join([plan.manifest.plan, *named])
-        jobs = with_upstream(job for trial in plan.trials if stages for job in trial.jobs)
+        trials = [*plan.trials, *plan.ensembles] if stages else []
+        jobs = with_upstream(job for trial in trials for job in trial.jobs)
         marked = [job.step for job in jobs if job.step.is_forced()]
         self._cancelled = marked if NONE in stages else []
         # A requeued job gives the same command again, and must not start over.

@@ -1,7 +1,11 @@
 """What a reader of a row's numbers must know: its labels, and the notes that explain them."""
 
 from collections.abc import Collection, Sequence
+from functools import cache, partial
 
+from aac.common.digest_cache import remembered_result
+from aac.common.files import file_digest
+from aac.config.chains import settings_in_effect
 from aac.config.experiment import (
     Experiment,
     components_of,
@@ -11,12 +15,12 @@ from aac.config.experiment import (
     options_of,
     selecting_metric,
 )
-from aac.config.registry import LANGUAGE_MODELS, EncoderSpec
-from aac.config.settings import BY_CIDER, NONE, SCRATCH
+from aac.config.registry import EncoderSpec, is_language_model
+from aac.config.settings import BY_CIDER, NONE, SCRATCH, SELF_CRITICAL
 from aac.data.corpus import Corpus
 from aac.planning.parents import PARTLY_UNCHECKED, UNCHECKED
 from aac.reports.sources.public_corpora import corpus_key, known_corpus
-from aac.stages.sources import encoders_of, plugin_is_pretrained
+from aac.stages.sources import Weights, encoders_of, plugin_is_pretrained
 from aac.stages.train import TrainJob
 
 _AUDIOSET = "encoder pretrained on AudioSet"
@@ -76,12 +80,15 @@ class Labeller:
         self._one_criterion = len({each.train.select_by for each in experiments}) == 1
         self._masks = any(each.augment.striped for each in experiments)
         self._decoders_can_be_pretrained = any(
-            each.decoder.name in LANGUAGE_MODELS or plugin_is_pretrained(each, "decoder")
+            is_language_model(each.decoder.name) or plugin_is_pretrained(each, "decoder")
             for each in experiments
         )
 
     def __call__(self, training: TrainJob) -> list[str]:
-        experiment, used = training.experiment, effective(training.experiment)
+        experiment, used = training.experiment, settings_in_effect(training.experiment)
+        # The encoder of a self-critical run is as its parent left it.
+        links = (job.experiment for job in training.chain[::-1])
+        tuned = next((each for each in links if each.train.objective != SELF_CRITICAL), experiment)
         random_encoder = any(
             not (each.checkpoint or plugin_is_pretrained(experiment, "encoder"))
             for each in components_of(experiment, EncoderSpec)
@@ -103,7 +110,7 @@ class Labeller:
             "started from another run": training.chain[0].experiment.train.init != NONE,
             "encoder frozen": bool(used.get("encoder.frozen")),
             "decoder frozen": experiment.decoder.frozen,
-            _LOWERED: _lowered_by_default(experiment),
+            _LOWERED: _lowered_by_default(tuned),
             "no SpecAugment on its stored outputs": self._masks
             and bool(used.get("encoder.stored")),
             "no SpecAugment in its encoder": self._masks
@@ -152,5 +159,14 @@ def _audioset_label(training: TrainJob) -> str | None:
         if "audioset" in named.lower() or len(config.get("id2label") or ()) == _AUDIOSET_CLASSES:
             return _AUDIOSET
         if not training.lineage.encoder_from_scratch:
-            return {True: _AUDIOSET, None: _PERHAPS_AUDIOSET, False: None}[spec.audioset]
+            heard, first = spec.audioset, training.chain[0].sources.encoder
+            if first and spec.audioset_by_md5:
+                heard = spec.audioset_by_md5.get(_md5(first), heard)
+            return {True: _AUDIOSET, None: _PERHAPS_AUDIOSET, False: None}[heard]
     return None
+
+
+@cache
+def _md5(weights: Weights) -> str:
+    """Checkpoints are published with this digest."""
+    return str(remembered_result("md5", weights.sha256, partial(file_digest, weights.path, "md5")))

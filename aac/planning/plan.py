@@ -1,8 +1,8 @@
 """The plan: every trial of a sweep, and which of its steps are still to run."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
@@ -30,7 +30,7 @@ MAX_TRIALS = 300_000
 
 @dataclass(frozen=True)
 class Trial:
-    """One configuration at one seed."""
+    """One configuration at one seed, or the ensemble of all its seeds."""
 
     config: str
     #: It scores the corpus's own test split.
@@ -61,7 +61,11 @@ class Trial:
 
     @property
     def label(self) -> str:
-        return f"{self.config} seed {self.training.seed}"
+        return f"{self.config} {'ensemble' if self.is_ensemble else f'seed {self.training.seed}'}"
+
+    @property
+    def is_ensemble(self) -> bool:
+        return bool(self.job.decoding.others)
 
 
 @dataclass(frozen=True)
@@ -72,6 +76,8 @@ class Plan:
     trials: list[Trial]
     #: The shared jobs that must run, parents included.
     shared: list[Job]
+    #: They run after the trials.
+    ensembles: Sequence[Trial] = ()
 
     @cached_property
     def unfinished(self) -> list[Trial]:
@@ -105,14 +111,19 @@ def make_plan(
     grid: Grid,
     seeds: Sequence[int],
     notes: Sequence[str] = (),
+    ensembled: Collection[str] = (),
 ) -> Plan:
-    """Nothing is written."""
+    """`ensembled` names the cells whose seeds are also decoded together. Nothing is written."""
     if (count := len(grid.cells) * len(seeds)) > MAX_TRIALS:
         raise InputError(f"The sweep has {count:,} trials; the limit is {MAX_TRIALS:,}. Narrow it.")
     trials, configurations, describe = [], [], _Describer(chains, size, grid)
+    ensembles = []
     for cell in grid.cells:
         trials += (own := [_trial(cell.name, jobs) for jobs in chains.runs(cell.experiment, seeds)])
         configurations.append(describe(cell, own))
+        if cell.name in ensembled:
+            ensembles.append(_trial(cell.name, chains.ensemble(cell.experiment, seeds)))
+            configurations[-1] = replace(configurations[-1], ensemble=_run(ensembles[-1]))
     labelled = (labels for c in configurations for labels in (c.labels, *c.tests.values()))
     metrics = [own for cell in grid.cells for own in plugins_of(cell.experiment, "metric")]
     read = with_upstream(shared_inputs(job for trial in trials for job in trial.jobs))
@@ -136,8 +147,13 @@ def make_plan(
         },
         code=in_key(chains.code.identities),
     )
+    return Plan(chains.root, manifest, trials, due_inputs(trials), ensembles)
+
+
+def due_inputs(trials: Iterable[Trial]) -> list[Job]:
+    """The shared jobs that must run for them."""
     needed = shared_inputs(job for trial in trials for job in trial.pending)
-    return Plan(chains.root, manifest, trials, with_upstream(needed, lambda job: job.is_due()))
+    return with_upstream(needed, lambda job: job.is_due())
 
 
 class _Describer:

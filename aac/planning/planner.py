@@ -13,8 +13,10 @@ from aac.planning.chains import ChainPlanner
 from aac.planning.corpora import CommandCorpora
 from aac.planning.data_checks import check_data
 from aac.planning.edits import apply_flags, check_kept_edits
+from aac.planning.ensembles import ensembled_cells
 from aac.planning.grid import Grid
 from aac.planning.plan import Plan, make_plan
+from aac.planning.recipe_notes import recipe_notes
 from aac.planning.sources import SourceFinder
 from aac.planning.sweep_names import NamedAfter, default_name, usual_name
 from aac.reports.sources.clips import keep_clips
@@ -81,10 +83,11 @@ class Planner:
 
     def plan(self, grid: Grid) -> Plan:
         flags, corpus = self.flags, self.named_after
-        notes = check_data(self.chains, (cell.experiment for cell in grid.cells))
-        plan = make_plan(
-            self.name, self.chains, flags.size, grid, flags.seeds, self.corpora.notes + notes
-        )
+        experiments = [cell.experiment for cell in grid.cells]
+        notes = check_data(self.chains, experiments)
+        notes = self.corpora.notes + notes + recipe_notes(self.chains, experiments, flags.size)
+        ensembled = ensembled_cells(grid, flags.ensemble, flags.seeds)
+        plan = make_plan(self.name, self.chains, flags.size, grid, flags.seeds, notes, ensembled)
         if self._edits_to_check:
             check_kept_edits(plan)
             self._edits_to_check = False

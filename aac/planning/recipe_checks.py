@@ -9,7 +9,7 @@ from aac.config.experiment import (
     selection_direction,
 )
 from aac.config.registry import LANGUAGE_MODELS, MetricSpec, registered
-from aac.config.settings import BY_LOSS, NONE
+from aac.config.settings import BY_LOSS, NONE, SCRATCH, check_decoding, reads_a_prefix
 from aac.stages.sources import plugin_is_pretrained
 
 
@@ -20,6 +20,26 @@ def check_recipe(experiment: Experiment) -> None:
         _check_frozen_decoder(experiment)
     if effective(experiment).get("encoder.frozen") and experiment.train.init == NONE:
         _check_frozen_encoder(experiment)
+    _check_projection(experiment)
+    used = effective(experiment)
+    subwords = reads_a_prefix(used) or used.get("decoder.weights", SCRATCH) != SCRATCH
+    check_decoding(experiment.decode, not (subwords or experiment.train.characters))
+
+
+def _check_projection(experiment: Experiment) -> None:
+    used = effective(experiment)
+    if used.get("fusion.projection") != NONE:
+        return
+    if not reads_a_prefix(used):
+        raise InputError(
+            f"fusion.projection=none leaves the encoder's width as it is, and decoder="
+            f"{used['decoder.name']} reads decoder.width. Use fusion.projection=linear or mlp."
+        )
+    if experiment.fusion.name in ("fused", "dual"):
+        raise InputError(
+            f"fusion={experiment.fusion.name} adds two stages, which fusion.projection=none leaves "
+            "at different widths. Use fusion.projection=linear or mlp."
+        )
 
 
 def _check_criterion(experiment: Experiment) -> None:

@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 
-from aac.config.chains import CORPUS, INIT, chain_name, parent_of
+from aac.config.chains import CORPUS, INIT, chain_name
 from aac.config.experiment import Experiment, key_of
-from aac.config.fields import Value, show
+from aac.config.fields import Parent, Value, show
+from aac.config.self_critical import USUAL_PARENT
 from aac.config.settings import NONE
 
 
@@ -23,7 +24,7 @@ def row_names(
 
     A chain goes by its corpora, and by its parents' other settings where those are needed.
     """
-    if not any(map(parent_of, experiments)):
+    if not any(map(_names_a_parent, experiments)):
         return list(map(name_of, labels))
     rows = list(zip(labels, experiments, strict=True))
     names = [_among_chains(*row, in_full=False) for row in rows]
@@ -32,16 +33,21 @@ def row_names(
     return names
 
 
+def _names_a_parent(experiment: Experiment) -> bool:
+    """A self-critical row with the usual parent goes by its objective."""
+    return isinstance(init := experiment.train.init, Parent) and init is not USUAL_PARENT
+
+
 def _among_chains(label: Mapping[str, Value], experiment: Experiment, in_full: bool) -> str:
     rest = {path: value for path, value in label.items() if path not in (CORPUS, INIT)}
-    if parent_of(experiment):
+    if _names_a_parent(experiment):
         return ",".join([chain_name(experiment, in_full), *([name_of(rest)] if rest else [])])
-    stored = {INIT: label[INIT]} if label.get(INIT, NONE) != NONE else {}
+    stored = {INIT: label[INIT]} if label.get(INIT, NONE) not in (NONE, USUAL_PARENT) else {}
     return name_of({CORPUS: experiment.train.corpus} | stored | rest)
 
 
 def parent_notes(experiments: Sequence[Experiment]) -> list[str]:
-    chains = {chain_name(each, in_full=True): each for each in experiments if parent_of(each)}
+    chains = {chain_name(e, in_full=True): e for e in filter(_names_a_parent, experiments)}
     if not chains:
         return []
     note = "A → B is trained on A and then on B. Each seed has a parent of its own, with that row's"

@@ -1,6 +1,7 @@
 """Find the pretrained files that a configuration names, and refuse those that do not fit it."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -39,7 +40,8 @@ from aac.store.steps import Record, Step
 _ARCHITECTURE = """frontend.preset encoder.name encoder.width fusion.name fusion.hidden fusion.tap
     fusion.alignment fusion.shared_decoders fusion.renormalise decoder.name decoder.weights
     decoder.layers decoder.width decoder.heads decoder.feedforward decoder.state decoder.embedding
-    train.blind train.tokens""".split()
+    fusion.projection decoder.lora_rank decoder.lora_alpha decoder.stacked_frames
+    decoder.projector_width decoder.prompt train.blind train.tokens""".split()
 
 
 class SourceFinder:
@@ -62,7 +64,11 @@ class SourceFinder:
         elif "encoder.name" in used and experiment.encoder.name.startswith(HUB_PREFIX):
             encoder = self._model(experiment.encoder.name.removeprefix(HUB_PREFIX))
             _check_audio_model(experiment, encoder)
-        if used.get("decoder.weights", SCRATCH) != SCRATCH:
+        if experiment.decoder.name.startswith(HUB_PREFIX):
+            name = experiment.decoder.name.removeprefix(HUB_PREFIX)
+            decoder = replace(self._model(name), name=name)
+            _check_language_model(experiment, decoder)
+        elif used.get("decoder.weights", SCRATCH) != SCRATCH:
             name, named = experiment.decoder.name, experiment.decoder.weights
             decoder = self._model(LANGUAGE_MODELS[name].base_model if named == DEFAULT else named)
             if (family := decoder.config["model_type"]) != name:
@@ -92,7 +98,7 @@ class SourceFinder:
 
 
 def _checkpoint(encoder: str, named: str) -> Weights:
-    if named == PUBLISHED:
+    if named in PUBLISHED:
         path = FETCHABLE[encoder].path
         problem = (
             f"The published weights for {encoder} are missing. Run `aac fetch {encoder}`, which "
@@ -103,7 +109,7 @@ def _checkpoint(encoder: str, named: str) -> Weights:
         path = Path(named).expanduser().resolve()
         problem = (
             f"encoder.weights={named}: there is no file {path}. Name a checkpoint, or use "
-            f"encoder.weights={PUBLISHED} for the published one."
+            f"encoder.weights={FETCHABLE[encoder].published} for the published one."
         )
     if not path.is_file():
         raise InputError(
@@ -143,6 +149,18 @@ def _check_audio_model(experiment: Experiment, model: Weights) -> None:
         raise InputError(
             f"fusion.tap={experiment.fusion.tap} is not before the last stage of encoder={name}. "
             f"The nearest valid choice is fusion.tap={layers}."
+        )
+
+
+def _check_language_model(experiment: Experiment, model: Weights) -> None:
+    """Whether it also works as one is tried when its weights are loaded."""
+    classes = model.config.get("architectures") or ["ForCausalLM"]
+    causal = any(name.endswith(("ForCausalLM", "LMHeadModel")) for name in classes)
+    if not causal or "vocab_size" not in model.config:
+        raise InputError(
+            f"decoder={experiment.decoder.name} is a {classes[0]}, and no causal language model "
+            "for text alone. Name one such as hf:HuggingFaceTB/SmolLM2-135M-Instruct. For BERT, "
+            "use decoder=bert and decoder.weights=NAME."
         )
 
 

@@ -25,7 +25,7 @@ from aac.store.results import COSTS
 from aac.store.study import SearchTrial, Study
 
 FILES = ("runs.csv", "summary.csv", "ttest.csv", "baseline.csv")
-TRIALS = "search.csv"
+TRIALS, ENSEMBLES = "search.csv", "ensembles.csv"
 _COMPARISON = ("metric", "a", "b", "difference", "p", "p_adjusted")
 # About a gigabyte.
 _MOST_PAIRS = 6_000_000
@@ -44,6 +44,8 @@ def write_csv_files(
     _write(baseline, pd.concat(_against(a, m, found) for a, found in blocks for m in a.metrics))
     if study := analyses[0].sweep.study:
         _write(folder / TRIALS, _trials(study))
+    if ensembles := [row for each in analyses for row in _ensembles(each)]:
+        _write(folder / ENSEMBLES, pd.DataFrame(ensembles))
 
 
 def metrics_of_pairs(analyses: Sequence[Analysis]) -> list[list[str]]:
@@ -99,6 +101,23 @@ def _runs(sweep: SweepRows, axes: list[str], metrics: list[str]) -> pd.DataFrame
         pd.DataFrame(trailing, columns=TRAILING),
     ]
     return pd.concat([part.reset_index(drop=True) for part in parts], axis=1)
+
+
+def _ensembles(analysis: Analysis) -> Iterator[dict[str, object]]:
+    """They are kept out of `runs.csv`, where a reader would take each for one more seed."""
+    sweep = analysis.sweep
+    for each in sweep.ensembles:
+        runs = analysis.configs[each.config]
+        yield {
+            "config": each.config,
+            "seeds": " ".join(str(run.seed) for run in runs),
+            "state": each.state,
+            **{metric: each.test.get(metric) for metric in sweep.metrics},
+            **{f"val_{metric}": each.val.get(metric) for metric in sweep.metrics},
+            "signature": each.signature,
+            "run_dirs": " ".join(run.run_dir for run in runs),
+            TEST_SET: sweep.test_set,
+        }
 
 
 def _trials(study: Study) -> pd.DataFrame:

@@ -22,6 +22,7 @@ SPLITS |= {"dev": "Development", "train": "Training"}
 #: The per-epoch values that are drawn. The total loss is not, because it grows with λ.
 CURVES = {
     "caption_loss": "training cross-entropy",
+    "reward": "training reward",
     "val_loss": "validation cross-entropy",
     "val_cider_d": "validation CIDEr-D",
 }
@@ -87,6 +88,8 @@ class SweepRows:
     hidden: int = 0
     #: By metric, what the test references score against each other, if that was asked for.
     human: dict[str, float] = field(default_factory=dict)
+    #: For some configurations, all their seeds as one model. No statistic reads these.
+    ensembles: list[RunRow] = field(default_factory=list)
 
     @property
     def title(self) -> str:

@@ -7,7 +7,8 @@ from functools import cached_property
 
 from aac.common.errors import InputError
 from aac.common.files import digest
-from aac.config.experiment import Experiment, after_training, effective, path_of
+from aac.config.chains import settings_in_effect
+from aac.config.experiment import Experiment, after_training, path_of
 from aac.config.fields import Value
 from aac.planning.definition import SweepDefinition
 from aac.planning.grid import Grid, GridCell, expand
@@ -71,7 +72,7 @@ class SearchField(ABC):
 
 def trained_settings(experiment: Experiment) -> frozenset[tuple[str, Value]]:
     """Equal for experiments that share their weights."""
-    settings = effective(experiment).items()
+    settings = settings_in_effect(experiment).items()
     return frozenset(item for item in settings if not after_training(item[0], experiment))
 
 

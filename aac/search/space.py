@@ -7,12 +7,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from aac.common.errors import InputError
-from aac.config.chains import INIT
+from aac.config.chains import INIT, settings_in_effect
 from aac.config.experiment import (
     Experiment,
     after_training,
     checked,
-    effective,
     key_of,
     resolve,
 )
@@ -24,6 +23,7 @@ from aac.planning.axes import (
     fits,
     listed_axes,
     preset_paths,
+    taken_from_base,
 )
 from aac.planning.checks import check_pairings
 from aac.planning.definition import SweepDefinition
@@ -92,7 +92,7 @@ class Space(SearchField):
     def _lay_base(self, search: SearchDefinition, given: Mapping[str, Dimension]) -> None:
         """As in a grid, a preset takes its settings from the base. The baseline keeps its own."""
         base = base_settings(SweepDefinition(base=search.base))
-        taken = preset_paths({path: each.choices for path, each in given.items()})
+        taken = taken_from_base({path: each.choices for path, each in given.items()})
         self._base = {path: value for path, value in base.items() if path not in taken}
         self._baseline = checked(search.baseline)
         if "preset" not in self._baseline | self._fixed:
@@ -157,15 +157,17 @@ class Space(SearchField):
 
     def _is_excluded(self, point: Point) -> bool:
         cell = self._fixed | point
-        settings = effective(self._resolve(point)) | {p: cell[p] for p in cell if p == "preset"}
+        settings = settings_in_effect(self._resolve(point)) | {
+            p: cell[p] for p in cell if p == "preset"
+        }
         return any(fits(settings, rule) for rule in self._excluded)
 
     def _in_effect(self, point: Point, experiment: Experiment) -> Point:
         """Without the settings that mean nothing here, which the sampler then never learns of."""
-        used, point = effective(experiment), dict(point)
+        used, point = settings_in_effect(experiment), dict(point)
         for path in [path for path in point if path not in used and path != "preset"]:
             rest = {other: value for other, value in point.items() if other != path}
-            point = rest if effective(self._resolve(rest)) == used else point
+            point = rest if settings_in_effect(self._resolve(rest)) == used else point
         return point
 
     def _any_points(self, seed: int) -> Iterator[Point]:
@@ -201,7 +203,7 @@ class Space(SearchField):
                 + str(senseless[0]).split(". ")[0].removesuffix(".")
                 + "."
             )
-        used = {path for experiment in found for path in effective(experiment)}
+        used = {path for experiment in found for path in settings_in_effect(experiment)}
         self.notes += [
             f"{key_of(path)} has no effect anywhere in the search's space."
             for path in self._varied

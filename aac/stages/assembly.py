@@ -12,6 +12,7 @@ from torch import nn
 
 from aac.common.errors import InputError
 from aac.common.files import read_json
+from aac.common.hub import BASE_MODEL
 from aac.common.shared_disk import exists
 from aac.config.experiment import Experiment
 from aac.data.features import Features
@@ -41,7 +42,8 @@ def new_vocabulary(job: TrainJob) -> Vocabulary:
         return Vocabulary.of(job.captions, job.experiment.train.characters)
     from aac.data.subwords import Subwords
 
-    return Subwords.of_model(language_model.path, language_model.config["vocab_size"])
+    prompt = job.experiment.decoder.prompt if language_model.name else None
+    return Subwords.of_model(language_model.path, language_model.config["vocab_size"], prompt)
 
 
 def untrained_model(job: TrainJob, vocabulary: Vocabulary | None = None) -> Captioner:
@@ -84,15 +86,22 @@ def make_trainer(job: TrainJob, vocabulary: Vocabulary, hardware: Hardware) -> C
     own = sum(len(each.places) for each in job.splits if each.corpus == job.splits[0].corpus)
     texts = job.captions
     captions = vocabulary.encode_clips(texts)
-    data = TrainingSet(features, captions, len(vocabulary), proxies, texts, len(texts) - own)
+    data = TrainingSet(
+        features, captions, len(vocabulary), proxies, texts, len(texts) - own, vocabulary
+    )
     return CaptionTrainer(new_model(job, vocabulary), job.experiment, data, job.seed, hardware)
 
 
 def trained_model(
-    experiment: Experiment, folder: Path, hardware: Hardware
+    experiment: Experiment, folder: Path, hardware: Hardware, base_model: Path | None = None
 ) -> tuple[Captioner, Vocabulary]:
-    """From a run's folder alone. It is refused unless it gives the outputs that it gave then."""
+    """From a run's folder. It is refused unless it gives the outputs that it gave then.
+
+    `base_model` is where the language model of an `hf:` decoder is now.
+    """
     vocabulary, configs = stored_vocabulary(folder), stored_configs(folder)
+    if base_model and BASE_MODEL in configs:
+        configs[BASE_MODEL]["place"] = str(base_model)
     weights, notes = load_tensors(folder / WEIGHTS)
     remedy = (
         "Undo your edits to aac's source and to the run's plug-ins, use the version of aac-sweep "

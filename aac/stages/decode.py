@@ -1,6 +1,6 @@
 """From a run's weights to its captions for one evaluation set."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -14,7 +14,7 @@ from aac.stages.features import AudioJob
 from aac.stages.keys import RunPlanner
 from aac.stages.train import TrainJob, audio_of
 from aac.store.layout import CAPTION_COLUMNS, captions_file
-from aac.store.steps import Claim, Step
+from aac.store.steps import SIBLINGS, Claim, Step
 
 
 @StageSpec(name="decode", order=50, noun="captions", inside="train")
@@ -24,6 +24,8 @@ class DecodeJob(Job):
     evaluation: EvaluationSet
     #: Its test split, after its validation split unless the run was trained on that.
     splits: tuple[AudioJob, ...]
+    #: In an ensemble, the decodings of its other members. It lies in its first member's folder.
+    others: tuple["DecodeJob", ...] = ()
 
     @classmethod
     def plan(cls, run: RunPlanner) -> Iterator[Self]:
@@ -38,20 +40,39 @@ class DecodeJob(Job):
             reads = (training, *splits)
             yield cls(run.step("decode", reads, **inputs), reads, training, each, splits)
 
+    @classmethod
+    def ensemble(cls, run: RunPlanner, members: Sequence[Self]) -> Self:
+        """One decoding by the models of several, which are of one evaluation set."""
+        first, *others = members
+        inputs = {k: v for k, v in first.step.inputs.items() if k not in ("train", "code")}
+        inputs["settings"] = {**inputs["settings"], "ensemble": True}
+        inputs["others"] = [each.training.step.key for each in others]
+        reads = tuple({job.step: job for each in members for job in each.reads}.values())
+        step = run.step("decode", reads, **inputs)
+        return cls(step, reads, first.training, first.evaluation, first.splits, tuple(others))
+
+    @property
+    def members(self) -> list["DecodeJob"]:
+        return [self, *self.others]
+
     def compute(self, claim: Claim, context: Context) -> Outputs:
         from aac.stages.assembly import trained_model
-        from aac.training.captioning import caption_clips
+        from aac.training.captioning import caption_together
         from aac.training.hardware import claim_hardware
 
         hardware, experiment = claim_hardware(context.runtime), self.training.experiment
-        model, vocabulary = trained_model(experiment, self.training.step.folder, hardware)
-        files, settings = [], experiment.decode
-        for job in self.splits:
-            texts = caption_clips(model, vocabulary, job.open(), settings.beam, settings.max_tokens)
+        base_model, files = self.training.sources.paths.get("decoder"), []
+        folders = (each.training.step.folder for each in self.members)
+        trained = [trained_model(experiment, each, hardware, base_model) for each in folders]
+        models, vocabulary = [model for model, _ in trained], trained[0][1]
+        for index, job in enumerate(self.splits):
+            audio = [each.splits[index].open() for each in self.members]
+            texts = caption_together(models, vocabulary, audio, experiment.decode)
             names = [clip.name for clip in job.split.clips]
             files.append(captions_file(job.split.name))
             write_csv(claim.draft / files[-1], CAPTION_COLUMNS, zip(names, texts, strict=True))
-        return Outputs(files, hardware.facts())
+        others = {s.key: s.require().content for s in (job.training.step for job in self.others)}
+        return Outputs(files, hardware.facts() | {"details": {SIBLINGS: others} if others else {}})
 
 
 def decodings_of(trained: Step) -> list[Decode]:
@@ -61,4 +82,5 @@ def decodings_of(trained: Step) -> list[Decode]:
     return [
         Decode(**{path.partition(".")[2]: value for path, value in r.inputs["settings"].items()})
         for r in records
+        if SIBLINGS not in r.details
     ]

@@ -33,9 +33,9 @@ _SHAPELESS = tuple(
     """augment. proxy. stage1. encoder.weights fusion.alignment train.epochs train.lr train.init
     train.warmup_epochs train.schedule train.step_epochs train.label_smoothing train.gradient_norm
     train.precision train.optimizer train.weight_decay train.select_by
-    encoder.lr decoder.lr""".split()
+    encoder.lr decoder.lr decoder.lora_alpha self_critical.epochs self_critical.lr""".split()
 )
-_DROPOUTS = ("encoder.dropout", "fusion.dropout", "decoder.dropout")
+_DROPOUTS = ("encoder.dropout", "fusion.dropout", "decoder.dropout", "decoder.lora_dropout")
 
 
 class NotKnown(Exception):
@@ -94,6 +94,10 @@ def captioning_bytes(job: TrainJob) -> int:
     decode = job.experiment.decode
     key = ["captioning", shape_of(job), decode.beam, decode.max_tokens]
     return int(_remembered(key, lambda m: m.captioning_peak(_copied(job))))
+
+
+def longest_audio(job: TrainJob) -> int:
+    return int(_remembered(["audio", shape_of(job)], lambda m: m.longest_audio(_copied(job))))
 
 
 def card_bytes(job: TrainJob, half: bool, checkpointing: bool) -> int:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from aac.common.errors import InputError, listed
 from aac.common.files import digest
-from aac.config.experiment import Experiment, components_of
+from aac.config.experiment import Experiment, components_of, spectrogram_of
 from aac.config.frontends import Spectrogram, Waveform, feature_size
 from aac.config.registry import AUDIO_FAMILIES, EncoderSpec, StageSpec
 from aac.config.runtime import Runtime
@@ -137,7 +137,7 @@ def frontend_of(experiment: Experiment, configs: Mapping[str, Any]) -> Frontend:
     """`configs` are those of the model's `transformers` parts."""
     if "encoder" not in configs:
         own = (each.input for each in components_of(experiment, EncoderSpec) if each.input)
-        return next(own, experiment.frontend.spectrogram)
+        return next(own, spectrogram_of(experiment))
     return {"family": configs["encoder"]["model_type"], "extractor": configs["extractor"]}
 
 

@@ -1,6 +1,6 @@
 """The graph of jobs behind a run, each with the key that names its step."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import zip_longest
 from pathlib import Path
@@ -63,6 +63,14 @@ class RunPlanner:
                 self.jobs[name] = list(stage.plan(self))
             runs.append(self.jobs)
         return runs
+
+    def ensemble(self, runs: Sequence[Mapping[str, list[Any]]]) -> dict[str, list[Any]]:
+        """The jobs that decode and score, as one model, the runs that were planned last."""
+        runs = sorted(runs, key=lambda run: run["train"][0].seed)
+        del self._code["decode"], self._code["score"]
+        by_set = zip(*(run["decode"] for run in runs), strict=True)
+        self.jobs = {"decode": [self._stages["decode"].ensemble(self, each) for each in by_set]}
+        return self.jobs | {"score": list(self._stages["score"].plan(self))}
 
     def settings_of(self, *groups: str) -> dict[str, Value]:
         starts = tuple(f"{group}." for group in groups)
@@ -139,6 +147,8 @@ def keyed_settings(experiment: Experiment, sources: Sources) -> dict[str, Value]
     elif sources.encoder:
         settings[f"{wrappers[0].name}.base"] = f"{HUB_PREFIX}sha256:{sources.encoder.sha256}"
     settings |= {path: f"sha256:{file.sha256}" for path, file in files.items() if file}
+    if sources.decoder and sources.decoder.name:
+        settings["decoder.name"] = f"{HUB_PREFIX}sha256:{sources.decoder.sha256}"
     if isinstance(sources.sbert, SentenceModel):
         settings["score.sbert_model"] = f"sha256:{sources.sbert.sha256}"
     for own in plugins_of(experiment):

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from aac.config.experiment import plugins_of
 from aac.config.registry import TRAINED_KINDS
+from aac.config.settings import SELF_CRITICAL
 from aac.data.batches import Sample, samples
 from aac.data.features import Encoded, Features
 from aac.data.vocabulary import Vocabulary
@@ -75,6 +76,8 @@ def training_peak(job: TrainJob, half: bool, checkpointing: bool) -> int:
     experiment, (vocabulary, tokens) = job.experiment, _text(job)
     hardware = _MetaHardware(META, "bf16" if half else "fp32", kernels=_kernels(job))
     model = _model(job)
+    if experiment.train.objective == SELF_CRITICAL:  # it reads its samples as it would references
+        tokens = validation_tokens(experiment) + 1
     batch, (length, bands) = _largest_batch(job), _longest_input(job.train)
     captions = [[[vocabulary.special.start] * tokens] * max(len(s.captions) for s in batch)]
     stored = experiment.encoder.stored and not experiment.train.blind
@@ -127,6 +130,14 @@ def captioning_peak(job: TrainJob) -> int:
     return max(encoding, decoding) + (_moments_bytes(model) if job.val else 0)
 
 
+def longest_audio(job: TrainJob) -> int:
+    """The most frames that a decoder reads of a training or validation clip."""
+    length, bands = _longest_input([each for each in (*job.train, job.val) if each])
+    with torch.no_grad(), _kernels(job).active():
+        heard = _model(job).eval().encode(_frames([length], bands))
+    return max(int(each.lengths[0]) for each in heard)
+
+
 def _model(job: TrainJob) -> Captioner:
     vocabulary = _text(job)[0]
     with META:
@@ -153,6 +164,8 @@ def _largest_batch(job: TrainJob) -> list[Sample]:
         list(map(len, job.captions)), settings.all_captions and not settings.one_caption
     )
     counts = sorted(len(sample.captions) for sample in epoch)
+    if settings.objective == SELF_CRITICAL:
+        counts = [job.experiment.self_critical.samples] * len(counts)
     largest = counts[-settings.batch_size :]
     if counts[0] < counts[-1] and largest[1:]:  # unequal counts give each caption its own audio
         largest[0] = min(largest[0], counts[-1] - 1)

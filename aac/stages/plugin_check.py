@@ -70,7 +70,7 @@ def check_frozen_decoder(job: TrainJob, model: Captioner, vocabulary: Vocabulary
             )
     elif not sources.init and isinstance(decoder, PluginDecoder):
         seed_torch(job.seed + 1, "init", "decoders")
-        other = make_decoder(job.experiment, len(vocabulary), sources.configs)
+        other = make_decoder(job.experiment, len(vocabulary), model.audio_width, sources.configs)
         again = dict(other.named_parameters())
         for name, weight in decoder.module.named_parameters():
             if not torch.equal(weight, again[f"module.{name}"]):

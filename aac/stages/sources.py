@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from aac.common.hub import BASE_MODEL
 from aac.config.experiment import Experiment, components_of, options_of, plugins_of
 from aac.config.registry import AUDIO_FAMILIES, EncoderSpec
 from aac.store.plugin_inputs import PLUGIN_WEIGHTS, PluginWeights
@@ -22,6 +23,8 @@ class Weights:
     #: A `transformers` model's `config.json` and `preprocessor_config.json`.
     config: Mapping[str, Any] = field(default_factory=dict, compare=False)
     extractor: Mapping[str, Any] = field(default_factory=dict, compare=False)
+    #: For a model of which a run stores no copy: the name by which it can be found again.
+    name: str = field(default="", compare=False)
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,12 @@ class Sources:
         configs = {name: part.config for name, part in parts.items() if part and part.config}
         if self.encoder and self.encoder.extractor:
             configs["extractor"] = self.encoder.extractor
+        if (base := self.decoder) and base.name:
+            configs[BASE_MODEL] = {
+                "name": base.name,
+                "place": str(base.path),
+                "sha256": base.sha256,
+            }
         if self.plugins:
             configs[PLUGIN_WEIGHTS] = {name: own._asdict() for name, own in self.plugins.items()}
         return configs

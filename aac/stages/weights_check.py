@@ -33,7 +33,7 @@ from aac.store.layout import CAPTION_COLUMNS, WEIGHTS, captions_file
 from aac.store.plugin_copy import with_plugin_copies
 from aac.store.plugin_source import plugin_digest
 from aac.store.steps import Step
-from aac.training.captioning import caption_clips
+from aac.training.captioning import caption_together
 from aac.training.checkpoint import load_notes
 from aac.training.hardware import Hardware
 
@@ -59,6 +59,10 @@ def check_weights(job: TrainJob) -> list[str]:
         warnings = check_plugin_encoder(job, model.encoder) if own_encoder else []
         if experiment.decoder.frozen:
             check_frozen_decoder(job, model, vocabulary)
+    if sources.decoder and sources.decoder.name:
+        from aac.stages.language_model_check import check_language_model  # loads `transformers`
+
+        check_language_model(job, model, vocabulary)
     if job.parent:  # it has no weights yet, and its settings have been compared
         return warnings
     origin = f"train.init={experiment.train.init}" if sources.init else parts
@@ -66,7 +70,7 @@ def check_weights(job: TrainJob) -> list[str]:
         load_starting_weights(model, sources, vocabulary)
         if sources.init:
             refuse_unchecked_edits(sources.init.path, experiment)
-            trained_model(job.experiment, sources.init.path, _CPU)
+            trained_model(job.experiment, sources.init.path, _CPU, sources.paths.get("decoder"))
     return warnings
 
 
@@ -106,7 +110,8 @@ def still_holds(job: DecodeJob) -> bool:
     training, decode, test = job.training, job.training.experiment.decode, job.splits[-1]
     try:
         experiment = with_plugin_copies(training.experiment)
-        model, vocabulary = trained_model(experiment, training.step.folder, _CPU)
+        base_model = training.sources.paths.get("decoder")
+        model, vocabulary = trained_model(experiment, training.step.folder, _CPU, base_model)
     except InputError:
         return False
     if load_notes(training.step.folder / WEIGHTS):
@@ -114,7 +119,7 @@ def still_holds(job: DecodeJob) -> bool:
     frontend, clips = make_frontend(test.frontend), test.split.clips[:_CLIPS_CAPTIONED]
     audio = (torch.from_numpy(read_audio(c.path, frontend.sample_rate, c.segment)) for c in clips)
     features = Features(held=[frontend(samples).numpy() for samples in audio])
-    texts = caption_clips(model, vocabulary, features, decode.beam, decode.max_tokens)
+    texts = caption_together([model], vocabulary, [features], decode)
     stored = read_by_clip(job.step.folder / captions_file(test.split.name))
     same = [stored[c.name][CAPTION_COLUMNS[1]] == t for c, t in zip(clips, texts, strict=True)]
     return fmean(same) >= 0.75

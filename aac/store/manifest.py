@@ -88,13 +88,21 @@ class Configuration:
     tests: dict[str, list[str]] = field(default_factory=dict)
     #: The earliest first.
     parents: list[Ancestor] = field(default_factory=list)
+    #: The steps of all its seeds as one model, if asked for. They lie in the lowest seed's folder.
+    ensemble: Run | None = None
+
+    @property
+    def scored(self) -> list[Run]:
+        """Its runs, and then their ensemble."""
+        return [*self.runs, self.ensemble] if self.ensemble else self.runs
 
     def on(self, test_set: str) -> Configuration:
         """The configuration as it is scored on its own corpus, or on one of its `tests`."""
         if test_set not in self.tests:
             return self
         runs = [run.on(test_set) for run in self.runs]
-        return replace(self, labels=self.tests[test_set], runs=runs, tests={})
+        ensemble = self.ensemble and self.ensemble.on(test_set)
+        return replace(self, labels=self.tests[test_set], runs=runs, tests={}, ensemble=ensemble)
 
 
 @dataclass(frozen=True)
@@ -174,7 +182,7 @@ class Manifest:
     @cached_property
     def plan(self) -> str:
         """An id that is the same for two plans if their tables hold the same runs."""
-        rows = sorted([each.name, run.score] for each in self.configurations for run in each.runs)
+        rows = sorted([each.name, run.score] for each in self.configurations for run in each.scored)
         further = sorted(
             [each.name, name, score]
             for each in self.configurations
@@ -314,7 +322,8 @@ def manifest_from(content: dict[str, Any], origin: Path) -> Manifest:
 def _configuration_from(entry: dict[str, Any]) -> Configuration:
     runs = [Run(**run) for run in entry["runs"]]
     parents = [Ancestor(**parent) for parent in entry.get("parents", [])]
-    return replace(Configuration(**entry), runs=runs, parents=parents)
+    ensemble = Run(**entry["ensemble"]) if entry.get("ensemble") else None
+    return replace(Configuration(**entry), runs=runs, parents=parents, ensemble=ensemble)
 
 
 def _quoting(entry: dict[str, Any]) -> dict[str, Any]:

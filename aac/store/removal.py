@@ -65,6 +65,9 @@ def holdings(plan: Manifest) -> Iterator[tuple[str, str]]:
         for run in configuration.runs:
             for key in (run.train, run.decode, run.score, *(Path(at).name for at in run.others)):
                 yield key, f"{configuration.name} seed {run.seed}"
+        if ensemble := configuration.ensemble:
+            own = (ensemble.decode, ensemble.score, *(Path(at).name for at in ensemble.others))
+            yield from ((key, f"{configuration.name} ensemble") for key in own)
     yield from ((key, parent.label) for key, parent in parents_in(plan).items())
 
 

@@ -26,6 +26,8 @@ from aac.store.lease import Lease, Owner, owner_of
 
 #: What differs between the seeds of one configuration, among the inputs of its steps' keys.
 BY_SEED = ("seed", "proxy", "train", "parent")
+#: Among a record's details: by key, the `content` of its parent's siblings that it has read too.
+SIBLINGS = "siblings"
 _READY = "ready"
 _WORTH_REMEMBERING = 2**20
 
@@ -110,6 +112,10 @@ class Step:
             above = self.parent.record()
             if above is None or above.content != record.made_from:
                 return None
+            for key, content in record.details.get(SIBLINGS, {}).items():
+                sibling = Step(self.parent.stage, self.parent.folder.with_name(key)).record()
+                if sibling is None or sibling.content != content:
+                    return None
         return record
 
     def is_forced(self) -> bool:

@@ -1,4 +1,4 @@
-"""A configuration's run, and a run nested in it for each seed that has begun."""
+"""A configuration's run, and a run nested in it for each seed that has begun and its ensemble."""
 
 import re
 import statistics
@@ -86,6 +86,8 @@ class _Seed:
     curve: Curve
     #: The configuration's own corpus comes first.
     scored: dict[_Section, _Scored]
+    #: Whether it is no seed, and stands for all of them as one model. It has no curve then.
+    is_ensemble: bool = False
 
     @property
     def states(self) -> set[str]:
@@ -119,21 +121,23 @@ class RunFamily:
         self._tags |= {each.named("labels"): ", ".join(own) for each, own in labels.items()}
         self._sections, cancelled = list(labels), bool(cancelled_in(root, manifest, [config]))
         self._seeds = [self._read(run, cancelled) for run in config.runs]
+        self._ensembles = [self._read(config.ensemble, False, True)] if config.ensemble else []
 
-    def _read(self, run: Run, cancelled: bool) -> _Seed:
+    def _read(self, run: Run, cancelled: bool, is_ensemble: bool = False) -> _Seed:
         scored = {}
         for section in self._sections:
             own = run.on(section.test_set) if section.test_set else run
             result = read_result(self._root, own, cancelled)
             scored[section] = _Scored(own, result, outcome_of(self._root, result))
-        return _Seed(run, Curve(read_history(run.steps(self._root)[0])), scored)
+        history = [] if is_ensemble else read_history(run.steps(self._root)[0])
+        return _Seed(run, Curve(history), scored, is_ensemble)
 
     def mirror(self, experiment: MirroredExperiment, known: dict[str, MirroredRun]) -> None:
         """Update the family's runs in MLflow, and in `known`."""
         if self._key not in known and not any(seed.has_started for seed in self._seeds):
             return
         outer = self._mirror_configuration(experiment, known)
-        for seed in self._seeds:
+        for seed in (*self._seeds, *self._ensembles):
             if seed.has_started:
                 self._mirror_seed(experiment, known, outer, seed)
             elif seed.run.score in known:
@@ -177,7 +181,7 @@ class RunFamily:
         seed: _Seed,
     ) -> None:
         run, curve, age = seed.run, seed.curve, seed.curve.seconds
-        values = [self._values(section, each, age) for section, each in seed.scored.items()]
+        values = [self._values(section, seed) for section in seed.scored]
 
         def due(entry: MirroredRun, own: _Values) -> Sequence[Path]:
             if not own.files or not own.are_in(entry):
@@ -192,7 +196,7 @@ class RunFamily:
                 and not (experiment.is_in_other_root(entry) and any(due(entry, v) for v in values))
             )
 
-        name = f"{self._name} seed {run.seed}"
+        name = f"{self._name} {'ensemble' if seed.is_ensemble else f'seed {run.seed}'}"
         tags = _outdated_tags(known.get(run.score)) | self._tags | {PARENT: outer.run_id}
         tags |= self._readable_tags(seed)
         entry = experiment.get_or_create(known, run.score, name, tags, continues, age)
@@ -205,15 +209,18 @@ class RunFamily:
             tags |= packed(FURTHER, {s.run.score: asdict(s.outcome) for s in further}, entry.tags)
         state = self._state(seed.states)
         tags |= curve.tags | _stamps(values) | state_tags(entry, state)
-        params = self._params | {"seed": str(run.seed)}
+        # Without a seed, an ensemble is never counted as one more run of its configuration.
+        kind = {"ensemble": "true"} if seed.is_ensemble else {"seed": str(run.seed)}
+        params = self._params | kind
         experiment.write(entry, name, status_of(state, self._running), tags, params, points)
 
-    def _values(self, section: _Section, scored: _Scored, age: float) -> _Values:
+    def _values(self, section: _Section, seed: _Seed) -> _Values:
+        scored, age = seed.scored[section], seed.curve.seconds
         result = scored.result
         if result.state != "done":
             return _Values(section, "", ())
         values = section.scores(result)
-        if section == _OWN:
+        if section == _OWN and not seed.is_ensemble:
             values["chosen_epoch"] = result.records["train"].details["chosen_epoch"]
         _, decode, score = scored.run.steps(self._root)
         files = [decode.folder / captions_file(split) for split in result.scores]
@@ -232,6 +239,8 @@ class RunFamily:
         parent = self._parents[run.parents[-1]] if run.parents else None
         trained, failure = own.records.get("train"), own.failure or next(failures, "")
         tags = training_tags(self._root, run.steps(self._root)[0], trained, failure, parent)
+        if seed.is_ensemble:
+            tags = {"failure": tags["failure"]}
         for section, each in seed.scored.items():
             result = each.result
             tags[section.named("signature")] = result.signatures.get("test", "")

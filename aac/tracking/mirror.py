@@ -116,7 +116,7 @@ class Mirror:
                 yield RunGroup(trial.label, outer.key_of(trial), (), read)
         for each in (each for each in manifest.configurations if wanted(each.name)):
             family = partial(RunFamily, self._root, manifest, each, parents, running, thorough)
-            children = [run.score for run in each.runs]
+            children = [run.score for run in each.scored]
             yield RunGroup(each.name, identity(manifest, each), children, family)
 
     def _write(

@@ -33,7 +33,7 @@ class MirroredSweep(NamedTuple):
 def outcomes_in(manifest: Manifest, tags: Mapping[str, Mapping[str, str]]) -> dict[str, Outcome]:
     """`MirroredSweep.outcomes`, from the tags of the sweep's runs by their keys."""
     outcomes = {}
-    for run in (run for each in manifest.configurations for run in each.runs):
+    for run in (run for each in manifest.configurations for run in each.scored):
         # A run without the tag is one that the mirror has only just created.
         if f"{OUTCOME}.0000" in (own := tags.get(run.score, {})):
             outcomes[run.score] = Outcome(**unpacked(OUTCOME, own))
@@ -111,7 +111,7 @@ class MirrorReader:
                 f"{self._where} has only part of {name} ({error}). If the sweep is running, try "
                 f"again; otherwise {_SYNC}."
             ) from error
-        for run in (run for each in manifest.configurations for run in each.runs):
+        for run in (run for each in manifest.configurations for run in each.scored):
             if run.score in entries:
                 entries |= {run.on(test_set).score: entries[run.score] for test_set in run.tests}
         return MirroredSweep(manifest, outcomes, partial(self._history, entries))

@@ -110,7 +110,7 @@ def _wrap(module: nn.Module, method: str, how: _Function) -> None:
         return
 
     def run(*args: Any, **kwargs: Any) -> Any:
-        if module.training and torch.is_grad_enabled():
+        if torch.is_grad_enabled():  # self-critical training is in evaluation mode
             return how(module, plain, *args, **kwargs)
         return plain(*args, **kwargs)
 

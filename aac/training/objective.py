@@ -43,7 +43,7 @@ class Objective(nn.Module):
         super().__init__()
         self.model, self.experiment, self.data, self.hardware = model, experiment, data, hardware
         self.hear = AudioInputs(model, data.features, hardware.device, hardware.accelerated)
-        sizes = Sizes(model.readers[0].width, experiment.decoder.width, data.vocabulary_size)
+        sizes = Sizes(model.readers[0].width, model.audio_width, data.vocabulary_size)
         setup, extra = LossSetup(experiment, data, sizes, len(model.decoders)), nn.ModuleDict()
         #: By name: each further term, and its weight if it has one.
         self._terms: dict[str, tuple[Callable[[ForwardPass], Tensor], float | None]] = {}
@@ -78,28 +78,7 @@ class Objective(nn.Module):
         counts = [len(sample.captions) for sample in batch]
         owner = torch.arange(len(batch)).repeat_interleave(torch.tensor(counts))  # (S,)
         clips, texts = torch.tensor([sample.clip for sample in batch]), self._texts(batch)
-        masks = partial(spec_augment, settings=experiment.augment, rng=draws.augment)
-        encode = partial(self._encode, masks if experiment.augment.striped else None)
-        frames, words = self.hear.on_device(loaded.frames), inputs
-        if self.augmentations is not None and self.training:
-            examples = Examples(
-                audio=frames,
-                words=self.model.embed(inputs),
-                tokens=inputs.clone(),
-                valid=valid.clone(),
-                captions=texts,
-                owner=owner.clone(),
-                clips=clips.clone(),
-                step=step,
-                epoch=draws.epoch,
-                progress=progress,
-            )
-            examples = self.augmentations(examples, "features", draws)
-            examples = examples.replace(audio=encode(examples.audio))
-            examples = self.augmentations(examples, "outputs", draws)
-            frames, words = examples.audio, examples.words
-        else:
-            frames = encode(frames)
+        frames, words = self._heard(loaded, inputs, valid, owner, draws, progress, step)
         with self.hardware.autocast():
             audio = self.model.fused(frames)
             if len(set(counts)) > 1:  # with equal counts the decoders share each clip's audio
@@ -130,6 +109,40 @@ class Objective(nn.Module):
                 terms[name] = term(passed)
                 total = total + weight * terms[name]
         return {"loss": total, **terms}
+
+    def _heard(
+        self,
+        loaded: Loaded,
+        inputs: Tensor,
+        valid: Tensor,
+        owner: Tensor,
+        draws: Draws,
+        progress: float,
+        step: int,
+    ) -> tuple[list[Frames], Tensor]:
+        """The encoder's outputs and the decoders' input, after every augmentation."""
+        settings = self.experiment.augment
+        masks = partial(spec_augment, settings=settings, rng=draws.augment)
+        encode = partial(self._encode, masks if settings.striped else None)
+        frames = self.hear.on_device(loaded.frames)
+        if self.augmentations is None or not self.training:
+            return encode(frames), inputs
+        examples = Examples(
+            audio=frames,
+            words=self.model.embed(inputs),
+            tokens=inputs.clone(),
+            valid=valid.clone(),
+            captions=self._texts(loaded.samples),
+            owner=owner.clone(),
+            clips=torch.tensor([sample.clip for sample in loaded.samples]),
+            step=step,
+            epoch=draws.epoch,
+            progress=progress,
+        )
+        examples = self.augmentations(examples, "features", draws)
+        examples = examples.replace(audio=encode(examples.audio))
+        examples = self.augmentations(examples, "outputs", draws)
+        return examples.audio, examples.words
 
     def _texts(self, batch: Sequence[Sample]) -> tuple[str, ...]:
         texts = self.data.texts  # an estimate of memory has none
@@ -177,7 +190,7 @@ class Objective(nn.Module):
 
     def _embed_text(self, inputs: Tensor, valid: Tensor, draws: Draws) -> list[Tensor]:
         """The decoders read the captions with one empty frame, as a blind model's do."""
-        empty = torch.zeros(1, 1, self.experiment.decoder.width, device=inputs.device)
+        empty = torch.zeros(1, 1, self.model.audio_width, device=inputs.device)
         audio = [Frames(empty, torch.ones(1, dtype=torch.long))] * len(self.model.readers)
         with drawing_from(draws.own("text")), self.hardware.autocast():  # for their dropout
             hidden = self.model.read(inputs, self.model.start(audio))

@@ -18,6 +18,11 @@ def caption_rate(settings: Train, step: int, steps_per_epoch: int) -> float:
     warmup = settings.warmup_epochs * steps_per_epoch
     if step < warmup or settings.schedule == "cosine":
         return settings.lr * warm_cosine(step, warmup, settings.epochs * steps_per_epoch)
+    if settings.schedule == "epoch_cosine":
+        epoch = step // steps_per_epoch
+        return settings.lr * warm_cosine(epoch, settings.warmup_epochs, settings.epochs)
+    if settings.schedule == "constant":
+        return settings.lr
     return settings.lr * 0.1 ** ((step - warmup) // (settings.step_epochs * steps_per_epoch))
 
 

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from aac.config.experiment import Experiment
+from aac.config.settings import SELF_CRITICAL
 from aac.data.batches import (
     Sample,
     balanced_clips,
@@ -28,6 +29,7 @@ from aac.training.losses.base import Draws, TrainingSet
 from aac.training.objective import Loaded, Objective
 from aac.training.optimizers import make_optimizer
 from aac.training.schedules import caption_rate, set_rate
+from aac.training.self_critical import SelfCriticalObjective
 from aac.training.step_reporter import StepReporter
 
 #: Blocks share their code, and each width of each model that a worker trains is one more version.
@@ -47,7 +49,8 @@ class CaptionTrainer:
     ) -> None:
         self.model, self.experiment, self.data = model, experiment, data
         self.seed, self.hardware = seed, hardware
-        self.objective = Objective(model, experiment, data, seed, hardware)
+        kind = SelfCriticalObjective if experiment.train.objective == SELF_CRITICAL else Objective
+        self.objective = kind(model, experiment, data, seed, hardware)
         hardware.place(self.objective, trains=True)
         if hardware.compile:
             compile_blocks(model)

@@ -37,16 +37,20 @@ class ValidationLoss:
     def add(self, clips: Sequence[int], audio: Sequence[Frames]) -> None:
         """`audio` is what the decoders read of these clips."""
         pairs = [(row, each) for row, clip in enumerate(clips) for each in self._captions[clip]]
-        device = audio[0].values.device
-        for start in range(0, len(pairs), self._at_once):
-            rows, captions = zip(*pairs[start : start + self._at_once], strict=True)
+        device, counts = audio[0].values.device, {len(self._captions[clip]) for clip in clips}
+        # With equal counts, a clip's captions share its audio.
+        sharing = min(counts) if len(counts) == 1 and min(counts) <= self._at_once else 1
+        at_once = self._at_once // sharing * sharing
+        for start in range(0, len(pairs), at_once):
+            rows, captions = zip(*pairs[start : start + at_once], strict=True)
             tokens = torch.from_numpy(pad_tokens(captions))  # (S, L + 1)
             lengths = torch.tensor([len(caption) - 1 for caption in captions])
             counted = length_mask(lengths, tokens.shape[1] - 1, tokens.device)  # (S, L)
             counted &= ~torch.isin(tokens[:, 1:], self._banned)
             self._tokens += int(counted.sum())
             tokens, counted = to_device(tokens, device), to_device(counted, device)
-            states = self._model.start([frames.select(torch.tensor(rows)) for frames in audio])
+            heard = [frames.select(torch.tensor(rows[::sharing])) for frames in audio]
+            states = self._model.start(heard)
             of_target = self._model(tokens[:, :-1], states)[0].gather(2, tokens[:, 1:, None])
             self._sums.append(of_target[:, :, 0].masked_fill(~counted, 0).sum(dtype=torch.float64))
             watchdog.milestone()

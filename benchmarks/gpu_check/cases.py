@@ -1,6 +1,7 @@
 """The configurations that are checked. They come from the settings, so a new choice gets one."""
 
 from collections.abc import Iterator
+from importlib.util import find_spec
 
 from aac.config.experiment import SPECS, effective, key_of, resolve
 from aac.config.fields import Value, show
@@ -12,10 +13,22 @@ BASE: Settings = {"lambda": 1, "augment.time_stripes": 2, "augment.band_stripes"
 DROPOUT: Settings = {"encoder.dropout": 0.1, "fusion.dropout": 0.1, "decoder.dropout": 0.1}
 #: A choice is checked in the first of these in which it has an effect.
 _CONTEXTS: tuple[Settings, ...] = ({}, {"fusion": "dual"}, {"train.weight_decay": 0.1})
+#: Without peft, the check goes without LoRA.
+_PREFIX: Settings = {
+    "decoder": f"{HUB_PREFIX}{MADE_UP}llama",
+    "decoder.lora_rank": 8 if find_spec("peft") else 0,
+    "decoder.lora_dropout": 0,
+    "decoder.projector_width": 32,
+}
+#: The recipe's parts that draw on the host, and so alike for every device.
+_AUGMENTED: Settings = {"augment.mixup": 0.4, "augment.frame_masks": 2, "decode.min_tokens": 2}
 #: Settings, or single choices, that get no case.
 _LEFT_OUT = {
     "train.precision": "each precision has checks of its own",
     "train.balanced": "it only chooses an epoch's clips, on the CPU",
+    "train.recipe": "it only gives other settings their values",
+    "train.schedule": "the learning rate is computed on the CPU",
+    "fusion.projection=none": "an `hf:` decoder has it",
     "score.extra_metric": "scoring runs in the driver, on the CPU",
     "decoder.embedding=word2vec": "gensim fills it on the CPU, and after that it is as `random`",
 }
@@ -36,6 +49,8 @@ def cases() -> dict[str, Settings]:
     for family in LANGUAGE_MODELS:
         decoder = {"decoder": family, "decoder.weights": f"{MADE_UP}{family}"}
         found[f"decoder={family},pretrained"] = {**BASE, **decoder}
+    found[f"decoder={HUB_PREFIX}llama"] = {**BASE, **_PREFIX}
+    found["augment.mixup=0.4"] = {**BASE, **_AUGMENTED}
     return found
 
 

@@ -13,7 +13,7 @@ import aac
 from aac.common.machine import provenance, usable_cpus
 
 _PACKAGES = ("torch", "transformers", "numpy", "safetensors", "tokenizers", "triton")
-_NOT_NEEDED = ("torchaudio", "soundfile", "soxr", "gensim", "ray", "mlflow", "pytest")
+_NOT_NEEDED = ("torchaudio", "soundfile", "soxr", "gensim", "peft", "ray", "mlflow", "pytest")
 #: No other variable's value is ever written.
 _VARIABLES = (
     "CUDA_VISIBLE_DEVICES",

@@ -1,8 +1,9 @@
-"""No training step or beam step may make the host wait for the device."""
+"""No training step or beam step may wait for the device, but a self-critical one for its reward."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from torch import Tensor, nn
@@ -10,8 +11,11 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 from torch.utils.weak import WeakIdKeyDictionary
 
+from aac.config.settings import SELF_CRITICAL
 from aac.models.beam import Beam
+from aac.training import self_critical
 from aac.training.audio_inputs import AudioInputs
+from aac.training.captioning import rules_of
 from benchmarks.gpu_check.cases import DROPOUT
 from benchmarks.gpu_check.workspace import Settings, Workspace
 
@@ -79,10 +83,28 @@ def no_step_waits(space: Workspace, settings: Settings, precision: str, batch_co
     hear = AudioInputs(trainer.model, trainer.data.features, trainer.hardware.device)
     loaded = hear.load([0, 1])
     assert loaded[0].values.is_pinned() or not space.gpu, "a batch is not in pinned memory"
-    with refusing_to_wait(space, trainer.objective):
+    rules = rules_of(trainer.experiment.decode, vocabulary)
+    with refusing_to_wait(space, trainer.objective), _waits_for_rewards(space) as waits:
         trainer.run_steps(1, batches)
         with torch.no_grad():
-            beam = Beam(trainer.model.eval(), hear(loaded), vocabulary.special, 3, 30)
+            beam = Beam(trainer.model.eval(), hear(loaded), vocabulary.special, 3, 30, rules)
             for length in (1, 2, 3):
                 beam.step(length)
+    expected = len(batches) if trainer.experiment.train.objective == SELF_CRITICAL else 0
+    assert waits.call_count == expected, f"{waits.call_count} waits in {len(batches)} steps"
     return f"in {trainer.hardware.precision}"
+
+
+def _waits_for_rewards(space: Workspace) -> Any:
+    """Lets the drawn captions reach the host, and counts how often they do."""
+    fetch = self_critical.on_host
+
+    def allowed(drawn: Tensor, end: int) -> list[list[int]]:
+        if space.gpu:
+            torch.cuda.set_sync_debug_mode("default")
+        captions = fetch(drawn, end)
+        if space.gpu:
+            torch.cuda.set_sync_debug_mode("error")
+        return captions
+
+    return patch.object(self_critical, "on_host", side_effect=allowed)

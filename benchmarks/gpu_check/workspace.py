@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 
 from aac.common.files import file_digest, read_by_clip
-from aac.config.experiment import Experiment, resolve
+from aac.config.experiment import Experiment, resolve, spectrogram_of
 from aac.config.registry import HUB_PREFIX
 from aac.config.runtime import Runtime
 from aac.data.corpus import SPLITS, Clip, Corpus, Split
@@ -76,7 +76,7 @@ class Workspace:
         root = self.folder / "shared" if shared else Path(tempfile.mkdtemp(dir=self.folder))
         experiment = self.experiment(settings)
         sources = SourceFinder()(experiment)
-        spectrogram = experiment.frontend.spectrogram
+        spectrogram = spectrogram_of(experiment)
         rate = sources.configs.get("extractor", {}).get("sampling_rate", spectrogram.sample_rate)
         corpus = self._corpus(rate)
         # As in a sweep, the fingerprints are there before a trial starts. Real ones need soxr.

@@ -46,19 +46,19 @@ def alone(batch, index):
     )
 
 
-def plain_beam(model, audio, width, max_tokens):
+def plain_beam(model, audio, width, max_tokens, special=SPECIAL):
     """One clip, one hypothesis at a time, each run from its first token."""
-    live, finished = [(0.0, [START])], []
+    live, finished = [(0.0, [special.start])], []
     for length in range(1, max_tokens + 1):
         candidates = []
         for score, tokens in live:
             log_p = model(torch.tensor([tokens]), model.start(audio))[0][0, -1].tolist()
-            allowed = [word for word in range(len(log_p)) if word not in SPECIAL.banned]
+            allowed = [word for word in range(len(log_p)) if word not in special.banned]
             candidates += [(score + log_p[word], [*tokens, word]) for word in allowed]
         live = []
         for score, tokens in sorted(candidates, reverse=True)[: width - len(finished)]:
-            if tokens[-1] == END or length == max_tokens:
-                finished.append((score / length, [t for t in tokens[1:] if t != END]))
+            if tokens[-1] == special.end or length == max_tokens:
+                finished.append((score / length, [t for t in tokens[1:] if t != special.end]))
             else:
                 live.append((score, tokens))
     return max(finished)[1]
@@ -131,7 +131,7 @@ class Bigrams:
     def start(self, audio):
         return []
 
-    def __call__(self, tokens, caches):
+    def __call__(self, tokens, caches, forbid):
         return self.log_p[tokens], []
 
 

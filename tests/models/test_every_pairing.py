@@ -10,8 +10,8 @@ from aac.training.loading import load_frames
 from tests.models.test_beam import plain_beam
 from tests.support import quick_job, trainer_for
 
-ENCODERS = ["cnn10", "cnn14", "resnet38", "whisper", "wav2vec2", "ast"]
-DECODERS = ["transformer", "gru", "attention_gru", "bert", "gpt2"]
+ENCODERS = ["cnn10", "cnn14", "resnet38", "convnext_tiny", "whisper", "wav2vec2", "ast"]
+DECODERS = ["transformer", "gru", "attention_gru", "bert", "gpt2", "llama"]
 CPU = torch.device("cpu")
 
 
@@ -21,6 +21,8 @@ def build(tmp_path_factory, three_clips, small_models):
 
     def trainer(encoder, decoder, precision="fp32", **settings):
         name = f"hf:{small_models / encoder}" if (small_models / encoder).exists() else encoder
+        if decoder == "llama":
+            decoder, settings["decoder.stacked_frames"] = f"hf:{small_models / decoder}", 2
         settings |= {"encoder": name, "decoder": decoder, "encoder.width": 4, "m": 2}
         return trainer_for(quick_job(root, three_clips, settings), precision)
 
@@ -37,7 +39,8 @@ def test_it_overfits_and_neither_padding_nor_the_cache_changes_a_caption(
     for epoch in range(60):
         trainer.run_epoch(epoch)
     expected = [captions[0] for captions in three_clips.train.captions]
-    assert caption_clips(model, vocabulary, features, 3, 8) == expected
+    longest = max(len(vocabulary.encode(caption)) for caption in expected) + 3
+    assert caption_clips(model, vocabulary, features, 3, longest) == expected
 
     tokens = torch.tensor([vocabulary.encode("a dog barks")])
     with torch.no_grad():
@@ -45,7 +48,10 @@ def test_it_overfits_and_neither_padding_nor_the_cache_changes_a_caption(
         together = model(tokens.expand(3, -1), model.start(batch))[0]
         for clip in range(3):
             audio = model.encode(load_frames(features, [clip], CPU))
-            assert vocabulary.decode(plain_beam(model, audio, 3, 8)) == expected[clip]
+            assert (
+                vocabulary.decode(plain_beam(model, audio, 3, longest, vocabulary.special))
+                == expected[clip]
+            )
             state = model.start(audio)
             stepwise = torch.cat([model(token[:, None], state)[0] for token in tokens.T], dim=1)
             torch.testing.assert_close(stepwise[0], together[clip], atol=1e-3, rtol=1e-4)

@@ -74,7 +74,7 @@ def documented_millions(name):
 @pytest.mark.parametrize(
     ("key", "name"),
     [
-        *(("encoder", name) for name in ("cnn10", "cnn14", "resnet38")),
+        *(("encoder", name) for name in ("cnn10", "cnn14", "resnet38", "convnext_tiny")),
         *(("encoder", f"hf:{n}") for n in ("openai/whisper-tiny", "facebook/wav2vec2-base-960h")),
         *(("decoder", name) for name in ("transformer", "gru", "attention_gru", "bert", "gpt2")),
         *(("preset", name) for name in ("cl4ac", "lhdff_fused", "lhdff")),

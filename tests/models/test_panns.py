@@ -10,7 +10,6 @@ from aac.config.registry import FETCHABLE
 from aac.config.settings import SPECTROGRAMS, Encoder
 from aac.data.io.audio import read_audio
 from aac.models.encoders.panns import Cnn10, ConvBlock
-from aac.models.encoders.panns_weights import load_panns
 from aac.models.frames import Frames
 from aac.models.frontend import LogMel
 
@@ -48,7 +47,7 @@ def test_the_log_mel_equals_panns(reference_data):
     )
 
 
-@pytest.mark.parametrize("name", FETCHABLE)
+@pytest.mark.parametrize("name", ["cnn10", "cnn14", "resnet38"])
 def test_a_trunk_equals_panns_from_a_checkpoint_of_the_published_form(
     reference_data, tmp_path, name
 ):
@@ -56,7 +55,7 @@ def test_a_trunk_equals_panns_from_a_checkpoint_of_the_published_form(
     shapes = json.loads((panns / "keys.json").read_text())[FETCHABLE[name].load().__name__]
     torch.save({"iteration": 1, "model": reference_weights(shapes)}, tmp_path / "file.pth")
     trunk = FETCHABLE[name].load()(Encoder(), bands=64).eval()
-    load_panns(trunk, tmp_path / "file.pth")
+    trunk.load(tmp_path / "file.pth")
     with torch.no_grad():
         (output,) = trunk(
             Frames(logmel_of(panns / "clip.wav")[None], torch.tensor([101])),
@@ -103,7 +102,7 @@ def test_a_checkpoint_that_does_not_fit_is_refused(tmp_path, change, message, pl
     change(model)
     torch.save(model if plain else {"model": model}, tmp_path / "wrong.pth")
     with pytest.raises(InputError, match=message):
-        load_panns(trunk, tmp_path / "wrong.pth")
+        trunk.load(tmp_path / "wrong.pth")
 
 
 @pytest.mark.parametrize(
@@ -119,21 +118,21 @@ def test_a_checkpoint_that_does_not_fit_is_refused(tmp_path, change, message, pl
 def test_a_plain_state_dict_loads(tmp_path, saved):
     theirs, ours = (Cnn10(Encoder(width=2), bands=64) for _ in range(2))
     torch.save(saved(theirs.state_dict()), tmp_path / "plain.pth")
-    load_panns(ours, tmp_path / "plain.pth")
+    ours.load(tmp_path / "plain.pth")
     torch.testing.assert_close(ours.state_dict(), theirs.state_dict(), rtol=0, atol=0)
 
 
 def test_a_file_that_is_no_checkpoint_is_refused(tmp_path):
     (tmp_path / "page.pth").write_text("<html>Too many requests</html>")
-    with pytest.raises(InputError, match="not a PANNs checkpoint"):
-        load_panns(Cnn10(Encoder(width=2), bands=64), tmp_path / "page.pth")
+    with pytest.raises(InputError, match="not a checkpoint"):
+        Cnn10(Encoder(width=2), bands=64).load(tmp_path / "page.pth")
 
 
 @pytest.mark.parametrize("name", FETCHABLE)
 def test_the_default_tap_is_twice_as_long_as_the_last_stage(name):
     trunk = FETCHABLE[name].load()(Encoder(width=2), bands=64)
     wanted = [FETCHABLE[name].tap, FETCHABLE[name].stages]
-    low, high = trunk(Frames(torch.randn(2, 128, 64), torch.tensor([128, 128])), wanted)
+    low, high = trunk(Frames(torch.randn(2, 256, 64), torch.tensor([256, 256])), wanted)
     assert low.values.shape[1] == 2 * high.values.shape[1] and len(trunk.widths) == wanted[1]
 
 

@@ -157,7 +157,7 @@ def test_a_plug_in_metric_chooses_the_epoch_and_its_run_opens_without_it(
     assert len(set(curve)) > 1 and chosen(training) == 1 + curve.index(min(curve))
     assert min(curve) == pytest.approx(2 * len(" ".join(val_captions(job)).split()) / 6)
     del REGISTERED["metric FewWords"]
-    assert open_run(training.step.folder, None).beam == 3
+    assert open_run(training.step.folder).decode.beam == 3
 
 
 def test_a_sentence_model_chooses_the_epoch(tmp_path, corpus, sentence_model):

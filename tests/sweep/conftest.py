@@ -70,10 +70,16 @@ def three_corpora(tmp_path_factory):
 
 
 @pytest.fixture
-def bench(three_corpora, tmp_path, capsys, monkeypatch, no_java, no_pictures):
-    """Sweeps on the corpora a, b and c, without MLflow and figures."""
+def mirrored_bench(three_corpora, tmp_path, capsys, monkeypatch, no_java, no_pictures):
+    """Sweeps on the corpora a, b and c, without figures."""
+    monkeypatch.setattr("sys.argv", ["study.py"])
+    return Bench(tmp_path / "root", three_corpora, capsys)
+
+
+@pytest.fixture
+def bench(mirrored_bench, monkeypatch):
+    """Without MLflow too."""
     monkeypatch.setattr("aac.tracking.follower.Follower._follow", lambda _: None)
     monkeypatch.setattr("aac.tracking.follower.Follower._start", lambda self: self._thread.start())
     monkeypatch.setattr("aac.cli.sweep.attach_report", lambda *_: False)
-    monkeypatch.setattr("sys.argv", ["study.py"])
-    return Bench(tmp_path / "root", three_corpora, capsys)
+    return mirrored_bench

@@ -209,7 +209,7 @@ def test_a_frozen_language_model_learns_only_its_new_layers(tmp_path, corpus, sm
     pretrained = {n for n in first if n.startswith("decoders.0.model.") and "cross" not in n}
     assert pretrained and {name for name in kept if "bias" not in name} <= pretrained <= kept
     assert not any(name.removeprefix("objective/model.") in pretrained for name in trainer.state())
-    assert open_run(training.step.folder, None).model.fixed().keys() == pretrained
+    assert open_run(training.step.folder).model.fixed().keys() == pretrained
 
 
 def test_a_frozen_decoder_keeps_the_weights_of_the_run_that_it_starts_from(tmp_path, corpus):

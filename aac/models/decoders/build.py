@@ -4,6 +4,7 @@ from pathlib import Path
 
 import torch
 
+from aac.common.hub import BASE_MODEL, locate_model
 from aac.config.experiment import Experiment, components_of, options_of, plugins_of
 from aac.config.registry import DecoderSpec, only_with
 from aac.models.decoders.base import CaptionDecoder
@@ -13,11 +14,18 @@ from aac.models.seeds import preserved_generators
 
 
 def make_decoder(
-    experiment: Experiment, vocabulary_size: int, configs: Configs, weights: Path | None = None
+    experiment: Experiment,
+    vocabulary_size: int,
+    audio_width: int,
+    configs: Configs,
+    weights: Path | None = None,
 ) -> CaptionDecoder:
     """`weights` are loaded here only for a plug-in's base, which the plug-in may then change."""
     if plugins_of(experiment, "decoder"):
         return plugin_decoder(experiment, vocabulary_size, configs, weights)
+    if (spec := components_of(experiment, DecoderSpec)[0]).from_hub:
+        folder = locate_model(**configs[BASE_MODEL])
+        return spec.load()(experiment.decoder, audio_width, configs["decoder"], folder)
     return _built_in(experiment, vocabulary_size, configs)
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from inspect import signature
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,7 @@ from aac.config.registry import DecoderSpec
 from aac.config.settings import Decoder
 from aac.models.decoders.base import CaptionDecoder
 from aac.models.frames import Frames, to_device
-from aac.models.hub import configuration, load_hub_weights
+from aac.models.hub import cache_argument, configuration, load_hub_weights
 
 #: In the names of the layers that a published language model lacks.
 _NEW = ("crossattention", "cross_attn")
@@ -56,9 +55,7 @@ class LanguageModelDecoder(CaptionDecoder):
             configuration(stored, is_decoder=True, add_cross_attention=True)
         )
         self.width = self.model.config.hidden_size
-        # `transformers` 5.17 has only the older name, and ignores an argument with the newer one.
-        arguments = signature(self.model.base_model.forward).parameters
-        self._cache_name = "cache" if "cache" in arguments else "past_key_values"
+        self._cache_name = cache_argument(self.model)
         same = settings.width == self.width
         self.bridge = nn.Identity() if same else nn.Linear(settings.width, self.width)
 

@@ -3,11 +3,14 @@
 from collections.abc import Callable
 from pathlib import Path
 
+import torch
 from torch import nn
 
 from aac.models.frames import Frames, length_mask, to_device
 
 Augmenter = Callable[[Frames], Frames]
+
+_SILENCE_DB = -100.0
 
 
 class AudioEncoder(nn.Module):
@@ -42,3 +45,14 @@ def normalise_bands(norm: nn.BatchNorm2d, logmel: Frames) -> Frames:
     normalised = norm(flat.index_select(0, real)[:, :, None, None]).flatten(1)
     padded = normalised.new_zeros(flat.shape).index_copy(0, real, normalised)
     return Frames(padded.view_as(values), lengths)
+
+
+def at_least(logmel: Frames, frames: int) -> Frames:
+    """Lengthen clips that are too short for the trunk with silence."""
+    if int(logmel.lengths.min()) >= frames:
+        return logmel
+    values = logmel.values.masked_fill(~logmel.valid[:, :, None], _SILENCE_DB)
+    values = nn.functional.pad(
+        values, (0, 0, 0, max(0, frames - values.shape[1])), value=_SILENCE_DB
+    )
+    return Frames(values, torch.clamp(logmel.lengths, min=frames))

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import torch
 
-from aac.config.experiment import Experiment, components_of, options_of, plugins_of
+from aac.config.experiment import Experiment, components_of, options_of, plugins_of, spectrogram_of
 from aac.config.registry import AUDIO_FAMILIES, EncoderSpec, only_with
 from aac.models.encoders.base import AudioEncoder
 from aac.models.encoders.plugins import OwnInputEncoder, PluginEncoder, WrappingEncoder
@@ -25,13 +25,13 @@ def make_encoder(
 def _built_in(experiment: Experiment, configs: Configs) -> AudioEncoder:
     if (stored := configs.get("encoder")) is not None:
         return AUDIO_FAMILIES[stored["model_type"]].load()(stored)
-    spec, bands = components_of(experiment, EncoderSpec)[0], experiment.frontend.spectrogram.bands
+    spec, bands = components_of(experiment, EncoderSpec)[0], spectrogram_of(experiment).bands
     return spec.load()(experiment.encoder, bands, **options_of(experiment, spec))
 
 
 @only_with("encoder plug-in")
 def plugin_encoder(experiment: Experiment, configs: Configs, weights: Path | None) -> AudioEncoder:
-    own, preset = components_of(experiment, EncoderSpec)[-1], experiment.frontend.spectrogram
+    own, preset = components_of(experiment, EncoderSpec)[-1], spectrogram_of(experiment)
     options = keyword_arguments(experiment, own, configs)
     with torch.device("cpu"):  # also for an estimate on `meta`: a plug-in may read values
         if own.input is not None:

@@ -14,13 +14,11 @@ from torch.nn import functional
 
 from aac.config.registry import EncoderSpec
 from aac.config.settings import Encoder
-from aac.models.encoders.base import AudioEncoder, Augmenter, normalise_bands
-from aac.models.encoders.panns_weights import load_panns
+from aac.models.encoders.base import AudioEncoder, Augmenter, at_least, normalise_bands
+from aac.models.encoders.checkpoints import load_checkpoint
 from aac.models.frames import Frames, length_mask
 
 Maps = tuple[Tensor, Tensor]  # (B, C, T, F), and each clip's T
-
-_SILENCE_DB = -100.0
 
 
 class Padding(NamedTuple):
@@ -136,7 +134,7 @@ class _Panns(AudioEncoder):
     def forward(
         self, features: Frames, wanted: list[int], augment: Augmenter | None = None
     ) -> list[Frames]:
-        normalised = normalise_bands(self.bn0, _at_least(features, 2**self.POOLINGS))
+        normalised = normalise_bands(self.bn0, at_least(features, 2**self.POOLINGS))
         values, lengths = augment(normalised) if augment else normalised
         stages, outputs = self._stages(values[:, None], lengths), {}
         for number in range(1, max(wanted) + 1):  # later stages are never computed
@@ -146,7 +144,7 @@ class _Panns(AudioEncoder):
         return [outputs[number] for number in wanted]
 
     def load(self, path: Path) -> None:
-        load_panns(self, path)
+        load_checkpoint(self, path, head=("fc1.", "fc_audioset."))
 
     def _stages(self, maps: Tensor, lengths: Tensor) -> Iterator[Maps]:
         raise NotImplementedError
@@ -229,12 +227,3 @@ class ResNet38(_Panns):
         maps, lengths = _halve(maps, lengths)
         maps, lengths = self.conv_block_after1(self.drop(maps), lengths)
         yield self.drop(maps), lengths
-
-
-def _at_least(logmel: Frames, frames: int) -> Frames:
-    """Lengthen clips that are too short for the trunk with silence."""
-    if int(logmel.lengths.min()) >= frames:
-        return logmel
-    values = logmel.values.masked_fill(~logmel.valid[:, :, None], _SILENCE_DB)
-    values = functional.pad(values, (0, 0, 0, max(0, frames - values.shape[1])), value=_SILENCE_DB)
-    return Frames(values, torch.clamp(logmel.lengths, min=frames))

@@ -1,7 +1,7 @@
 """Configurations × metrics, with published rows beneath."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
 
 from aac.common.errors import and_list, count
@@ -23,6 +23,10 @@ _HUMAN_NOTE = (
     "human is each test reference scored against its clip's others, which are one fewer than a "
     "system is scored against. It is in no test."
 )
+_ENSEMBLE_NOTE = (
+    "An ensemble decodes with the mean of the word probabilities of a configuration's seeds. It is "
+    "one model, so it has no ± and is in no test."
+)
 _BLOCKS_NOTE = (
     "Each test set has its own baseline and its own correction, and no row is tested against a row "
     "of another test set."
@@ -42,7 +46,9 @@ def main_table(analysis: Analysis, whole: bool = False, beside: Sequence[Analysi
     human = [_human_row(analysis, metrics)] if analysis.sweep.human else []
     notes = [_BLOCKS_NOTE] if blocks[1:] else []
     notes += _legend(analysis, shown, [metric for metric in metrics if metric in analysis.metrics])
-    notes += _quoted_notes(analysis, quoted)
+    ensembles = _ensemble_rows(analysis, shown, metrics)
+    notes += [_ENSEMBLE_NOTE] if ensembles else []
+    notes += _on_missing_ensembles(analysis) + _quoted_notes(analysis, quoted)
     notes += [_HUMAN_NOTE] if human else []
     spread = any((b.summaries[m].n > 1).any() for b in blocks for m in metrics if m in b.metrics)
     what = f"{wording.split_name(analysis)} scores{' of every configuration' if whole else ''}"
@@ -53,8 +59,8 @@ def main_table(analysis: Analysis, whole: bool = False, beside: Sequence[Analysi
         if blocks[1:]
         else wording.titled(analysis, what, metrics),
         header=["configuration", "n", *map(heading, metrics)],
-        rows=rows + human + [_quoted_row(analysis, row, metrics) for row in quoted],
-        rules=frozenset([len(rows)] if quoted or human else []),
+        rows=rows + ensembles + human + [_quoted_row(analysis, row, metrics) for row in quoted],
+        rules=frozenset([len(rows)] if ensembles or quoted or human else []),
         notes=notes + (reminder(analysis) if whole else footnotes(analysis)),
     )
 
@@ -138,13 +144,42 @@ def _legend(analysis: Analysis, shown: Sequence[int], metrics: Sequence[str]) ->
     return notes
 
 
+def _ensemble_rows(
+    analysis: Analysis, shown: Sequence[int], metrics: Sequence[str]
+) -> list[list[Cell]]:
+    """Those of the rows that are shown, or all if they are no more than those rows."""
+    ensembles, rows = analysis.sweep.ensembles, []
+    places = {config: index for index, config in enumerate(analysis.configs)} if ensembles else {}
+    for each in ensembles:
+        if (index := places[each.config]) in shown or len(ensembles) <= len(shown):
+            name = Cell(f"{analysis.names[index]} (ensemble)", value=index, is_name=True)
+            rows.append([name, *_single_scores(analysis, each.test, metrics)])
+    return rows
+
+
+def _on_missing_ensembles(analysis: Analysis) -> list[str]:
+    return [
+        f"The ensemble of {each.config} "
+        + (f"failed: {each.failure}" if each.failure else "has no scores yet; it needs every seed.")
+        for each in analysis.sweep.ensembles
+        if each.state != "done"
+    ]
+
+
 def _human_row(analysis: Analysis, metrics: Sequence[str]) -> list[Cell]:
-    scores = analysis.sweep.human
+    name = Cell("human", value=len(analysis.names))
+    return [name, *_single_scores(analysis, analysis.sweep.human, metrics)]
+
+
+def _single_scores(
+    analysis: Analysis, scores: Mapping[str, float], metrics: Sequence[str]
+) -> list[Cell]:
+    """The cells after the name, in a row that is no mean over seeds."""
     cells = [
         Cell(wording.number(analysis, m, scores[m]), value=scores[m]) if m in scores else Cell("–")
         for m in metrics
     ]
-    return [Cell("human", value=len(analysis.names)), Cell("–"), *cells]
+    return [Cell("–"), *cells]
 
 
 def _quoted_row(analysis: Analysis, row: Quoted, metrics: Sequence[str]) -> list[Cell]:

@@ -42,7 +42,7 @@ def mirrored_blocks(sweep: MirroredSweep) -> list[SweepRows]:
 def read_rows(root: Path, manifest: Manifest) -> SweepRows:
     """The rows of one block, or of a plan with one test set."""
     clips, names = clips_folder(root, manifest.clips), cancelled_in(root, manifest)
-    cancelled = {run.score for c in manifest.configurations if c.name in names for run in c.runs}
+    cancelled = {run.score for c in manifest.configurations if c.name in names for run in c.scored}
 
     def fields(run: Run) -> dict[str, Any]:
         train, decode, score = run.steps(root)
@@ -65,19 +65,22 @@ def mirrored_rows(sweep: MirroredSweep) -> SweepRows:
 
 def _sweep(manifest: Manifest, fields: Callable[[Run], Mapping[str, Any]]) -> SweepRows:
     whole = manifest.whole or manifest
-    rows = []
+    rows, ensembles = [], []
     for each in manifest.configurations:
         axes = {axis: show(value) for axis, value in each.axes.items()}
         row = partial(RunRow, config=each.name, axes=axes, labels=each.labels)
         rows += [
             row(seed=run.seed, key=run.score, **_with_code(fields(run), each)) for run in each.runs
         ]
+        if ensemble := each.ensemble:
+            ensembles.append(row(seed=ensemble.seed, key=ensemble.score, **fields(ensemble)))
         for seed in manifest.lost_seeds.get(each.name, ()):
             key = f"{each.runs[0].score} {seed}"
             rows.append(row(seed=seed, key=key, state="failed", failure=_LOST))
     taken = RESERVED | set(manifest.axes)
     own = {name: f"{name}_metric" if name in taken else name for name in manifest.extra_metrics}
-    rows = [_renamed(row, own) for row in rows] if own else rows
+    every = [_renamed(row, own) if own else row for row in (*rows, *ensembles)]
+    every = drop_mixed_versions(every, own.values())
     setup = [f"corpus {whole.corpus}", f"size {manifest.size}"]
     setup += [f"{key}={show(value)}" for key, value in manifest.fixed.items()]
     notes = list(manifest.notes)
@@ -100,7 +103,8 @@ def _sweep(manifest: Manifest, fields: Callable[[Run], Mapping[str, Any]]) -> Sw
         axes=manifest.axes,
         baseline=manifest.baseline,
         notes=notes,
-        rows=drop_mixed_versions(rows, own.values()),
+        rows=every[: len(rows)],
+        ensembles=every[len(rows) :],
         extra_metrics=list(own.values()),
         published=manifest.published,
         known_corpus=manifest.known_corpus,

@@ -82,7 +82,10 @@ def _narrowed(sweep: SweepRows, names: set[str], asked: str, notes: list[str]) -
             *notes,
         ]
     hidden = sweep.hidden + total - shown
-    return replace(sweep, rows=rows, notes=[*sweep.notes, *notes], hidden=hidden)
+    ensembles = [each for each in sweep.ensembles if each.config in {*names, sweep.baseline}]
+    return replace(
+        sweep, rows=rows, ensembles=ensembles, notes=[*sweep.notes, *notes], hidden=hidden
+    )
 
 
 def _points(sweep: SweepRows) -> dict[str, dict[str, str]]:
@@ -162,10 +165,14 @@ def _joined(whole: SweepRows, sweeps: Sequence[SweepRows]) -> SweepRows:
     notes = [f"{sweep.name}: {note}" for sweep in sweeps for note in sweep.notes]
     shown: dict[str, tuple[str, set[str]]] = {}  # by a run's key: its row, and all that row's keys
     repeated, overlapping = [], []
+    ensembles: dict[str, RunRow] = {}
     for sweep in sweeps:
+        own_ensembles = {each.config: each for each in sweep.ensembles}
         for config, runs in by_config(sweep.rows).items():
             name, keys = f"{sweep.name}: {config}", {run.key for run in runs}
             owner, owned = next((shown[run.key] for run in runs if run.key in shown), ("", set()))
+            if ensemble := own_ensembles.get(config):
+                ensembles[ensemble.key] = replace(ensemble, config=owner if keys == owned else name)
             if keys == owned:
                 repeated.append(f"{name} is {owner}")
                 continue
@@ -181,6 +188,7 @@ def _joined(whole: SweepRows, sweeps: Sequence[SweepRows]) -> SweepRows:
         notes.append(f"The rows are those of the sweep {sweeps[0].name}.")
     corpora = {sweep.known_corpus for sweep in sweeps}
     published = [row for sweep in sweeps for row in sweep.published]
+    every = drop_mixed_versions([*rows, *ensembles.values()], whole.extra_metrics)
     return replace(
         whole,
         test_set=sweeps[0].test_set,
@@ -192,7 +200,8 @@ def _joined(whole: SweepRows, sweeps: Sequence[SweepRows]) -> SweepRows:
         },
         baseline=f"{sweeps[0].name}: {sweeps[0].baseline}",
         notes=notes,
-        rows=drop_mixed_versions(rows, whole.extra_metrics),
+        rows=every[: len(rows)],
+        ensembles=every[len(rows) :],
         published=[row for index, row in enumerate(published) if row not in published[:index]],
         known_corpus=sweeps[0].known_corpus if len(corpora) == 1 or whole.is_block else "",
         earlier_looks=max((sweep.earlier_looks for sweep in sweeps), key=len),

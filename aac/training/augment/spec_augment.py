@@ -21,8 +21,10 @@ def spec_augment(frames: Frames, settings: Augment, rng: np.random.Generator) ->
     def moved(array: NDArray[np.generic]) -> Tensor:
         return to_device(torch.from_numpy(array), values.device)
 
-    times = _stripes(lengths, total, settings.time_stripes, settings.time_width, rng)
-    rows = _stripes(np.full(clips, bands), bands, settings.band_stripes, settings.band_width, rng)
+    times = random_spans(lengths, total, settings.time_stripes, settings.time_width, rng)
+    rows = random_spans(
+        np.full(clips, bands), bands, settings.band_stripes, settings.band_width, rng
+    )
     striped = (moved(times)[:, :, None] | moved(rows)[:, None, :]) & frames.valid[:, :, None]
 
     share = {"zero": 0.0, "either": 0.5, "mixture": 1.0}[settings.fill] if clips > 1 else 0.0
@@ -35,12 +37,16 @@ def spec_augment(frames: Frames, settings: Augment, rng: np.random.Generator) ->
     return Frames(torch.where(striped, fill, values), frames.lengths)
 
 
-def _stripes(
-    lengths: NDArray[np.int64], total: int, count: int, under: int, rng: np.random.Generator
+def random_spans(
+    lengths: NDArray[np.int64],
+    total: int,
+    count: int,
+    under: int | NDArray[np.int64],
+    rng: np.random.Generator,
 ) -> NDArray[np.bool_]:
-    """(B, total): `count` stripes in each row, each narrower than `under` and than the row."""
+    """(B, total): `count` spans in each row, each narrower than its `under` and than the row."""
     limits = lengths[:, None, None]
-    widths = rng.integers(0, np.minimum(under, limits), (len(lengths), count, 1))
+    widths = rng.integers(0, np.minimum(under, lengths)[:, None, None], (len(lengths), count, 1))
     starts = rng.integers(0, limits - widths + 1)
     positions = np.arange(total)
     return np.asarray(((positions >= starts) & (positions < starts + widths)).any(axis=1))

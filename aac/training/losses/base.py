@@ -10,6 +10,7 @@ from torch import Tensor
 
 from aac.config.experiment import Experiment
 from aac.data.features import Encoded, Features
+from aac.data.vocabulary import Vocabulary
 from aac.models.frames import Frames, to_device
 from aac.models.seeds import numpy_stream
 
@@ -26,6 +27,7 @@ class TrainingSet:
     texts: Sequence[Sequence[str]] | None = None
     #: How many clips, at the end, are of other corpora than the first.
     added: int = 0
+    vocabulary: Vocabulary | None = None
 
 
 class Sizes(NamedTuple):

@@ -1,25 +1,28 @@
-"""Strict loading of a PANNs checkpoint: a mismatch never trains from scratch in silence."""
+"""Strict loading of an encoder's checkpoint: a mismatch never trains from scratch in silence."""
 
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from aac.common.errors import InputError, listed
 from aac.config.registry import only_with
 
-_NOT_IN_TRUNK = ("spectrogram_extractor.", "logmel_extractor.", "fc1.", "fc_audioset.")
+_FRONT_END = ("spectrogram_extractor.", "logmel_extractor.")
 
 
 @only_with("encoder.weights")
-def load_panns(trunk: nn.Module, path: Path) -> None:
+def load_checkpoint(trunk: nn.Module, path: Path, head: tuple[str, ...]) -> None:
+    """Every tensor must be the trunk's, the front end's, or have a prefix in `head`."""
     remedy = "Name the published checkpoint of this encoder, or set encoder.weights=scratch."
     try:
-        stored = _state_dict(torch.load(path, map_location="cpu", weights_only=True))
+        with torch.serialization.safe_globals(_numpy_arrays()):
+            stored = _state_dict(torch.load(path, map_location="cpu", weights_only=True))
     except Exception as error:  # torch raises a different type for each way a file can be wrong
         raise InputError(
-            f"{path} is not a PANNs checkpoint or state dict, or is cut off "
+            f"{path} is not a checkpoint or state dict, or is cut off "
             f"({type(error).__name__}). {remedy}"
         ) from error
     # The 16 and 8 kHz checkpoints differ from the 32 kHz one only in their front end.
@@ -29,7 +32,7 @@ def load_panns(trunk: nn.Module, path: Path) -> None:
             f"{path} is a {32 * window / 1024:g} kHz checkpoint (its window is {window} samples), "
             f"and the front end here is that of the 32 kHz ones. {remedy}"
         )
-    tensors = {key: value for key, value in stored.items() if not key.startswith(_NOT_IN_TRUNK)}
+    tensors = {key: value for key, value in stored.items() if not key.startswith(_FRONT_END + head)}
     needed = trunk.state_dict()
     problems = {
         "lacks": [key for key in needed if key not in tensors],
@@ -53,4 +56,13 @@ def _state_dict(content: Any) -> dict[str, Tensor]:
     if not all(isinstance(tensor, Tensor) for tensor in stored.values()):
         raise TypeError("not every value is a tensor")
     # DataParallel, which PANNs trains with, puts this before every name.
-    return {key.removeprefix("module."): tensor for key, tensor in stored.items()}
+    named = {key.removeprefix("module."): tensor for key, tensor in stored.items()}
+    return {key.replace(".scale_layer", ".gamma"): tensor for key, tensor in named.items()}
+
+
+def _numpy_arrays() -> list[Any]:
+    """PANNs' training script, which ConvNeXt's follows, also saves its sampler's arrays."""
+    makers: Any = np.zeros(0).__reduce__()[0], np.int64().__reduce__()[0]
+    as_in_numpy_1 = [(each, f"numpy.core.multiarray.{each.__name__}") for each in makers]
+    kinds = {type(np.dtype(code)) for code in np.typecodes["AllInteger"] + np.typecodes["Float"]}
+    return [np.ndarray, np.dtype, *makers, *as_in_numpy_1, *kinds]

@@ -1,0 +1,91 @@
+"""Sweeps with self-critical rows, the 2024 recipe and ConvNeXt."""
+
+import pytest
+import torch
+
+import aac
+from aac import Experiment, Search, Sweep
+from aac.common.files import file_digest
+from aac.config.registry import FETCHABLE
+from aac.config.settings import Encoder
+from aac.store.results import read_history
+from tests.support import read_csv
+from tests.sweep.several import files_of
+
+OBJECTIVES = {"train.objective": ["cross_entropy", "self_critical"]}
+
+
+def test_a_self_critical_row_continues_the_other_row_at_its_seed(bench):
+    sweep = Sweep(
+        base=Experiment({"self_critical.epochs": 3}), grid={"lambda": [0, 1]} | OBJECTIVES
+    )
+    printed = bench.run(sweep, data="a", seeds=(0, 1))
+    assert "no effect" not in printed and "extra_metric=fer" in printed
+    assert len(bench.steps("train")) == 2 * 2 * 2
+    for weight, seed in [(0, 0), (0, 1), (1, 1)]:
+        parent, child = (
+            bench.trained(f"lambda={weight},train.objective={name}", seed)
+            for name in OBJECTIVES["train.objective"]
+        )
+        assert child.require().inputs["parent"] == parent.key
+        assert [set(e) >= {"reward", "val_cider_d"} for e in read_history(child)] == [True] * 3
+        assert "proxy_loss" not in read_history(child)[0] and len(read_history(parent)) == 2
+    assert not any("frozen" in row["labels"] for row in bench.table())
+    before, after = (aac.load(step.folder).module.state_dict() for step in (parent, child))
+    assert all(t.equal(after[name]) == name.startswith("encoder.") for name, t in before.items())
+
+    first = read_csv(next(child.folder.rglob("captions_test.csv")))[0]
+    (clip,) = (c for c in files_of(bench.corpora["a"], "test") if c.name == first["file_name"])
+    assert aac.caption(child.folder, clip)[0].text == first["caption_predicted"]
+
+
+def test_it_starts_from_a_run_folder_and_from_stored_outputs(bench):
+    stored = {"encoder.stored": True, "self_critical.epochs": 1}
+    bench.run(Sweep(base=Experiment(stored), grid=OBJECTIVES), data="a")
+    assert len(bench.steps("encode")) == 3
+    folder = bench.trained("train.objective=cross_entropy").folder
+    later = Experiment({"train.objective": "self_critical", "train.init": folder})
+    bench.run(Sweep(base=later), "--set", "epochs=4", data="a")
+    assert len(read_history(bench.trained("base"))) == 4
+
+
+def test_a_search_tells_apart_rows_that_differ_only_in_their_parents(bench):
+    base = Experiment({"train.objective": "self_critical"})
+    printed = bench.run(
+        Search(base=base, space={"lambda": [0, 1]}, trials=2), "--dry-run", data="a"
+    )
+    assert "no effect" not in printed
+
+
+def test_the_recipe_takes_audiocaps_values_from_a_lone_corpus_of_that_name(bench, monkeypatch):
+    sweep = Sweep(grid={"preset": "cnn14_trans", "encoder.weights": "scratch"})
+
+    def planned(name, status=0):
+        words = ["--root", bench.root, "--data", f"{name}={bench.corpora['a']}", "--dry-run"]
+        with pytest.raises(SystemExit, match=str(status)):
+            sweep.main(list(map(str, words)))
+        return "".join(bench._capsys.readouterr())
+
+    monkeypatch.setattr("aac.planning.announce.listing", lambda plan: [repr(plan.manifest)])
+    monkeypatch.setattr("aac.planning.forecast.disk_lines", lambda *_, **__: [])
+    assert "'train.epochs': 100" in (printed := planned("AudioCaps")) and "for AudioCaps" in printed
+    assert "'train.epochs': 400" in planned("mine")
+    monkeypatch.setattr("aac.planning.recipe_notes.known_corpus", lambda corpus: "audiocaps")
+    assert "give it as --data audiocaps=DIR" in planned("mine", status=2)
+
+
+@pytest.mark.parametrize(
+    ("heard", "label"),
+    [(False, None), (True, "encoder pretrained on"), (None, "encoder perhaps pretrained on")],
+)
+def test_on_audiocaps_a_convnext_is_labelled_by_its_checkpoint(bench, monkeypatch, heard, label):
+    spec, file = FETCHABLE["convnext_tiny"], bench.root.parent / f"{heard}.pth"
+    torch.save({"model": spec.load()(Encoder(width=2), 224).state_dict(), "of": heard}, file)
+    if heard is not None:
+        monkeypatch.setitem(spec.audioset_by_md5, file_digest(file, "md5"), heard)
+    monkeypatch.setattr("aac.planning.labels.known_corpus", lambda corpus: "audiocaps")
+    monkeypatch.setattr("aac.planning.announce.listing", lambda plan: [repr(plan.manifest)])
+    settings = {"preset": "cnext_trans", "encoder.width": 2, "encoder.weights": file}
+    printed = bench.run(Sweep(base=Experiment(settings)), "--dry-run", data="a")
+    assert "'encoder frozen'" in printed
+    assert f"'{label} AudioSet'" in printed if label else "AudioSet" not in printed
