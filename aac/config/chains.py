@@ -13,7 +13,7 @@ from aac.config.experiment import (
 )
 from aac.config.fields import Parent, Value
 from aac.config.presets import with_preset
-from aac.config.self_critical import OBJECTIVE, with_own_pace
+from aac.config.self_critical import OBJECTIVE, SELECT_BY, with_own_pace
 
 CORPUS, TEST_ON, INIT = "train.corpus", "score.test_on", "train.init"
 
@@ -54,7 +54,9 @@ def settings_in_effect(experiment: Experiment) -> dict[str, Value]:
     if not (parent := parent_of(experiment)) or not isinstance(named, Parent):
         return own
     changed = with_preset(named.settings)
-    return {p: value for p, value in settings_in_effect(parent).items() if p not in changed} | own
+    passed_on = {p: value for p, value in settings_in_effect(parent).items() if p not in changed}
+    # A self-critical run replaces one criterion, which still tells its parent from another.
+    return passed_on | own | {p: value for p, value in passed_on.items() if p == SELECT_BY}
 
 
 def training_identity(experiment: Experiment) -> Hashable:

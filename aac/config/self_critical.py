@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 
 from aac.config.fields import Parent, Value
-from aac.config.settings import CROSS_ENTROPY, NONE, SELF_CRITICAL
+from aac.config.settings import BY_CIDER, BY_LOSS, CROSS_ENTROPY, NONE, SELF_CRITICAL
 
-OBJECTIVE = "train.objective"
+OBJECTIVE, SELECT_BY = "train.objective", "train.select_by"
 #: The parent of a run that names none.
 USUAL_PARENT = Parent.of({OBJECTIVE: CROSS_ENTROPY}, str)
 
@@ -39,7 +39,9 @@ def second_stage(values: Mapping[str, Value]) -> dict[str, Value]:
     if values[OBJECTIVE] != SELF_CRITICAL:
         return {}
     parent = {"train.init": USUAL_PARENT} if values["train.init"] == NONE else {}
-    return _FIXED | {path: values[own] for path, own in _BY_STAGE.items()} | parent
+    # This stage raises the validation loss, which would always choose its first epoch.
+    criterion = {SELECT_BY: BY_CIDER} if values[SELECT_BY] == BY_LOSS else {}
+    return _FIXED | {path: values[own] for path, own in _BY_STAGE.items()} | parent | criterion
 
 
 def left_to_parent(values: Mapping[str, Value]) -> set[str]:

@@ -16,6 +16,7 @@ from aac.config.experiment import (
     selecting_metric,
 )
 from aac.config.registry import EncoderSpec, is_language_model
+from aac.config.self_critical import SELECT_BY
 from aac.config.settings import BY_CIDER, NONE, SCRATCH, SELF_CRITICAL
 from aac.data.corpus import Corpus
 from aac.planning.parents import PARTLY_UNCHECKED, UNCHECKED
@@ -77,7 +78,9 @@ class Labeller:
         self._audiocaps = corpus.has_audiocaps_ids or known == "audiocaps"
         self._names = {corpus_key(corpus.name), "audiocaps" if self._audiocaps else known}
         #: Otherwise the criterion is an axis, and in each row's name.
-        self._one_criterion = len({each.train.select_by for each in experiments}) == 1
+        self._one_criterion = (
+            len({given(each).get(SELECT_BY, BY_CIDER) for each in experiments}) == 1
+        )
         self._masks = any(each.augment.striped for each in experiments)
         self._decoders_can_be_pretrained = any(
             is_language_model(each.decoder.name) or plugin_is_pretrained(each, "decoder")
@@ -119,7 +122,7 @@ class Labeller:
             "audio withheld": experiment.train.blind,
             "trained on validation too": experiment.train.merge_validation,
         }
-        if self._one_criterion and used.get("train.select_by", BY_CIDER) != BY_CIDER:
+        if self._one_criterion and effective(experiment).get(SELECT_BY, BY_CIDER) != BY_CIDER:
             metric = selecting_metric(experiment)
             criterion = (metric.heading or metric.column) if metric else "loss"
             applies[f"epoch chosen by validation {criterion}"] = True

@@ -115,6 +115,18 @@ def test_aac_fetch(server, tmp_path, monkeypatch):
     assert (run_aac("fetch", "cnn14")[0], run_aac("fetch", "cnn15")[0]) == (1, 2)
 
 
+def test_convnext_is_fetched_by_its_own_name_and_is_not_one_of_panns(server, tmp_path, monkeypatch):
+    name = "convnext_tiny_465mAP_BL_AC_70kit.pth"
+    assert FETCHABLE["convnext_tiny"].url == f"https://zenodo.org/records/8020843/files/{name}"
+    monkeypatch.setenv("AAC_PANNS_URL", server.url)
+    monkeypatch.setenv("AAC_CACHE", str(tmp_path))
+    assert run_aac("fetch", "convnext_tiny")[0] == 1 and not (tmp_path / name).exists()
+    for encoder, spec in FETCHABLE.items():
+        monkeypatch.setitem(FETCHABLE, encoder, replace(spec, md5=MD5))
+    assert run_aac("fetch", "panns")[1].count("saved as") == 3 and not (tmp_path / name).exists()
+    assert run_aac("fetch", "convnext_tiny")[0] == 0 and (tmp_path / name).read_bytes() == CONTENT
+
+
 @pytest.fixture
 def corenlp_archive(server, tmp_path, monkeypatch):
     monkeypatch.setenv("AAC_CORENLP_URL", server.url)

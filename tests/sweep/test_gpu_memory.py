@@ -286,7 +286,9 @@ def test_every_shipped_sweep_fits_an_11_gb_card(tmp_path, clotho, monkeypatch):
     for file in sorted((PROJECT / "sweeps").glob("*.py")):
         names = vars(importlib.import_module(file.stem))
         if isinstance(sweep := names.get("sweep"), Sweep):
-            experiments = [cell.experiment for cell in expand(sweep, "paper", flags.set).cells]
+            # With its published weights, which cannot be had here, this one stores its outputs.
+            own = flags.set | ({"encoder.stored": [True]} if file.stem == "conette_table" else {})
+            experiments = [cell.experiment for cell in expand(sweep, "paper", own).cells]
         else:
             experiments = request_of(names["search"], flags).field.probes
         for job in (training_of(tmp_path, clotho, each, find) for each in experiments):

@@ -98,6 +98,9 @@ def test_a_faulty_sweep_is_refused(sweep, message):
         ("grid_loss_pooling", 1 + 3 * 3, 1 + 3 * 3),
         ("grid_full", 3 * 5 * (1 + 4 * 5 * 3 * 3), 5),
         ("lhdff_table1", 6, 6),
+        ("conette_table", 2, 2),
+        ("grid_lambda_decay", 4 * 4, 2 * 2),
+        ("grid_self_critical", 2, 2),
     ],
 )
 def test_the_shipped_grids(name, paper, tiny):

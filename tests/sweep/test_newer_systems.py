@@ -1,15 +1,21 @@
 """Sweeps with self-critical rows, the 2024 recipe and ConvNeXt."""
 
+import importlib
+
 import pytest
 import torch
 
 import aac
 from aac import Experiment, Search, Sweep
 from aac.common.files import file_digest
+from aac.config.experiment import given, resolve
 from aac.config.registry import FETCHABLE
 from aac.config.settings import Encoder
+from aac.data.loading import read_corpus
+from aac.planning.chains import ChainPlanner
 from aac.store.results import read_history
-from tests.support import read_csv
+from benchmarks.self_critical import rewards
+from tests.support import QUICK, read_csv
 from tests.sweep.several import files_of
 
 OBJECTIVES = {"train.objective": ["cross_entropy", "self_critical"]}
@@ -47,6 +53,24 @@ def test_it_starts_from_a_run_folder_and_from_stored_outputs(bench):
     later = Experiment({"train.objective": "self_critical", "train.init": folder})
     bench.run(Sweep(base=later), "--set", "epochs=4", data="a")
     assert len(read_history(bench.trained("base"))) == 4
+
+
+def test_it_raises_the_training_reward_of_its_parent(bench):
+    base = Experiment({"train.objective": "self_critical", "self_critical.lr": 1e-3})
+    bench.run(Sweep(base=base), "--set", "epochs=8", data="a")
+    experiment = resolve("tiny", QUICK, {"epochs": 8}, given(base))
+    chains = ChainPlanner(bench.root, {"a": read_corpus(bench.corpora["a"])}, [experiment])
+    found = rewards(chains.runs(experiment, [0])[0]["train"][0])
+    assert found["after"] > 1.1 * found["before"] > 0
+
+
+@pytest.mark.parametrize(
+    ("name", "rows"), [("conette_table", 2), ("grid_lambda_decay", 4), ("grid_self_critical", 2)]
+)
+def test_a_shipped_sweep_runs_at_tiny_size(bench, name, rows):
+    sweep = importlib.import_module(f"sweeps.{name}").sweep
+    printed = bench.run(sweep, "--set", "self_critical.epochs=1", data="a")
+    assert [run["state"] for run in bench.table()] == ["done"] * rows and "warning" not in printed
 
 
 def test_a_search_tells_apart_rows_that_differ_only_in_their_parents(bench):

@@ -194,6 +194,7 @@ def test_its_parent_is_the_cross_entropy_run_of_the_same_settings():
         0,
     )
     assert child != resolve("paper", settings, CRITICAL, {"lambda": 1})
+    assert (parent_of(child).train.select_by, train.select_by) == ("val_loss", "val_cider_d")
     assert child.encoder.frozen and child.self_critical.samples == 5
     assert not {"train.lr", "train.epochs", "proxy.weight", "stage1.m"} & effective(child).keys()
 
