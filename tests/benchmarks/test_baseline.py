@@ -9,7 +9,7 @@ import pytest
 import torch
 from torch import nn
 
-from aac.config.experiment import resolve
+from aac.config.experiment import resolve, spectrogram_of
 from aac.config.runtime import Runtime
 from aac.data.synthetic import write_synthetic
 from aac.data.vocabulary import PAD, Vocabulary
@@ -43,7 +43,7 @@ def test_stock_layers_give_the_same_loss_and_gradients():
         if isinstance(module, nn.BatchNorm2d):  # a batch's statistics, and nothing random
             module.track_running_stats, module.running_mean, module.running_var = False, None, None
     sounds, tokens = torch.randn(2, 16_000), torch.tensor([[1, 5, 6, 7, 2], [1, 8, 2, 0, 0]])
-    logmel = torch.stack(list(map(LogMel(resolve("paper").frontend.spectrogram), sounds)))
+    logmel = torch.stack(list(map(LogMel(spectrogram_of(resolve("paper"))), sounds)))
     audio = ours.encode(Frames(logmel, torch.tensor([51, 51])))
     log_p, _ = ours(tokens[:, :-1], ours.start(audio))
     found = caption_loss(log_p, tokens[:, 1:], tokens[:, 1:] != PAD, 0.1)

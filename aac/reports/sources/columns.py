@@ -27,7 +27,7 @@ RESERVED = frozenset([*METADATA, *METRICS, *DIVERSITY, *SHORT_KEYS, "file_name"]
 # The first release accepted plug-in metrics with these names, so they are reported as
 # `NAME_metric` and not refused. Add every new column here, so that no plug-in stops working.
 _RENAMED = {*COSTS, *FLUENCY, "code", "about", "extra_augment"}
-_RENAMED |= {"parent_runs", TEST_SET, "corpus", "test_on"}
+_RENAMED |= {"parent_runs", TEST_SET, "corpus", "test_on", "recipe"}
 #: The keys and types of the `about` cell, which describes the sweep on one test set.
 ABOUT = {
     "name": str,
