@@ -1,7 +1,7 @@
 """Does `--screen` reach the best of a whole grid, and for what share of its epochs?
 
-python benchmarks/screening_grid.py --data ESC10 --size tiny --root WHOLE
-python benchmarks/screening_grid.py --data ESC10 --size tiny --root SCREENED --screen
+python benchmarks/screening_grids/decoders.py --data ESC10 --size tiny --root WHOLE
+python benchmarks/screening_grids/decoders.py --data ESC10 --size tiny --root SCREENED --screen
 python benchmarks/screening.py WHOLE SCREENED
 
 The screening's choice is its confirmed finalist with the best mean validation CIDEr-D. It is near

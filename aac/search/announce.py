@@ -1,6 +1,7 @@
 """What a search says about itself, before it runs and after."""
 
 from pathlib import Path
+from statistics import fmean
 
 from aac.common.errors import and_list, count
 from aac.common.progress import size
@@ -11,14 +12,14 @@ from aac.planning.forecast import CHECKPOINTS, disk_outlook, effort_for, free_by
 from aac.planning.plan import Plan
 from aac.reports.layout.search import objective
 from aac.search.eta import expected_epochs
-from aac.search.halving import FACTOR
+from aac.search.field import SearchField
+from aac.search.halving import FACTOR, going_on, rungs_for
 from aac.stages.estimates import stored_bytes
 from aac.stages.train import TrainJob
 from aac.store.study import Study
 
 
-def heading(study: Study, plan: Plan, rungs: set[tuple[int, ...]]) -> list[str]:
-    """`rungs` has those of each kind of trial."""
+def heading(study: Study, plan: Plan, field: SearchField) -> list[str]:
     terms, seeds = study.terms, " ".join(map(str, plan.manifest.seeds))
     budget = [count(study.most_trials, "trial")] if study.most_trials else []
     budget += [f"{study.most_hours:g} h"] if study.most_hours else []
@@ -27,7 +28,7 @@ def heading(study: Study, plan: Plan, rungs: set[tuple[int, ...]]) -> list[str]:
         "space": "; ".join(f"{key} {dimension}" for key, dimension in terms.space.items()),
         "fixed": fixed,
         "screen" if terms.screen else "search": (
-            f"{' or '.join(budget)} on seed {terms.seed}, by {objective(study)}; {_cuts(rungs)}"
+            f"{' or '.join(budget)} on seed {terms.seed}, by {objective(study)}; {_cuts(field)}"
         ),
         "confirm": f"the best {study.keep} and the baseline ({plan.manifest.baseline}), "
         f"seeds {seeds}",
@@ -35,23 +36,32 @@ def heading(study: Study, plan: Plan, rungs: set[tuple[int, ...]]) -> list[str]:
     return [f"{name:8}{fact}" for name, fact in facts.items() if fact]
 
 
-def _cuts(rungs: set[tuple[int, ...]]) -> str:
+def _rungs(field: SearchField) -> list[list[int]]:
+    return [rungs_for(each.train.epochs, each.train.warmup_epochs) for each in field.probes]
+
+
+def _cuts(field: SearchField) -> str:
+    rungs, sizes = _rungs(field), field.pace_sizes(FACTOR**2)
     if not any(each[0] < each[-1] for each in rungs):
         return "none can stop early, as the warm-up lasts to the end"
-    ends = sorted({each[-1] for each in rungs})
-    early = sorted({rung for each in rungs for rung in each if rung < ends[0]})
-    last = f"{ends[0]} to {ends[-1]}" if ends[1:] else ends[0]
-    epochs = f"epoch{'s' * (len(early) > 1)} {and_list([*map(str, early)])}"
-    return f"a third go on after {epochs} of {last}"
+    if max(sizes) == 1:
+        return "none stops early, as each learns at a pace of its own"
+    who = "a third of those with the same pace" if sizes[1:] else "a third"
+    if any(each != rungs[0] for each in rungs):
+        return f"{who} go on after a ninth and a third of their epochs"
+    *early, last = dict.fromkeys(rungs[0])
+    return f"{who} go on after epoch{'s' * len(early[1:])} {and_list([*map(str, early)])} of {last}"
 
 
-def forecast(study: Study, rungs: set[tuple[int, ...]], job: TrainJob, always: bool) -> list[str]:
+def forecast(study: Study, field: SearchField, job: TrainJob, always: bool) -> list[str]:
     """`job` is a usual trial. Unless `always`, only where the disk looks too small."""
     if not (trials := study.most_trials):
         return ["Search: as many trials as the hours allow, beside those counted below"] * always
-    usual = [sum(each) / len(rungs) for each in zip(*rungs, strict=True)]
-    epochs = expected_epochs(trials, usual, study.keep)
-    paused = max(0, trials - len(study.trials)) if not study.terms.screen else trials // FACTOR
+    usual, sizes = list(map(fmean, zip(*_rungs(field), strict=True))), field.pace_sizes(trials)
+    epochs = expected_epochs(sizes, usual, study.keep)
+    paused = max(0, trials - len(study.trials))
+    if study.terms.screen:
+        paused = sum(going_on(each, study.keep) for each in sizes)
     effort = effort_for(study.terms.size, dry_run=always)
     model = stored_bytes(job, measures(job, effort))
     need, free = (

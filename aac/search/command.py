@@ -75,9 +75,8 @@ class _Command:
     def announce(self) -> None:
         flags, field, study = self._flags, self._request.field, self._study()
         plan = without_cancelled(Forcing(self._plan(study), flags.force).preview())
-        rungs = {tuple(field.rungs(each)) for each in field.probes}
         lines = sweep_lines.heading(plan, self._planner.corpora, self._nodes, self._runtime)
-        lines += announce.heading(study, plan, rungs)
+        lines += announce.heading(study, plan, field)
         notes = dict.fromkeys([*field.notes, *self._notes, *plan.manifest.notes])
         noted = replace(plan, manifest=replace(plan.manifest, notes=list(notes)))
         rehearsal = self._searcher(deepcopy(study))
@@ -85,7 +84,7 @@ class _Command:
         lines += sweep_lines.warnings(noted) + self._code_notes + uri_warnings(flags.root)
         if searching:
             lines += [summary(study)] * bool(study.trials)
-            lines += announce.forecast(study, rungs, self._probes[0], always=flags.dry_run)
+            lines += announce.forecast(study, field, self._probes[0], always=flags.dry_run)
             if flags.dry_run:
                 lines += gpu_memory_lines(self._probes, gpu_needs(self._probes))
         elif flags.dry_run:

@@ -1,11 +1,14 @@
 """How much of a search is still to come."""
 
-from itertools import islice
+import math
+from collections import Counter
+from collections.abc import Sequence
+from itertools import islice, pairwise
 from pathlib import Path
 from statistics import fmean, median
 
 from aac.common.progress import duration
-from aac.search.halving import FACTOR
+from aac.search.halving import going_on
 from aac.store import eta
 from aac.store.results import read_history
 from aac.store.steps import Step
@@ -14,12 +17,13 @@ from aac.store.study import Study
 _SAMPLE = 5
 
 
-def expected_epochs(trials: int, rungs: list[float], keep: int) -> int:
-    """What halving costs if exactly a third go on. Early promotions add a little."""
-    epochs, reached = 0.0, 0.0
-    for rung in rungs:
-        epochs += trials * (rung - reached)
-        trials, reached = min(trials, max(trials // FACTOR, keep)), rung
+def expected_epochs(sizes: Sequence[int], rungs: Sequence[float], keep: int) -> int:
+    """What halving costs for paces with these numbers of trials. Early promotions add a little."""
+    epochs = 0.0
+    for place, trials in enumerate(sorted(sizes, reverse=True)):
+        for reached, rung in pairwise([0, *rungs]):
+            epochs += trials * (rung - reached)
+            trials = going_on(trials, 1 if place else keep) if rung > reached else trials
     return round(epochs)
 
 
@@ -30,7 +34,11 @@ def seconds_left(root: Path, study: Study, at_once: int) -> float | None:
         limits.append(max(0, study.most_hours * 3600 - study.seconds))
     if study.most_trials and study.epochs and (parents := _parent_seconds(root, study)) is not None:
         rungs = [fmean(each) for each in zip(*(t.rungs for t in study.trials), strict=True)]
-        expected = expected_epochs(max(study.most_trials, len(study.trials)), rungs, study.keep)
+        sizes = list(Counter(trial.pace for trial in study.trials).values())
+        more = max(1, study.most_trials / len(study.trials))
+        sizes = sizes * math.ceil(more) if sizes[1:] else [round(sizes[0] * more)]
+        share_of_all = more * len(study.trials) / sum(sizes)
+        expected = expected_epochs(sizes, rungs, study.keep) * share_of_all
         promised = sum(trial.goal - len(trial.scores) for trial in study.trials if trial.busy)
         pace = eta.Pace(sum(stint.seconds for stint in study.stints) / study.epochs)
         share = eta.Remaining(max(expected - study.epochs, promised) / max(1, at_once), pace)

@@ -1,19 +1,21 @@
 """The settings that a search may try, whether a sampler proposes them or a grid lists them."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from typing import NamedTuple
 
 from aac.common.errors import InputError
 from aac.common.files import digest
 from aac.config.chains import settings_in_effect
 from aac.config.experiment import Experiment, after_training, path_of
 from aac.config.fields import Value
+from aac.config.pace import pace_of, sets_pace
 from aac.planning.definition import SweepDefinition
 from aac.planning.grid import Grid, GridCell, expand
-from aac.search.halving import rungs_for
-from aac.store.study import Dimension, SearchTrial, Study
+from aac.search.halving import FACTOR
+from aac.store.study import Dimension, SearchTrial
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,15 @@ class Candidate:
     #: By short key, the searched settings that have an effect on it.
     settings: dict[str, Value]
     experiment: Experiment
+
+
+class Evidence(NamedTuple):
+    """What a proposal may depend on."""
+
+    #: The number of the trial to come.
+    number: int
+    #: The best trials and the latest, and so never more than a fixed number.
+    trials: list[SearchTrial]
 
 
 class SearchField(ABC):
@@ -34,32 +45,23 @@ class SearchField(ABC):
     probes: list[Experiment]
     notes: list[str]
 
-    @cached_property
-    def warmup(self) -> int:
-        """One for all trials, or a longer one would buy a trial more epochs before it is judged."""
-        return max(each.train.warmup_epochs for each in self.probes)
-
-    @cached_property
-    def lengths(self) -> tuple[int, int]:
-        """The fewest epochs that a trial may have, and the most."""
-        epochs = [each.train.epochs for each in self.probes]
-        if (searched := self.space.get("epochs")) and not searched.choices:
-            epochs += [int(searched.low), int(searched.high)]
-        return min(epochs), max(epochs)
-
-    def rungs(self, experiment: Experiment) -> list[int]:
-        """The early ones are the same for all, so that no trial is judged against longer ones."""
-        shortest, longest = self.lengths
-        *early, _ = rungs_for(longest, self.warmup)
-        latest = shortest - (shortest < longest)  # or the shortest would be finalists unjudged
-        return [*(min(rung, latest) for rung in early), experiment.train.epochs]
+    def pace_sizes(self, trials: int) -> list[int]:
+        """About how many of that many trials have each pace."""
+        if cells := self.listed():
+            return list(Counter(pace_of(each.experiment) for each in cells).values())
+        if len(set(map(pace_of, self.probes))) == 1:
+            return [trials]
+        rivals = 1 if all(map(sets_pace, self.space)) else FACTOR
+        return [min(rivals, trials - first) for first in range(0, trials, rivals)]
 
     def listed(self) -> list[Candidate]:
         """The candidates that are known from the start."""
         return []
 
-    def propose(self, study: Study, is_new: Callable[[Experiment], bool]) -> Candidate | None:
-        """One more candidate, or None if no new one is left."""
+    def propose(
+        self, evidence: Evidence, is_new: Callable[[Experiment], bool], beside: SearchTrial | None
+    ) -> Candidate | None:
+        """One more candidate, or None if no new one is left. It takes the pace of `beside`."""
         return None
 
     @abstractmethod

@@ -22,7 +22,7 @@ from aac.store.silence import Silence, doubt
 from aac.store.study import SearchTrial, Study, journal_file
 from aac.tracking.follower import Follower
 
-_STATUS_EVERY = 30.0
+_STATUS_EVERY, _LINE_LASTS = 30.0, 1.0
 _STATES = {
     "pending": TrialState.RUNNING,
     "paused": TrialState.RUNNING,
@@ -54,8 +54,20 @@ class Recorder:
         self._mirror = Follower(root, manifest, warn=self.say, only_at_the_end=in_process)
         self._told = time.monotonic()
         self._running: Sequence[Silence] = ()
+        self._line = -_LINE_LASTS, ""
 
     def save(self) -> None:
+        self._confirm()
+        self._study.save(self._root, self._name)
+        self._journal.mirror(self._study)
+
+    def save_change(self, trial: SearchTrial | None) -> None:
+        self._confirm()
+        self._study.save_change(self._root, self._name, trial)
+        if trial:
+            self._journal.mirror_trial(self._study, trial)
+
+    def _confirm(self) -> None:
         try:
             self._lease.confirm()
         except Lost:
@@ -63,8 +75,6 @@ class Recorder:
                 f"Another process has taken over {self._name}, as this one was silent for too "
                 "long. `aac status` shows how it is doing."
             ) from None
-        self._study.save(self._root, self._name)
-        self._journal.mirror(self._study)
 
     def trial_moved(self, trial: SearchTrial, reused: bool) -> None:
         if trial.failure:
@@ -97,8 +107,12 @@ class Recorder:
         self._mirror.close()
 
     def _status(self) -> str:
-        unknown = doubt(seconds_left(self._root, self._study, self._at_once), self._running)
-        return unknown or progress(self._root, self._study, self._at_once)
+        """It reads the whole study, so a terminal that is redrawn often gets the same line."""
+        if (now := time.monotonic()) >= self._line[0] + _LINE_LASTS:
+            left = seconds_left(self._root, self._study, self._at_once)
+            line = doubt(left, self._running) or progress(self._root, self._study, self._at_once)
+            self._line = now, line
+        return self._line[1]
 
 
 class Journal:
@@ -122,20 +136,35 @@ class Journal:
         return JournalStorage(JournalFileBackend(str(self._path), lock))
 
     def mirror(self, study: Study) -> None:
-        mirrored = self._study(study)
-        known = mirrored.get_trials(deepcopy=False)
+        known = self._study(study).get_trials(deepcopy=False)
         pairs = zip(known, study.trials, strict=False)
         if len(known) > len(study.trials) or not all(_leads_to(k, t, study) for k, t in pairs):
             # Optuna cannot reopen a trial, as a larger budget may.
             optuna.delete_study(study_name=self._name, storage=self._storage)
-            mirrored, known = self._study(study), []
-        mirrored.add_trials(
-            optuna_trial(study, trial, TrialState.RUNNING, user_attrs=_attributes(trial))
-            for trial in study.trials[len(known) :]
-        )
-        for entry, trial in zip(mirrored.get_trials(deepcopy=False), study.trials, strict=True):
-            if not entry.state.is_finished():
-                self._advance(entry, trial, _STATES[study.state(trial)])
+            known = self._study(study).get_trials(deepcopy=False)
+        self._study_id, self._count = self._storage.get_study_id_from_name(self._name), len(known)
+        for trial in study.trials:
+            self.mirror_trial(study, trial)
+
+    def mirror_trial(self, study: Study, trial: SearchTrial) -> None:
+        """After `mirror`, for a trial that is new or has moved on."""
+        storage = self._storage
+        if trial.number == self._count:
+            new = optuna_trial(
+                study.terms.space, trial, TrialState.RUNNING, user_attrs=_attributes(trial)
+            )
+            storage.create_new_trial(self._study_id, new)
+            self._count += 1
+        identity = storage.get_trial_id_from_study_id_trial_number(self._study_id, trial.number)
+        entry, state = storage.get_trial(identity), _STATES[study.state(trial)]
+        if entry.state.is_finished():
+            return
+        for epoch in range(len(entry.intermediate_values), len(trial.scores)):
+            storage.set_trial_intermediate_value(identity, epoch + 1, trial.scores[epoch])
+        if state.is_finished():
+            # A stopped trial has no value: its last score is not that of a whole run.
+            values = trial.scores[-1:] if state == TrialState.COMPLETE else None
+            storage.set_trial_state_values(identity, state, values)
 
     def _study(self, study: Study) -> optuna.Study:
         try:
@@ -148,18 +177,6 @@ class Journal:
             made.set_metric_names([study.terms.metric])
         made.set_user_attr("aac.format", study.format)
         return made
-
-    def _advance(self, entry: FrozenTrial, trial: SearchTrial, state: TrialState) -> None:
-        if len(entry.intermediate_values) == len(trial.scores) and not state.is_finished():
-            return
-        study_id = self._storage.get_study_id_from_name(self._name)
-        identity = self._storage.get_trial_id_from_study_id_trial_number(study_id, entry.number)
-        for epoch in range(len(entry.intermediate_values), len(trial.scores)):
-            self._storage.set_trial_intermediate_value(identity, epoch + 1, trial.scores[epoch])
-        if state.is_finished():
-            # A stopped trial has no value: its last score is not that of a whole run.
-            values = trial.scores[-1:] if state == TrialState.COMPLETE else None
-            self._storage.set_trial_state_values(identity, state, values)
 
 
 def _attributes(trial: SearchTrial) -> dict[str, str]:

@@ -79,12 +79,6 @@ def request_of(definition: SweepDefinition | SearchDefinition, flags: Flags) -> 
             "Scores by words and by characters cannot be compared, so a search cannot choose "
             "train.tokens. Fix it, as with --set train.tokens=words."
         )
-    (shortest, longest), warmup = request.field.lengths, max(1, request.field.warmup)
-    if shortest < longest and shortest <= warmup:
-        raise InputError(
-            f"A trial with epochs={shortest} would end before the others can be judged, after "
-            f"epoch {warmup}. Give epochs values from {warmup + 1}, or shorten the warm-up."
-        )
     return request
 
 

@@ -4,20 +4,22 @@ It is given trainings only, which hold nothing of the test split. Each decision 
 is acted on, and each result with its cost, so a kill neither loses a trial nor counts one twice.
 """
 
+import heapq
 import time
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from itertools import takewhile
 from pathlib import Path
 from typing import Protocol
 
 from aac.common.shared_disk import exists, refresh
 from aac.config.chains import chain_name, chain_of
 from aac.config.experiment import Experiment
+from aac.config.pace import pace_of
 from aac.execution.work import Failure, Work
 from aac.planning.plan import stored_settings
-from aac.search.field import Candidate, SearchField
-from aac.search.halving import next_to_promote, out_of_reach
+from aac.search.field import Candidate, Evidence, SearchField
+from aac.search.halving import Ladder, rungs_for
 from aac.stages.base import Job, with_upstream
 from aac.stages.train import TrainJob
 from aac.store.layout import PAUSE
@@ -32,11 +34,17 @@ from aac.training.best_epoch import best_epoch
 _SAVE_EVERY = 30.0
 #: Its multiples, less their whole part, spread evenly over 0 to 1 however many are taken.
 _GOLDEN = (5**0.5 - 1) / 2
+#: The sampler is shown this many of the best trials, which is the most that TPE counts as good,
+#: and this many of the latest.
+_BEST_SHOWN, _LATEST_SHOWN = 25, 200
 
 
 class Callback(Protocol):
     def save(self) -> None:
         """Store the study as it is now."""
+
+    def save_change(self, trial: SearchTrial | None) -> None:
+        """The same, where only the time, this trial and its cost have changed since."""
 
     def trial_moved(self, trial: SearchTrial, reused: bool) -> None:
         """It has reached a rung, or failed."""
@@ -74,7 +82,14 @@ class Searcher:
         self.at_once: Callable[[], int] = lambda: 1
         #: For work that is out: its trial, and the epochs that it has trained.
         self._out: dict[Work, tuple[SearchTrial, list[Epoch]]] = {}
-        self._freed: set[int] = set()
+        #: A heap of the trials that have a goal to reach and are not out, by their turn.
+        self._waiting: list[tuple[bool, float, int]] = []
+        self._tried = {trial.keys["train"][0] for trial in study.trials}
+        #: By trial, the epochs since its last rung that attempts which failed were counted with.
+        self._charged: Counter[int] = Counter()
+        for stint in study.stints:
+            self._charge(stint)
+        self._is_stored = False
         self._failed_before = {trial.number for trial in study.trials if trial.failure}
         self._counted = self._saved = clock()
         #: Whether the sampler has found nothing that has not been tried.
@@ -84,12 +99,16 @@ class Searcher:
     def _begin(self) -> None:
         """Add a grid's cells, and try failed trials again."""
         study = self.study
-        if not study.trials:
-            for candidate in self._field.listed():
-                self._add(candidate)
         for trial in study.trials:
+            trial.pace = trial.pace or pace_of(self._field.experiment(trial))
             if not trial.diverged:
                 trial.failure = ""
+            if trial.busy:
+                self._queue(trial)
+        self._ladder = Ladder(study.trials, eager=not study.terms.screen)
+        if not study.trials:
+            for candidate in self._field.listed():
+                self._queue(self._add(candidate))
 
     def has_work(self) -> bool:
         """This takes the next decision, and stores nothing."""
@@ -101,7 +120,7 @@ class Searcher:
             self.study.over = False
             job = self._job_of(self._field.experiment(trial))
             if job.step.is_due():
-                self._save()
+                self._save(trial)
                 work = Work(job, until=trial.goal)
                 self._out[work] = trial, []
                 return work
@@ -137,47 +156,59 @@ class Searcher:
         """Name the finalists, once nothing is left to train."""
         self._count_time()
         study = self.study
-        study.finalists, study.over = [t.number for t in study.ranking[: study.keep]], True
-        self._save()
+        study.finalists, study.over = [t.number for t in self._ladder.best(study.keep)], True
+        self.callback.save()
+        for trial in study.trials if study.terms.screen else ():
+            if study.state(trial) == "stopped":
+                self._free_checkpoints(trial)
+
+    def _queue(self, trial: SearchTrial) -> None:
+        """Spread out, and what failed before last: one faulty corner must not stop the search."""
+        number = trial.number
+        heapq.heappush(self._waiting, (number in self._failed_before, number * _GOLDEN % 1, number))
 
     def _next(self) -> SearchTrial | None:
-        study = self.study
-        out = {trial.number for trial, _ in self._out.values()}
-        # Spread out, and what failed before last: one faulty corner must not stop the search.
-        waiting = min(
-            (trial for trial in study.trials if trial.busy and trial.number not in out),
-            key=lambda trial: (trial.number in self._failed_before, trial.number * _GOLDEN % 1),
-            default=None,
-        )
-        if waiting and (waiting.number not in self._failed_before or study.ranking):
-            return waiting
-        return self._further() or waiting
+        is_retry = bool(self._waiting) and self._waiting[0][0]
+        if (not self._waiting or (is_retry and not self._ladder.scored)) and (
+            further := self._further()
+        ):
+            return further
+        return self.study.trials[heapq.heappop(self._waiting)[2]] if self._waiting else None
 
     def _further(self) -> SearchTrial | None:
         """A promotion or a proposal, if the budget allows."""
-        study = self.study
+        study, ladder = self.study, self._ladder
         self._count_time()
-        if study.trials and study.most_hours and study.seconds >= study.most_hours * 3600:
-            return None
+        late = bool(study.trials and study.most_hours and study.seconds >= study.most_hours * 3600)
         full = study.most_trials is not None and len(study.trials) >= study.most_trials
-        growing = not (study.terms.screen or full or self.exhausted)
-        if best := next_to_promote(study.trials, self.study.keep, growing, not study.terms.screen):
+        growing = not (study.terms.screen or full or late or self.exhausted)
+        # Once the hours are spent, only the best of each pace is still finished.
+        if best := ladder.next_to_promote(1 if late else study.keep, growing):
             best.goal = best.rungs[best.level]
+            ladder.update(best)
             return best
         if not growing:
             return None
-        tried = {trial.keys["train"][0] for trial in study.trials}
-        if new := self._field.propose(study, lambda e: self._job_of(e).step.key not in tried):
-            return self._add(new)
+        shown = {t.number: t for t in (*ladder.best(_BEST_SHOWN), *study.trials[-_LATEST_SHOWN:])}
+        evidence = Evidence(len(study.trials), [shown[number] for number in sorted(shown)])
+        for beside in [ladder.unfilled, None] if ladder.unfilled else [None]:
+            if new := self._field.propose(evidence, self._is_new, beside):
+                return self._add(new)
         self.exhausted = True
         return self._further()
 
+    def _is_new(self, experiment: Experiment) -> bool:
+        return self._job_of(experiment).step.key not in self._tried
+
     def _add(self, candidate: Candidate) -> SearchTrial:
-        trials, keys = self.study.trials, keys_of(self._job_of(candidate.experiment))
-        rungs = self._field.rungs(candidate.experiment)
-        parents = {chain_name(e): stored_settings(e) for e in chain_of(candidate.experiment)[:-1]}
+        experiment, trials = candidate.experiment, self.study.trials
+        keys, pace, train = keys_of(self._job_of(experiment)), pace_of(experiment), experiment.train
+        rungs = self._ladder.rungs_of(pace) or rungs_for(train.epochs, train.warmup_epochs)
+        parents = {chain_name(e): stored_settings(e) for e in chain_of(experiment)[:-1]}
         facts = candidate.name, candidate.settings, keys, rungs, rungs[0]
-        trials.append(SearchTrial(len(trials), *facts, parents=parents))
+        trials.append(SearchTrial(len(trials), *facts, parents=parents, pace=pace))
+        self._tried.add(keys["train"][0])
+        self._ladder.update(trials[-1])
         return trials[-1]
 
     def _reached(self, trial: SearchTrial, job: Job, trained: list[Epoch]) -> None:
@@ -188,7 +219,7 @@ class Searcher:
             self._failed(trial, f"its epochs are gone from {job.step.folder}", trained)
             return
         # A run that had lost its checkpoint has trained more than the way from its last rung.
-        cost = max(history[len(trial.scores) + self._charged(trial) :], trained, key=len)
+        cost = max(history[len(trial.scores) + self._charged[trial.number] :], trained, key=len)
         experiment = self._field.experiment(trial)
         trial.scores = [
             best_epoch(history[:n], experiment)[metric] for n in range(1, len(history) + 1)
@@ -196,12 +227,8 @@ class Searcher:
         self._record(trial, cost)
         self.callback.trial_moved(trial, reused=not trained)
         if self.study.terms.screen:
-            self._free_checkpoints()
-
-    def _charged(self, trial: SearchTrial) -> int:
-        """The epochs since its last rung that attempts which failed have been counted with."""
-        own = (stint for stint in reversed(self.study.stints) if stint.trial == trial.number)
-        return sum(stint.epochs for stint in takewhile(lambda stint: not stint.reached, own))
+            for lost in self._ladder.out_of_reach(trial, self.study.keep):
+                self._free_checkpoints(lost)
 
     def _failed(self, trial: SearchTrial, cause: str, trained: list[Epoch]) -> None:
         trial.failure = cause
@@ -212,18 +239,22 @@ class Searcher:
         if cost:
             reached, seconds = 0 if trial.failure else trial.goal, sum(e["seconds"] for e in cost)
             self.study.stints.append(RungResult(trial.number, reached, len(cost), seconds))
-        self._save()
+            self._charge(self.study.stints[-1])
+        self._ladder.update(trial)
+        self._save(trial)
 
-    def _free_checkpoints(self) -> None:
+    def _charge(self, stint: RungResult) -> None:
+        self._charged[stint.trial] = (
+            0 if stint.reached else self._charged[stint.trial] + stint.epochs
+        )
+
+    def _free_checkpoints(self, trial: SearchTrial) -> None:
         """Those of a whole grid could fill the disk, and no budget will extend a grid."""
-        for trial in out_of_reach(self.study.trials, self.study.keep):
-            if trial.number not in self._freed:
-                self._freed.add(trial.number)
-                step = trial.step(self._root)
-                with suppress(Held, OSError), Lease(step.folder, patience=0):
-                    for file in refresh(step.work):
-                        if file.suffix == ".safetensors":
-                            file.unlink()
+        step = trial.step(self._root)
+        with suppress(Held, OSError), Lease(step.folder, patience=0):
+            for file in refresh(step.work):
+                if file.suffix == ".safetensors":
+                    file.unlink()
 
     def _count_time(self) -> None:
         now = self._clock()
@@ -231,7 +262,11 @@ class Searcher:
             self.study.seconds += now - self._counted
         self._counted = now
 
-    def _save(self) -> None:
+    def _save(self, trial: SearchTrial | None = None) -> None:
         self._count_time()
         self._saved = self._counted
-        self.callback.save()
+        if self._is_stored:
+            self.callback.save_change(trial)
+        else:
+            self.callback.save()
+            self._is_stored = True

@@ -16,6 +16,7 @@ from aac.config.experiment import (
     resolve,
 )
 from aac.config.fields import Value, show
+from aac.config.pace import sets_pace
 from aac.planning.axes import (
     base_settings,
     check_preset_holds,
@@ -31,8 +32,8 @@ from aac.planning.grid import MAX_CELLS, Grid, expand
 from aac.planning.row_names import by_key, name_of
 from aac.search.definition import SearchDefinition
 from aac.search.dimensions import checked_dimensions, drawn, every_value, spread
-from aac.search.field import Candidate, SearchField, trained_settings
-from aac.store.study import Dimension, SearchTrial, Study
+from aac.search.field import Candidate, Evidence, SearchField, trained_settings
+from aac.store.study import Dimension, SearchTrial
 
 #: By dotted path.
 Point = dict[str, Value]
@@ -98,18 +99,28 @@ class Space(SearchField):
         if "preset" not in self._baseline | self._fixed:
             self._baseline = {path: base[path] for path in base if path in taken} | self._baseline
 
-    def propose(self, study: Study, is_new: Callable[[Experiment], bool]) -> Candidate | None:
+    def propose(
+        self, evidence: Evidence, is_new: Callable[[Experiment], bool], beside: SearchTrial | None
+    ) -> Candidate | None:
         """The sampler's proposal. If it keeps repeating itself, any setting that is still new."""
         from aac.search.sampler import proposals  # loads Optuna, which grids never need
 
-        suggested = map(self._point, proposals(study))
-        for point in itertools.chain(suggested, self._any_points(len(study.trials))):
+        kept = {k: v for k, v in beside.settings.items() if sets_pace(k)} if beside else {}
+        if not (free := {key: each for key, each in self.space.items() if key not in kept}):
+            return None
+        suggested = (self._point(kept | each) for each in proposals(evidence, self.space, free))
+        others = self._any_points(evidence.number, self._point(kept))
+        seen: set[object] = set()
+        for point in itertools.chain(suggested, others):
+            if (values := frozenset(point.items())) in seen:
+                continue
+            seen.add(values)
             try:
                 new = is_new(experiment := self._valid(point))
             except InputError:
                 continue
             if new:
-                point = self._in_effect(point, experiment)
+                point = self._in_effect({path: point[path] for path in self._varied}, experiment)
                 return Candidate(name_of(point), by_key(point), experiment)
         return None
 
@@ -170,13 +181,14 @@ class Space(SearchField):
             point = rest if settings_in_effect(self._resolve(rest)) == used else point
         return point
 
-    def _any_points(self, seed: int) -> Iterator[Point]:
+    def _any_points(self, seed: int, kept: Point) -> Iterator[Point]:
         chance = random.Random(seed)
+        free = {path: each for path, each in self._varied.items() if path not in kept}
         for _ in range(_RANDOM_DRAWS):
-            yield {path: drawn(each, chance) for path, each in self._varied.items()}
-        values = [every_value(each) or spread(each) for each in self._varied.values()]
+            yield kept | {path: drawn(each, chance) for path, each in free.items()}
+        values = [every_value(each) or spread(each) for each in free.values()]
         if math.prod(map(len, values)) <= MAX_CELLS:
-            yield from (dict(zip(self._varied, v, strict=True)) for v in itertools.product(*values))
+            yield from (kept | dict(zip(free, v, strict=True)) for v in itertools.product(*values))
 
     def _probe(self) -> list[Experiment]:
         """Try each choice, and points along each range, with random values of the others."""

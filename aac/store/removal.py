@@ -23,7 +23,7 @@ _OF_A_STEP = r"""step\.json | failure\.json | log\.txt | forced\.txt | (ready | 
 #: By the kind of folder, what aac writes there. A step's outputs are named by its marker.
 _OWN = {
     **dict.fromkeys(STAGES, _OF_A_STEP),
-    "study": r"study\.json | optuna\.log",
+    "study": r"study\.json | changes\.jsonl | optuna\.log",
     "cancellations": rf"{KEY.pattern}\.json",
     "clips": r"references\.json | sample_\d+\.mp3",
     "litter": r".+",

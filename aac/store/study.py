@@ -1,16 +1,19 @@
 """A search as it is stored: what it varies, its trials, and their validation scores.
 
-This one file is the search's record, and is replaced as a whole. No test score is in it.
+`study.json` is the search's record, and holds no test score. While the search runs, each decision
+adds a line to `changes.jsonl` beside it, so that its cost does not grow with the study.
 """
 
 from __future__ import annotations
 
+import json
+import os
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
 from aac.common.errors import InputError
-from aac.common.files import read_json, write_json
+from aac.common.files import read_json, read_published, write_json
 from aac.common.shared_disk import exists, refresh
 from aac.config.fields import Value, show
 from aac.store.layout import FORMAT, check_format, runs_folder
@@ -74,6 +77,12 @@ class SearchTrial:
     diverged: bool = False
     #: By name, the settings of each training earlier in its chain, the earliest first.
     parents: dict[str, dict[str, Value]] = field(default_factory=dict)
+    #: Equal for trials that may be compared at an early rung. Format 1 has none.
+    pace: str = ""
+
+    @property
+    def finished(self) -> bool:
+        return self.level == len(self.rungs) and not self.failure
 
     @property
     def parent_keys(self) -> list[str]:
@@ -94,8 +103,8 @@ class SearchTrial:
 
     @property
     def standing(self) -> tuple[int, float]:
-        """Greater is better. Scores are compared only within a rung."""
-        return (self.level, self.scores[-1]) if self.scores and not self.failure else (0, 0.0)
+        """Greater is better. Only a finished trial's score counts, since paces may differ."""
+        return (0 if self.failure else self.level, self.scores[-1] if self.finished else 0.0)
 
     def step(self, root: Path) -> Step:
         return Step.stored("train", root, self.keys["train"][0])
@@ -129,6 +138,8 @@ class Study:
     finalists: list[int] = field(default_factory=list)
     #: Whether its budget is spent.
     over: bool = False
+    #: How often it has been stored. A line of changes has the number that it leads to.
+    revision: int = field(default=0, compare=False)
     format: int = FORMAT
 
     @property
@@ -137,9 +148,9 @@ class Study:
 
     @property
     def ranking(self) -> list[SearchTrial]:
-        """The trials that have a score and did not fail, best first; of equals, the earliest."""
+        """The trials that have a score and did not fail, by how far they came and then by score."""
         scored = [trial for trial in self.trials if trial.scores and not trial.failure]
-        return sorted(scored, key=lambda trial: trial.standing, reverse=True)
+        return sorted(scored, key=lambda trial: (trial.level, trial.scores[-1]), reverse=True)
 
     @property
     def faults(self) -> list[SearchTrial]:
@@ -157,7 +168,26 @@ class Study:
         return "stopped" if self.over else "paused"
 
     def save(self, root: Path, name: str) -> None:
-        write_json(study_file(root, name), asdict(self))
+        path, changes = study_file(root, name), _changes_file(root, name)
+        if not exists(path):  # they would be of a study that was deleted
+            changes.unlink(missing_ok=True)
+        self.revision += 1
+        write_json(path, asdict(self))
+        changes.unlink(missing_ok=True)
+
+    def save_change(self, root: Path, name: str, trial: SearchTrial | None) -> None:
+        """Store the time, that trial and the latest stint. The process must have called `save`."""
+        self.revision += 1
+        line = {
+            "revision": self.revision,
+            "seconds": self.seconds,
+            "trial": trial and asdict(trial),
+            "stints": [len(self.stints), *map(asdict, self.stints[-1:])],
+        }
+        with _changes_file(root, name).open("a", encoding="utf-8") as file:
+            file.write(json.dumps(line) + "\n")
+            file.flush()
+            os.fsync(file.fileno())
 
 
 class DamagedStudy(InputError):
@@ -170,6 +200,10 @@ def studies_folder(root: Path) -> Path:
 
 def study_file(root: Path, name: str) -> Path:
     return studies_folder(root) / name / "study.json"
+
+
+def _changes_file(root: Path, name: str) -> Path:
+    return study_file(root, name).with_name("changes.jsonl")
 
 
 def journal_file(root: Path, name: str) -> Path:
@@ -185,7 +219,13 @@ def stored_studies(root: Path) -> list[str]:
 def load_study(root: Path, name: str) -> Study | None:
     path = study_file(root, name)
     try:
-        return study_from(read_json(path), path)
+        # These first: by the time that they are gone, the whole file has them.
+        changes = _read_changes(_changes_file(root, name))
+        study = study_from(read_json(path), path)
+        for line in changes:
+            if line["revision"] == study.revision + 1:
+                _apply(study, line)
+        return study
     except FileNotFoundError:
         return None
     except InputError:
@@ -195,6 +235,23 @@ def load_study(root: Path, name: str) -> Study | None:
             f"{path} is damaged ({error}). Restore it, or delete {path.parent} to search anew: "
             "the runs in the store are reused."
         ) from error
+
+
+def _read_changes(path: Path) -> list[Any]:
+    """A kill may have cut off the last line, and nothing was done on the strength of that."""
+    try:
+        return list(map(json.loads, read_published(path).split(b"\n")[:-1]))
+    except FileNotFoundError:
+        return []
+
+
+def _apply(study: Study, line: dict[str, Any]) -> None:
+    study.revision, study.seconds = line["revision"], line["seconds"]
+    if trial := line["trial"]:
+        study.trials[trial["number"] : trial["number"] + 1] = [SearchTrial(**trial)]
+    count, *latest = line["stints"]
+    if count > len(study.stints):
+        study.stints += (RungResult(**each) for each in latest)
 
 
 def study_from(content: dict[str, Any], origin: Path) -> Study:

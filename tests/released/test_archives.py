@@ -205,4 +205,6 @@ def test_it_grows_without_retraining(shell, root):
 
     trials = json.loads((root / "runs/searches/search/study.json").read_text())["trials"]
     assert len(trials) == 6 and all(trial["scores"] for trial in trials)
+    # They differ in their learning rates, so those that an early rung had stopped have finished.
+    assert all(len(trial["scores"]) == trial["rungs"][-1] for trial in trials)
     assert [t["settings"] for t in trials[:4]] == [t["settings"] for t in study["trials"]]

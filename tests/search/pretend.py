@@ -18,16 +18,20 @@ from aac.store.study import Study, load_study
 NAME = "study"
 #: Its rungs are after 1, 3 and 9 epochs.
 NINE_EPOCHS = Experiment({"train.warmup_epochs": 1}, epochs=9)
+#: A number that does not change the pace, so that its values compete at every rung.
+NORM = "train.gradient_norm"
 RATES = Range(1e-5, 1e-1, log=True)
 
 
 def search_of(space=None, **more):
-    return Search(**{"base": NINE_EPOCHS, "space": space or {"lr": RATES}, "trials": 9} | more)
+    return Search(**{"base": NINE_EPOCHS, "space": space or {NORM: RATES}, "trials": 9} | more)
 
 
 def hill(experiment, epoch):
-    """It rises with the epochs, and is highest at lr = 0.001."""
-    return math.exp(-((math.log10(experiment.train.lr) + 3) ** 2)) * epoch / (epoch + 1)
+    """It rises with the epochs, and is highest where the learning rate and the norm are 0.001."""
+    train = experiment.train
+    values = [train.lr] + [train.gradient_norm] * (train.gradient_norm != 2)
+    return math.exp(-sum((math.log10(each) + 3) ** 2 for each in values)) * epoch / (epoch + 1)
 
 
 class Killed(BaseException):
@@ -43,7 +47,7 @@ class Bench:
         self.trained = Counter()
         #: Called at each point where a kill could come.
         self.moment = lambda: None
-        self.on_save = lambda study: None
+        self.on_save, self.on_change = lambda study: None, lambda study, trial: None
         self._asked = None
 
     def run(self, definition, *argv, at_once=1):
@@ -103,6 +107,12 @@ class Bench:
         self.moment()
         self.study.save(self.root, NAME)
         self.on_save(self.study)
+        self.moment()
+
+    def save_change(self, trial):
+        self.moment()
+        self.study.save_change(self.root, NAME, trial)
+        self.on_change(self.study, trial)
         self.moment()
 
     def trial_moved(self, trial, reused):

@@ -11,7 +11,7 @@ from aac.planning.resources import Node
 from aac.store.lease import Lease
 from aac.store.manifest import load_manifests
 from aac.store.study import study_file
-from tests.search.pretend import NAME, NINE_EPOCHS, RATES, hill, search_of
+from tests.search.pretend import NAME, NINE_EPOCHS, NORM, RATES, hill, search_of
 
 GRID = Sweep(base=NINE_EPOCHS, grid={"lr": [1e-5, 1e-4, 1e-3]})
 
@@ -32,7 +32,7 @@ def run(tmp_path, corpus_folder, monkeypatch, capsys):
 
 def test_a_dry_run_says_what_is_searched_and_writes_nothing(run, tmp_path):
     status, out, _ = run(search_of(), "--dry-run", "--confirm", 1)
-    assert status == 0 and "space   lr 1e-05 to 0.1 (log)\n" in out
+    assert status == 0 and "space   train.gradient_norm 1e-05 to 0.1 (log)\n" in out
     assert "a third go on after epochs 1 and 3 of 9" in out
     # Nine trials of one epoch, three of two more, and one of six more.
     assert "about 21 epochs in all, against 81 without halving" in out
@@ -84,11 +84,11 @@ def test_bad_input_is_one_message_before_any_work(run, tmp_path, definition, fla
     ("definition", "flags", "message"),
     [
         (
-            search_of({"lr": Range(1e-4, 1e-1, log=True)}),
+            search_of({NORM: Range(1e-4, 1e-1, log=True)}),
             "",
-            "lr was from 1e-05 to 0.1 (log), and is now from 0.0001 to 0.1 (log)",
+            "norm was from 1e-05 to 0.1 (log), and is now from 0.0001 to 0.1 (log)",
         ),
-        (search_of({"lr": RATES, "m": [3, 2]}), "", "m was not set, and is now one of 2, 3"),
+        (search_of({NORM: RATES, "m": [3, 2]}), "", "m was not set, and is now one of 2, 3"),
         (search_of(), "--set epochs=10", "epochs was fixed at 9, and is now fixed at 10"),
         (search_of(metric="val_bleu_4"), "", "metric was val_cider_d, and is now val_bleu_4"),
         (search_of(exclude=[{"m": 3}]), "", "exclude was empty, and is now m=3"),

@@ -3,22 +3,33 @@
 from aac.search.recorder import Journal
 from aac.store.study import journal_file
 from tests.search.mirrored import STATES, assert_mirrored
-from tests.search.pretend import NAME, hill, search_of
+from tests.search.pretend import NAME, NORM, hill, search_of
+
+
+def follow(bench):
+    journal = Journal(bench.root, NAME)
+
+    def changed(study, trial):
+        if trial:
+            journal.mirror_trial(study, trial)
+
+    bench.on_save, bench.on_change = journal.mirror, changed
 
 
 def test_it_follows_a_search_and_its_extension(bench):
     def score(experiment, epoch):
-        if experiment.train.lr == bench.study.trials[0].settings["lr"]:
+        if experiment.train.gradient_norm == bench.study.trials[0].settings[NORM]:
             raise FloatingPointError("the loss became nan")
         return hill(experiment, epoch)
 
     study_folder = journal_file(bench.root, NAME).parent
     study_folder.mkdir(parents=True)
-    bench.score, bench.on_save = score, Journal(bench.root, NAME).mirror
+    bench.score = score
+    follow(bench)
     first = bench.run(search_of(confirm=1))
     assert assert_mirrored(bench.root, first) == set(STATES.values())
 
-    bench.on_save = Journal(bench.root, NAME).mirror
+    follow(bench)
     longer = bench.run(search_of(confirm=4), "--trials", 12)
     pairs = zip(first.trials, longer.trials, strict=False)
     assert any(len(before.scores) < len(after.scores) for before, after in pairs)

@@ -13,7 +13,7 @@ from aac.reports.publish import prepare_report, publish_report
 from aac.reports.stats.importance import importances
 from aac.store.study import Dimension, RungResult, SearchTrial, Study, Terms
 from tests.reports.made_up import AWKWARD, sweep_of, texts
-from tests.search.pretend import NINE_EPOCHS
+from tests.search.pretend import NINE_EPOCHS, NORM
 from tests.support import read_csv
 
 
@@ -60,8 +60,8 @@ def test_importance_is_kruskal_and_wallis_eta_squared():
 
 
 def test_best_so_far_and_the_table_of_trials(bench):
-    bench.score = lambda experiment, epoch: experiment.train.lr * epoch
-    grid = Sweep(base=NINE_EPOCHS, grid={"lr": [0.25, 0.125, 0.5]})
+    bench.score = lambda experiment, epoch: experiment.train.gradient_norm * epoch
+    grid = Sweep(base=NINE_EPOCHS, grid={NORM: [0.25, 0.125, 0.5]})
     study = bench.run(grid, "--screen", "--confirm", 1)
     # The middle cell is tried last.
     assert best_so_far(study) == [(1, 0.25), (2, 0.5), (3, 0.5), (5, 1.5), (11, 4.5)]
@@ -85,3 +85,44 @@ def test_the_files_of_a_search_keep_text_as_text(tmp_path, capsys):
     rows = read_csv(tmp_path / "search.csv")
     assert [row["own.text"] for row in rows[:4]] == [*AWKWARD[:2], "'=1+1", AWKWARD[3]]
     assert [row["finalist"] for row in rows] == ["false"] * 11 + ["true"]
+
+
+def test_each_rung_is_judged_by_the_trials_that_finished(bench):
+    early, middle, final = ({1: 3, 2: 2, 3: 1}, {1: 1, 2: 3, 3: 2}, {1: 4, 2: 5, 3: 6})
+
+    def score(experiment, epoch):
+        by_rate = final if epoch > 3 else middle if epoch > 1 else early
+        return 10 * (epoch > 1) + 10 * (epoch > 3) + by_rate[round(experiment.train.lr * 1000)]
+
+    bench.score = score
+    study = bench.run(Sweep(base=NINE_EPOCHS, grid={"lr": [1e-3, 2e-3, 3e-3]}), "--screen")
+    # The middle ranks are off by 0, 1 and 1: 1 − 6·2 / (3·8) = 0.5.
+    assert texts(report_of(study).documents[0].search[2]) == [
+        ["1", "3", "-1.00", "–"],
+        ["3", "3", "+0.50", "–"],
+    ]
+    for trial in study.trials:
+        trial.pace = "one"
+    assert [row[3] for row in texts(report_of(study).documents[0].search[2])] == [
+        "0 of 3",
+        "2 of 3",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("key", "dimension", "value", "end"),
+    [
+        ("lr", Dimension([1e-4, 1e-3, 1e-2]), 1e-2, "high"),
+        ("lr", Dimension([1e-3, 1e-4, 1e-2]), 1e-3, None),
+        ("lr", Dimension(low=1e-4, high=1e-2, log=True), 1.5e-4, "low"),
+        ("lr", Dimension(low=1e-4, high=1e-2, log=True), 5e-4, None),
+        ("lambda", Dimension([0.0, 0.5, 1.0]), 0.0, None),
+        ("m", Dimension(low=2, high=5, whole=True), 5, "high"),
+        ("loss", Dimension(["mse", "mae"]), "mse", None),
+    ],
+)
+def test_a_winner_at_the_edge_of_its_range_is_pointed_out(key, dimension, value, end):
+    verdict = " ".join(report_of(study_of({key: dimension}, [({key: value}, 1.0)])).verdict)
+    assert (
+        (f"at the {end} end of what was searched" in verdict) if end else ("beyond" not in verdict)
+    )

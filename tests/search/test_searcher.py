@@ -2,23 +2,34 @@
 
 import itertools
 import math
+import statistics
 from collections import Counter
 
+import numpy as np
 import pytest
 
 from aac import Experiment, Range, Sweep
-from aac.common.errors import InputError
 from aac.planning.grid import expand
-from aac.reports.stats.importance import importances
 from aac.search.halving import rungs_for
 from aac.search.request import SEED
+from aac.store.study import SearchTrial, study_file
 from aac.training.best_epoch import best_epoch
-from tests.search.pretend import NINE_EPOCHS, RATES, Bench, Killed, decisions, hill, search_of
+from tests.search.pretend import (
+    NAME,
+    NINE_EPOCHS,
+    NORM,
+    RATES,
+    Bench,
+    Killed,
+    decisions,
+    hill,
+    search_of,
+)
 from tests.support import plan_of, pretend_edit
 
 #: From far below the top of the hill to the top.
 NINE_RATES = [float(f"1e-{power}") for power in range(11, 2, -1)]
-GRID = Sweep(base=NINE_EPOCHS, grid={"lr": NINE_RATES})
+GRID = Sweep(base=NINE_EPOCHS, grid={NORM: NINE_RATES})
 
 
 def states(study):
@@ -26,7 +37,7 @@ def states(study):
 
 
 def rates(study, numbers):
-    return [study.trials[number].settings["lr"] for number in numbers]
+    return [study.trials[number].settings[NORM] for number in numbers]
 
 
 @pytest.mark.parametrize("at_once", [1, 4])
@@ -35,12 +46,12 @@ def test_a_planted_optimum_is_found(bench, at_once):
         return hill(experiment, epoch) * (1 if experiment.fusion.name == "dual" else 0.5)
 
     bench.score = score
-    space = {"lr": Range(1e-9, 1, log=True), "fusion": ["high", "low", "fused", "dual"]}
+    space = {NORM: Range(1e-9, 1, log=True), "fusion": ["high", "low", "fused", "dual"]}
     study = bench.run(search_of(space, trials=50), at_once=at_once)
     best = study.trials[study.finalists[0]].settings
-    assert best["fusion"] == "dual" and 0.0005 < best["lr"] < 0.002
+    assert best["fusion"] == "dual" and 0.0005 < best[NORM] < 0.002
     # A random proposal is within a factor of ten with a chance of 2/9: 15 of 30 has p < .001.
-    assert sum(1e-4 < trial.settings["lr"] < 1e-2 for trial in study.trials[20:]) >= 15
+    assert sum(1e-4 < trial.settings[NORM] < 1e-2 for trial in study.trials[20:]) >= 15
     assert study.epochs == bench.epochs < 50 * 9 / 2
 
 
@@ -73,12 +84,21 @@ def test_rungs(epochs, warmup, rungs):
     assert rungs_for(epochs, warmup) == rungs
 
 
-def test_no_trial_stops_within_the_longest_warm_up(bench):
-    study = bench.run(search_of({"lr": RATES, "train.warmup_epochs": [0, 5]}))
+def test_no_trial_stops_within_its_warm_up(bench):
+    study = bench.run(search_of({NORM: RATES, "train.warmup_epochs": 5}))
     assert {len(trial.scores) for trial in study.trials} == {5, 9}
 
 
-@pytest.mark.parametrize("definition", [search_of(trials=12), GRID], ids=["search", "screening"])
+@pytest.mark.parametrize(
+    "definition",
+    [
+        search_of(trials=12),
+        search_of({"lr": RATES, NORM: RATES}, trials=8),
+        GRID,
+        Sweep(base=NINE_EPOCHS, grid={"lr": [1e-4, 1e-3], NORM: NINE_RATES[-4:]}),
+    ],
+    ids=["search", "search of paces", "screening", "screening of paces"],
+)
 def test_kills_lose_no_trial_and_count_none_twice(tmp_path, corpus, definition):
     argv = ["--screen"] * isinstance(definition, Sweep)
     whole = Bench(tmp_path / "whole", corpus)
@@ -137,14 +157,14 @@ def test_a_grid_must_finish_a_stopped_trial_and_reuses_a_finished_one(bench, cor
     bench.run(GRID, "--screen", "--confirm", 1)
     grid = expand(GRID, "tiny", {})
     plan = plan_of(bench.root, corpus, grid, [SEED])
-    assert [job.experiment.train.lr for job in plan.trainings] == NINE_RATES[:-1]
+    assert [job.experiment.train.gradient_norm for job in plan.trainings] == NINE_RATES[:-1]
 
 
 def test_settings_without_effect_are_not_in_a_trial(bench):
-    space = {"lambda": [0, 1], "m": Range(2, 5), "loss": ["mse", "mae"], "lr": RATES}
+    space = {"lambda": [0, 1], "m": Range(2, 5), "loss": ["mse", "mae"], NORM: RATES}
     study = bench.run(search_of(space, trials=14))
     kinds = {(trial.settings["lambda"], *sorted(trial.settings)) for trial in study.trials}
-    assert kinds == {(0, "lambda", "lr"), (1, "lambda", "loss", "lr", "m")}
+    assert kinds == {(0, "lambda", NORM), (1, "lambda", "loss", "m", NORM)}
     assert {type(t.settings["m"]) for t in study.trials if "m" in t.settings} == {int}
 
 
@@ -158,7 +178,7 @@ def test_a_failure_is_tried_again_and_a_divergence_is_not(bench):
     calls = Counter()
 
     def score(experiment, epoch):
-        calls[rate := experiment.train.lr] += 1
+        calls[rate := experiment.train.gradient_norm] += 1
         if rate == 1e-4:
             raise FloatingPointError("the loss became nan")
         if rate == 1e-3 and calls[rate] == 1:
@@ -174,8 +194,8 @@ def test_a_failure_is_tried_again_and_a_divergence_is_not(bench):
 
 
 def test_cells_that_only_decode_differently_are_one_trial(bench):
-    grid = Sweep(base=Experiment(epochs=9), grid={"lr": [1e-3, 1e-4], "beam": [1, 2, 3]})
-    assert [t.settings for t in bench.run(grid, "--screen").trials] == [{"lr": 1e-3}, {"lr": 1e-4}]
+    grid = Sweep(base=Experiment(epochs=9), grid={NORM: [1e-3, 1e-4], "beam": [1, 2, 3]})
+    assert [t.settings for t in bench.run(grid, "--screen").trials] == [{NORM: 1e-3}, {NORM: 1e-4}]
 
 
 def test_the_best_epoch_is_the_earliest_with_the_best_cider_or_else_the_last():
@@ -212,13 +232,90 @@ def test_a_failure_between_two_rungs_counts_no_epoch_twice(bench):
     assert states(study)["finished"] and study.epochs == bench.epochs
 
 
-def test_trials_of_other_lengths_are_judged_at_the_same_epochs(bench):
-    bench.score = lambda experiment, epoch: hill(experiment, 1)
-    base = Experiment({"train.warmup_epochs": 2})
-    grid = Sweep(base=base, grid={"lr": NINE_RATES, "epochs": [4, 9, 18]})
-    study = bench.run(grid, "--screen")
-    assert {tuple(trial.rungs) for trial in study.trials} == {(2, 3, 4), (2, 3, 9), (2, 3, 18)}
-    assert rates(study, study.finalists) == [1e-3] * 3
-    assert {each.key: each.share for each in importances(study)}["epochs"] == 0
-    with pytest.raises(InputError, match="epochs values from 3"):
-        bench.run(grid, "--screen", "--set", "epochs=2,9")
+def fast_then_low(experiment, epoch):
+    """The higher the learning rate, the better the start. The end is best at 0.001, with `dual`."""
+    start = math.log10(experiment.train.lr) + 6
+    level = start if epoch <= 3 else 10 + hill(experiment, epoch)
+    return level + (experiment.fusion.name == "dual") / 100
+
+
+FUSIONS = ["high", "low", "fused", "dual"]
+
+
+@pytest.mark.parametrize("at_once", [1, 5])
+def test_a_screening_finishes_the_best_of_each_learning_rate(bench, at_once):
+    bench.score = fast_then_low
+    grid = Sweep(base=NINE_EPOCHS, grid={"lr": [1e-4, 1e-3, 1e-2, 1e-1], "fusion": FUSIONS})
+    study = bench.run(grid, "--screen", at_once=at_once)
+    finalists = [study.trials[number] for number in study.finalists]
+    assert finalists[0].settings == {"lr": 1e-3, "fusion": "dual"}
+    assert all(trial.finished and trial.settings["lr"] == 1e-3 for trial in finalists)
+    # Four cells, two and one for each learning rate, and then three for the best of them.
+    assert study.epochs == bench.epochs == 3 * (4 + 2 * 2 + 6) + (4 + 3 * 2 + 3 * 6)
+
+
+@pytest.mark.parametrize(
+    "pace",
+    [
+        {"lr": [1e-3, 1e-2]},
+        {"train.batch_size": [4, 8]},
+        {"train.warmup_epochs": [0, 2]},
+        {"epochs": [4, 18]},
+        {"train.weight_decay": [0, 1]},
+        {"train.one_caption": [False, True]},
+        {"encoder.lr": [1e-5, 1e-3]},
+    ],
+    ids=str,
+)
+def test_no_setting_of_the_pace_loses_at_an_early_rung(bench, pace):
+    bench.score = lambda experiment, epoch: FUSIONS.index(experiment.fusion.name)
+    grid = Sweep(base=NINE_EPOCHS, grid=pace | {"fusion": FUSIONS[:3]})
+    study, ((key, values),) = bench.run(grid, "--screen", "--confirm", 1), pace.items()
+    finished = [trial.settings for trial in study.trials if trial.finished]
+    assert finished == [{key: value, "fusion": "fused"} for value in values]
+
+
+@pytest.mark.parametrize("at_once", [1, 4])
+def test_a_search_over_rates_halves_only_among_equal_ones(bench, at_once):
+    bench.score = fast_then_low
+    study = bench.run(search_of({"lr": RATES, "fusion": FUSIONS}, trials=60), at_once=at_once)
+    by_rate = {}
+    for trial in study.trials:
+        by_rate.setdefault(trial.settings["lr"], []).append(trial)
+    assert all(any(trial.finished for trial in own) for own in by_rate.values())
+    assert all(study.trials[number].finished for number in study.finalists)
+    assert 5e-4 < study.trials[study.finalists[0]].settings["lr"] < 2e-3
+    # Led by the early scores, the later proposals would have the highest learning rates.
+    assert statistics.median(trial.settings["lr"] for trial in study.trials[30:]) < 1e-2
+    assert study.epochs < 0.55 * 60 * 9
+
+
+def test_the_sampler_sees_no_score_of_a_stopped_trial(tmp_path, corpus):
+    def proposed(shift):
+        def score(experiment, epoch):
+            return fast_then_low(experiment, epoch) + shift(experiment.train.lr) * (epoch <= 3)
+
+        bench = Bench(tmp_path / str(shift(1)), corpus, score)
+        study = bench.run(search_of({"lr": RATES, "fusion": FUSIONS}, trials=24))
+        return [trial.settings for trial in study.trials]
+
+    assert proposed(lambda rate: 0) == proposed(lambda rate: -2 * math.log10(rate) - 12)
+
+
+def test_with_only_the_pace_to_search_every_trial_finishes(bench):
+    assert states(bench.run(search_of({"lr": RATES}))) == {"finished": 9}
+
+
+def test_a_decision_reads_and_writes_no_more_in_a_large_study(bench, monkeypatch):
+    """Every look at a trial's state goes through `level`."""
+    looks, level, costs = itertools.count(), SearchTrial.level.fget, []
+    monkeypatch.setattr(SearchTrial, "level", property(lambda t: (next(looks), level(t))[1]))
+    monkeypatch.setattr("aac.search.searcher._BEST_SHOWN", 2)
+    monkeypatch.setattr("aac.search.searcher._LATEST_SHOWN", 8)
+    whole_saves, changes = [], study_file(bench.root, NAME).with_name("changes.jsonl")
+    bench.on_save = whole_saves.append
+    bench.on_change = lambda study, trial: costs.append((next(looks), changes.stat().st_size))
+    bench.run(search_of({"lr": RATES, NORM: RATES}, trials=90))
+    steps = np.diff(costs, axis=0)
+    early, late = steps[50:150].mean(axis=0), steps[-110:-10].mean(axis=0)
+    assert len(steps) > 260 and len(whole_saves) == 2 and (late < 1.1 * early).all()

@@ -54,3 +54,24 @@ def test_a_newer_or_damaged_study_is_refused(tmp_path, study, change, message):
     path.write_text(change(json.loads(path.read_text())))
     with pytest.raises(InputError, match=message):
         load_study(tmp_path, "s")
+
+
+def test_changes_are_read_on_top_of_the_study_and_a_cut_one_is_not(tmp_path, study):
+    study.save(tmp_path, "s")
+    study.trials[2].scores, study.seconds = [0.5, 0.6, 0.7], 9.0
+    study.stints.append(RungResult(2, 3, 2, 4.0))
+    study.save_change(tmp_path, "s", study.trials[2])
+    study.trials.append(SearchTrial(6, "new", {}, {"train": ["key6"]}, [1, 3, 9], 1))
+    study.save_change(tmp_path, "s", study.trials[6])
+    assert load_study(tmp_path, "s") == study
+
+    changes = study_file(tmp_path, "s").with_name("changes.jsonl")
+    lines = changes.read_bytes()
+    changes.write_bytes(lines[:-5])
+    assert load_study(tmp_path, "s").trials == study.trials[:6]
+    # A kill between writing the whole study and removing its changes must not undo anything.
+    study.trials[6].scores = [0.1]
+    study.save(tmp_path, "s")
+    assert not changes.exists()
+    changes.write_bytes(lines)
+    assert load_study(tmp_path, "s") == study

@@ -7,10 +7,10 @@ import pytest
 from aac import Sweep
 from aac.store.drivers import driving
 from aac.store.study import study_file
-from tests.search.pretend import NAME, NINE_EPOCHS, Killed, hill, search_of
+from tests.search.pretend import NAME, NINE_EPOCHS, NORM, Killed, hill, search_of
 from tests.support import quick_plan, run_aac
 
-GRID = Sweep(base=NINE_EPOCHS, grid={"lr": [1e-5, 1e-4, 1e-3]})
+GRID = Sweep(base=NINE_EPOCHS, grid={NORM: [1e-5, 1e-4, 1e-3]})
 
 
 @pytest.fixture
@@ -41,7 +41,7 @@ def test_status_of_a_search_that_is_under_way(bench, root):
 
 def test_status_names_a_failed_trial(bench, root):
     def score(experiment, epoch):
-        if experiment.train.lr == 1e-4:
+        if experiment.train.gradient_norm == 1e-4:
             raise OSError("the disk went away")
         return hill(experiment, epoch)
 
@@ -50,7 +50,7 @@ def test_status_names_a_failed_trial(bench, root):
     status, out, _ = run_aac("status", "--root", root)
     assert status == 1 and "screening trials: 1 failed, 1 finished, 1 stopped\n" in out
     assert "2 confirming runs: 0 done" in out
-    assert "failed   trial 1 lr=0.0001: OSError: the disk went away" in out
+    assert "failed   trial 1 train.gradient_norm=0.0001: OSError: the disk went away" in out
 
 
 @pytest.mark.parametrize("replaced_by_a_grid", [False, True])

@@ -13,7 +13,7 @@ from aac.tracking.backend import Backend
 from aac.tracking.follower import Follower
 from aac.tracking.mirror import Mirror
 from aac.tracking.reader import MirrorReader
-from tests.search.pretend import NAME, NINE_EPOCHS, Bench, Killed
+from tests.search.pretend import NAME, NINE_EPOCHS, NORM, Bench, Killed
 from tests.support import mlflow_runs, quick_plan, run_aac
 from tests.tracking.stores import contents
 
@@ -23,13 +23,13 @@ SCORES = {
     0.002: [0.4, 0.3, 0.5, 0.6, 0.7, 0.8, 0.6, 0.6, 0.6],
     0.003: [],
 }
-GRID = Sweep(base=NINE_EPOCHS, grid={"lr": list(SCORES)})
+GRID = Sweep(base=NINE_EPOCHS, grid={NORM: list(SCORES)})
 
 
 def planted(experiment, epoch):
-    if not SCORES[experiment.train.lr]:
+    if not SCORES[experiment.train.gradient_norm]:
         raise FloatingPointError("the loss is nan")
-    return SCORES[experiment.train.lr][epoch - 1]
+    return SCORES[experiment.train.gradient_norm][epoch - 1]
 
 
 @pytest.fixture
@@ -87,7 +87,7 @@ def test_trials_show_live_and_stopped_ones_are_marked(bench, manifest):
     shown = contents(bench.root)
     stopped, best = shown["trial 0 (stopped)"], shown["trial 1"]
     assert stopped["tags"]["state"] == "stopped" and "finalist" not in stopped["tags"]
-    assert stopped["params"]["lr"] == "0.001" and curve(stopped, "val_cider_d") == [0.1]
+    assert stopped["params"][NORM] == "0.001" and curve(stopped, "val_cider_d") == [0.1]
     assert best["tags"]["finalist"] == "true" and best["parent"] == "search"
     assert curve(best, "val_cider_d") == SCORES[0.002]
     assert curve(best, "kept_val_cider_d") == [0.4, 0.4, 0.5, 0.6, 0.7, 0.8, 0.8, 0.8, 0.8]

@@ -11,7 +11,7 @@ from aac.reports.bootstrap import Bootstrap
 from aac.reports.layout import wording
 from aac.reports.layout.caveats import reminder
 from aac.reports.layout.scores import abridged_note
-from aac.reports.layout.search import summary
+from aac.reports.layout.search import edge_notes, summary
 from aac.reports.layout.table import Cell, Table, table_key
 from aac.reports.layout.wording import number, p_text
 from aac.reports.rows import direction, heading
@@ -180,7 +180,8 @@ def _gap_notes(analysis: Analysis, rows: list[list[Cell]]) -> list[str]:
 def verdict(analysis: Analysis) -> list[str]:
     rows, done = analysis.sweep.rows, len(analysis.sweep.done)
     size = count(len(analysis.names), "configuration")
-    lines = [summary(analysis.sweep.study)] if analysis.sweep.study else []
+    study = analysis.sweep.study
+    lines = [summary(study), *edge_notes(analysis, study)] if study else []
     lines.append(f"{size}, {done:,} of {count(len(rows), 'run')} done.")
     if analysis.sweep.split != "test":
         lines.append(f"These are {wording.split_name(analysis).lower()} scores.")

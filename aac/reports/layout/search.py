@@ -1,9 +1,11 @@
 """What a search tried, and which settings mattered. Every score here is of the validation split."""
 
 import math
+from collections.abc import Callable
 
 from aac.common.errors import count
 from aac.common.progress import duration
+from aac.config.experiment import SHORT_KEYS, SPECS
 from aac.config.fields import Value, show
 from aac.reports.analysis import Analysis
 from aac.reports.layout import wording
@@ -11,9 +13,12 @@ from aac.reports.layout.table import Cell, Table
 from aac.reports.layout.wording import symbol
 from aac.reports.rows import heading
 from aac.reports.stats.importance import LEAST_PER_PART, MOST_PARTS, Importance
-from aac.store.study import SearchTrial, Study
+from aac.reports.stats.rungs import LEAST_TRIALS, Prediction, predictions
+from aac.store.study import Dimension, SearchTrial, Study
 
 _LEADING = 10
+#: The share of a range of real numbers that counts as its end.
+_NEAR_END = 0.1
 
 
 def metric_of(study: Study) -> str:
@@ -40,7 +45,70 @@ def summary(study: Study) -> str:
 def search_tables(analysis: Analysis, study: Study, found: list[Importance]) -> list[Table]:
     if not study.ranking:
         return []
-    return [_trials_table(analysis, study), _importance_table(analysis, study, found)]
+    tables = [_trials_table(analysis, study), _importance_table(analysis, study, found)]
+    return tables + ([_rungs_table(analysis, rungs)] if (rungs := predictions(study)) else [])
+
+
+def edge_notes(analysis: Analysis, study: Study) -> list[str]:
+    """On the settings whose best value may lie beyond those that were searched."""
+    if not study.finalists:
+        return []
+    finalists = [study.trials[number] for number in study.finalists]
+    rows = (analysis.runs[index][0].axes for index in analysis.ranking)
+    confirmed = (
+        trial
+        for axes in rows
+        for trial in finalists
+        if all(axes.get(key, show(v)) == show(v) for key, v in trial.settings.items())
+    )
+    winner = next(confirmed, finalists[0])
+    return [
+        f"The best finalist has {key}={show(value)}, at the {end} end of what was searched "
+        f"({study.terms.space[key]}). A better value may lie beyond it."
+        for key, value in winner.settings.items()
+        if (end := _end_of(key, study.terms.space[key], value))
+    ]
+
+
+def _end_of(key: str, dimension: Dimension, value: Value) -> str | None:
+    """None too where the setting takes nothing beyond that end."""
+    choices = [c for c in dimension.choices if not isinstance(c, str | bool)]
+    if isinstance(value, str | bool) or (dimension.choices and len(choices) < 2):
+        return None
+    low, high = (min(choices), max(choices)) if choices else (dimension.low, dimension.high)
+    scale: Callable[[float], float] = math.log if dimension.log else float
+    share = (scale(value) - scale(low)) / (scale(high) - scale(low))
+    margin, spec = (
+        0 if choices or dimension.whole else _NEAR_END,
+        SPECS.get(SHORT_KEYS.get(key, key)),
+    )
+    if share <= margin and not (spec and low == spec.low):
+        return "low"
+    return "high" if share >= 1 - margin and not (spec and high == spec.high) else None
+
+
+def _rungs_table(analysis: Analysis, found: list[Prediction]) -> Table:
+    def row(each: Prediction) -> list[Cell]:
+        first, last = each.epochs[0], each.epochs[-1]
+        known = not math.isnan(each.correlation)
+        return [
+            Cell(f"{first} to {last}" if first < last else str(first), value=first),
+            Cell(f"{each.trials:,}", value=each.trials),
+            Cell(f"{each.correlation:+.2f}" if known else "n/a", value=each.correlation),
+            Cell(f"{each.kept:,} of {each.pairs:,}" if each.pairs else "–"),
+        ]
+
+    return Table(
+        key="search-rungs",
+        title=wording.titled(analysis, "How well each rung predicted the final score"),
+        header=["epoch", "finished trials", "rank correlation", "rivals that kept their order"],
+        rows=list(map(row, found)),
+        notes=[
+            f"The correlation is Spearman's over all paces, and needs {LEAST_TRIALS} trials whose "
+            "scores differ. Rivals are pairs of trials with the same pace, and only they were "
+            "compared at a rung. Stopped trials have no final score, so neither figure covers them."
+        ],
+    )
 
 
 def _trials_table(analysis: Analysis, study: Study) -> Table:
@@ -89,7 +157,8 @@ def importance_notes(study: Study) -> list[str]:
         "Importance is the share of the variance in the trials' ranks that a setting accounts for "
         "alone, less what chance would give (Kruskal–Wallis η²), among the trials where it has an "
         f"effect. A range is cut into at most {MOST_PARTS} parts. Shares do not add up to 1.",
-        "Most trials were ranked early, which favours what learns fast.",
+        "Finished trials rank by score, and the others by how far they came. A setting that "
+        "changes the pace of learning is judged on finished trials alone.",
     ]
     if not study.terms.screen:
         notes.append(

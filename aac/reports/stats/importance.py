@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from aac.config.fields import Value
+from aac.config.pace import sets_pace
 from aac.store.study import Dimension, Study
 
 #: The most bins that a range is cut into, and the fewest trials in a bin.
@@ -28,7 +29,9 @@ def importances(study: Study) -> list[Importance]:
     places = {each: place for place, each in enumerate(sorted({t.standing for t in judged}))}
     found = []
     for key, dimension in study.terms.space.items():
-        trials = [trial for trial in judged if key in trial.settings]
+        # How far a stopped trial came says nothing of its pace, which all its rivals shared.
+        counted = (t for t in judged if t.finished or t.diverged or not sets_pace(key))
+        trials = [trial for trial in counted if key in trial.settings]
         parts = _parts(dimension, [trial.settings[key] for trial in trials])
         groups: dict[object, list[int]] = {}
         for part, trial in zip(parts, trials, strict=True):

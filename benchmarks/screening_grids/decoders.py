@@ -1,4 +1,4 @@
-"""The grid on which `--screen` is measured against training every cell; see `screening.py`."""
+"""Six learning rates, two encoder widths and two decoders, for ESC-10 at the tiny size."""
 
 from aac import Experiment, Sweep
 

@@ -1,0 +1,21 @@
+"""The settings that change how fast a run learns, so that its early scores mislead."""
+
+from aac.common.files import digest
+from aac.config.experiment import SHORT_KEYS, Experiment, listed_settings
+
+_PACE = frozenset(
+    """train.lr encoder.lr decoder.lr train.epochs train.warmup_epochs train.schedule
+    train.step_epochs train.batch_size train.accumulation_steps train.all_captions train.one_caption
+    train.optimizer train.weight_decay train.corpus train.balanced train.objective
+    self_critical.epochs self_critical.lr""".split()
+)
+
+
+def pace_of(experiment: Experiment) -> str:
+    """Equal for experiments that may be compared before they have finished."""
+    return digest({path: v for path, v in listed_settings(experiment).items() if path in _PACE})
+
+
+def sets_pace(key: str) -> bool:
+    """Whether a setting is one of those, or stands for some."""
+    return key in (*_PACE, "recipe") or SHORT_KEYS.get(key) in _PACE
