@@ -35,7 +35,7 @@ def earlier_plan_lines(root: Path, current: Manifest) -> Iterator[str]:
 def _design(plan: Manifest, other: Manifest) -> str:
     """Its size, and what sets it apart from `other`."""
     size = count(len(plan.configurations), "configuration")
-    parts = [f"{size}, seeds {' '.join(map(str, plan.seeds))}"]
+    parts = [f"{size}, {plan.seeds_text}"]
     ours, theirs = _values(plan), _values(other)
     apart = [f"{key}={','.join(own)}" for key, own in ours.items() if theirs.get(key) != own]
     their_data = _data(other)

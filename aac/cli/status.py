@@ -14,6 +14,7 @@ from aac.common.shared_disk import exists
 from aac.config.flags import choose_root
 from aac.config.registry import STAGES
 from aac.search.eta import seconds_left
+from aac.store.cancellations import baselines_of, cancelled_in
 from aac.store.drivers import drivers_of
 from aac.store.eta import untimed_note
 from aac.store.manifest import Manifest, load_manifests
@@ -64,7 +65,7 @@ def _lines(
         yield f"{sweep.label}: an earlier plan; the command that began it makes it current again"
     elif drivers:
         yield f"{sweep.name}: running, as {' and '.join(map(str, drivers))}"
-    elif unfinished or searching:
+    elif unfinished or searching or (not failed and _may_grow(root, sweep)):
         yield f"{sweep.name}: not running; its command continues it"
     else:
         yield f"{sweep.name}: {'ended with failures' if failed else 'finished'}"
@@ -85,9 +86,18 @@ def _lines(
         yield from _shared_lines(step, silent.get(step.folder))
     yield from _training_lines(status)
     cancelled = Counter(trial.training.name for trial in trials if trial.state == "cancelled")
+    seeds = {each.name: len(each.runs) for each in sweep.configurations}
     for name, left in cancelled.items():
-        seeds = len(sweep.seeds)
-        yield f"  cancelled  {name}: {seeds - left} of {count(seeds, 'seed')} finished"
+        yield f"  cancelled  {name}: {seeds[name] - left} of {count(seeds[name], 'seed')} finished"
+    if undecided := _may_grow(root, sweep):
+        yield f"  {count(len(undecided), 'open comparison')} may get more seeds"
+
+
+def _may_grow(root: Path, sweep: Manifest) -> set[str]:
+    if not sweep.staging:
+        return set()
+    settled = baselines_of(sweep) | cancelled_in(root, sweep) | sweep.staging.stops.keys()
+    return {each.name for each in sweep.configurations} - settled
 
 
 def _tally(statuses: Sequence[TrialStatus]) -> str:

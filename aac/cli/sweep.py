@@ -29,6 +29,7 @@ from aac.planning.grid import Grid, expand
 from aac.planning.plan import Plan
 from aac.planning.planner import Planner
 from aac.planning.resources import runtime_for, trials_at_once
+from aac.planning.seed_stages import cost_line, with_stages
 from aac.search.definition import SearchDefinition
 from aac.stages.criterion import check_criteria
 from aac.store.drivers import driving
@@ -98,6 +99,7 @@ def _run_grid(
     sweep: SweepDefinition, flags: Flags, backend: ExecutionBackend
 ) -> SweepEnding | None:
     """None after a dry run."""
+    flags = with_stages(flags, sweep)
     grid = expand(sweep, flags.size, flags.set, [each.name for each in flags.data])
     planner = Planner(flags, [cell.experiment for cell in grid.cells], sweep.published, backend)
     notes = planner.apply_code_flags()
@@ -112,8 +114,16 @@ def _run_grid(
     lines = announce.heading(plan, planner.corpora, nodes, runtime)
     lines += announce.warnings(plan) + notes + uri_warnings(flags.root)
     lines += announce.listing(plan) if flags.dry_run else []
-    lines += forecast.disk_lines(plan, runtime, at_once, always=flags.dry_run)
-    lines += forecast.time_lines(plan, runtime, at_once) if flags.dry_run else []
+    if staging := plan.manifest.staging:
+        most = without_cancelled(Forcing(planner.plan(grid, at_most=True), flags.force).preview())
+        lines += forecast.disk_lines(most, runtime, at_once, always=flags.dry_run)
+        lines += [cost_line(plan, most, staging.metric)] if most.unfinished else []
+        bounds = {"Time at least": plan, "Time at most": most}
+    else:
+        lines += forecast.disk_lines(plan, runtime, at_once, always=flags.dry_run)
+        bounds = {"Time": plan}
+    times = (forecast.time_lines(each, runtime, at_once, label) for label, each in bounds.items())
+    lines += dict.fromkeys(line for own in times for line in own) if flags.dry_run else []
     print(*lines, announce.tally(plan), sep="\n")
     if flags.dry_run:
         return None
@@ -127,7 +137,7 @@ def _run_grid(
         return SweepEnding(plan, [], unchanged=True)
     with driving(flags.root, plan.manifest.name, at_once):
         execution = run_plan(plan, lambda: planner.plan(grid), runtime, at_once, backend)
-        failures = execution.failures
+        plan, failures = execution.plan, execution.failures
         if plan.ensembles and not execution.stopped:
             ensembles = partial(_ensembles, planner, grid)
             execution = run_plan(ensembles(), ensembles, runtime, at_once, backend)

@@ -23,7 +23,7 @@ from aac.config.settings import NONE
 
 COUNT, HOURS = Spec(1, "", low=1), Spec(1.0, "", low=1e-6)
 _SEED = Spec(0, "", low=0, high=2**31 - 1)
-_LONGEST_NAME = 120
+_LONGEST_NAME, MOST_SEEDS = 120, 100
 
 #: From a flag's name and what was given for it, to its checked value.
 _Reader = Callable[[str, Any], Any]
@@ -87,6 +87,25 @@ def _seeds(flag: str, given: object) -> list[int]:
             "A repeated seed would count one run twice."
         )
     return seeds
+
+
+def read_stages(flag: str, given: object) -> list[int]:
+    """An empty list stands for `none`."""
+    written = " ".join(map(str, given)) if isinstance(given, list | tuple | range) else str(given)
+    if written in (NONE, ""):
+        return []
+    counts = [int(COUNT.check(flag, each)) for each in written.replace(",", " ").split()]
+    if not are_stages(counts):
+        raise InputError(
+            f"{flag} {written}: give the number of seeds after each of two stages or more, rising "
+            f"from at least 2 to at most {MOST_SEEDS}, as in 3 6 9."
+        )
+    return counts
+
+
+def are_stages(counts: Sequence[int]) -> bool:
+    whole = all(isinstance(count, int) and 2 <= count <= MOST_SEEDS for count in counts)
+    return whole and len(counts) > 1 and list(counts) == sorted(set(counts))
 
 
 def _names(flag: str, given: object) -> list[str]:
@@ -211,6 +230,20 @@ class Flags(CorpusFlags):
         "each configuration is trained at each of these (default: 0 1 2)",
         [0, 1, 2],
         nargs="+",
+    )
+    #: An empty list turns off those of the sweep file.
+    seed_stages: list[int] | None = _flag(
+        "N",
+        read_stages,
+        "add seeds in stages, up to each of these numbers, only where the comparison with the "
+        "baseline is still open; none turns a file's stages off",
+        nargs="+",
+    )
+    stage_metric: str | None = _flag(
+        "METRIC",
+        Spec("spider", "").check,
+        "the test score that decides after each stage (default: spider where it can be computed, "
+        "else cider_d)",
     )
     #: By dotted path.
     set: dict[str, list[object]] = _flag(
@@ -341,7 +374,8 @@ def checked_flags(typed: Mapping[str, Any], searches: bool, origin: str) -> Flag
     values = _read(given)
     values |= {"set": from_file | values["set"], "screen": values["screen"] and not searches}
     _check_search_flags(typed, searches, values["screen"])
-    values["ensemble"] = None if searches or values["screen"] else values["ensemble"]
+    if searches or values["screen"]:
+        values |= {"ensemble": None, "seed_stages": [], "stage_metric": None}
     return Flags(**values, origin=origin)
 
 
@@ -365,6 +399,11 @@ def _check_search_flags(typed: Mapping[str, Any], searches: bool, screen: bool) 
         raise InputError(
             "--ensemble is for a grid, and a search's rows are not known beforehand. Put a "
             "finalist's settings in a Sweep, which finds its runs."
+        )
+    if (searches or screen) and read_stages("--seed-stages", typed.get("seed_stages", [])):
+        raise InputError(
+            "--seed-stages needs its comparisons beforehand, and a search's rows are not known. "
+            "Put the finalists' settings in a Sweep, which finds their runs."
         )
     if "confirm" in typed and not (searches or screen):
         raise InputError("--confirm counts the finalists of a screening. Add --screen, or drop it.")

@@ -23,6 +23,12 @@ class Cancellations:
         self._files: list[Path] = []
         self._lock = threading.Lock()
 
+    def follow(self, plan: Plan) -> None:
+        """The plan has gained trials, of which none needs an unwanted step."""
+        with self._lock:
+            self._plan = plan
+            self._names |= {trial.config for trial in plan.trials if trial.cancelled}
+
     def covers(self, config: str) -> bool:
         self._look()
         return config in self._names
@@ -47,10 +53,10 @@ class Cancellations:
             if new := new & {trial.config for trial in plan.unfinished}:
                 self._names |= new
                 staying = (trial for trial in plan.unfinished if trial.config not in self._names)
-                self._unwanted = _steps_of(plan.unfinished) - _steps_of(staying)
+                self._unwanted = steps_of(plan.unfinished) - steps_of(staying)
                 self._on_cancel(sorted(new), self._unwanted)
 
 
-def _steps_of(trials: Iterable[Trial]) -> set[Step]:
+def steps_of(trials: Iterable[Trial]) -> set[Step]:
     jobs = with_upstream(job for trial in trials for job in trial.pending_on("device"))
     return {job.step for job in jobs}

@@ -26,20 +26,24 @@ class Progress:
         stream: TextIO | None = None,
         clock: Callable[[], float] = time.monotonic,
         shared: bool = False,
-        parents: Mapping[str, str] | None = None,
     ) -> None:
-        """By training, `epochs` has how many it has to run, and `parents` what it waits for.
-
-        `shared` is `Display`'s.
-        """
+        """`trials` and `epochs` are as in `add`, and `shared` is `Display`'s."""
         self._display, self._clock = Display(self.status, stream, clock, shared), clock
         self._lock = threading.RLock()
         self._trials, self._ended, self._at_once = trials, 0, at_once
-        self._left, self._parents = dict(epochs), parents or {}
+        self._left = dict(epochs)
+        self._parents: dict[str, str] = {}
         self._pace: dict[str, float] = {}
         self._epochs_run, self._seconds_run = 0, 0.0
         self._running: Sequence[Silence] = ()
         self._started = self._logged = clock()
+
+    def add(self, trials: int, epochs: Mapping[str, int], parents: Mapping[str, str]) -> None:
+        """By training, `epochs` has how many it has to run, and `parents` what it waits for."""
+        with self._lock:
+            self._trials += trials
+            self._left |= epochs
+            self._parents |= parents
 
     def say(self, line: str) -> None:
         with self._lock:

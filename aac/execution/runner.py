@@ -4,13 +4,14 @@ import threading
 from bdb import BdbQuit
 from collections import Counter
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from functools import partial
 
 from aac.common.errors import and_list, cause_of, count
 from aac.common.files import read_json
 from aac.config.runtime import Runtime
 from aac.execution.backend import ExecutionBackend, Needs
-from aac.execution.cancellation import Cancellations
+from aac.execution.cancellation import Cancellations, steps_of
 from aac.execution.progress import Progress
 from aac.execution.ray.cluster import wind_down_on_sigterm
 from aac.execution.scheduler import Scheduler
@@ -22,7 +23,8 @@ from aac.metrics.names import METRICS, headline
 from aac.metrics.plugin_process import close_metric_processes
 from aac.metrics.spice import Spice
 from aac.planning.cancelled import without_cancelled
-from aac.planning.plan import Plan, Trial, in_running_order
+from aac.planning.plan import Plan, Trial, due_inputs, in_running_order
+from aac.planning.seed_stages import stage_lines
 from aac.stages.base import Job
 from aac.stages.plugin_scores import metrics_of
 from aac.stages.rescoring import refresh_plugin_metrics
@@ -45,25 +47,30 @@ class PlanRunner:
     """
 
     def __init__(
-        self, plan: Plan, runtime: Runtime, at_once: int, backend: ExecutionBackend
+        self,
+        plan: Plan,
+        plan_again: Callable[[], Plan],
+        runtime: Runtime,
+        at_once: int,
+        backend: ExecutionBackend,
     ) -> None:
-        self._plan, self._runtime, self._backend = plan, runtime, backend
-        here = backend.in_process
-        epochs = {job.step.key: job.epochs_left() for job in plan.trainings}
-        after = {job.step.key: job.parent.step.key for job in plan.trainings if job.parent}
-        self._progress = Progress(len(plan.unfinished), epochs, at_once, shared=here, parents=after)
+        self.plan, self._plan_again, self._runtime = plan, plan_again, runtime
+        self._backend, here = backend, backend.in_process
+        self._progress = Progress(0, {}, at_once, shared=here)
         self.cancellations = Cancellations(plan, self._cancelled)
         unwanted, show = self.cancellations.unwanted, self._progress.show
         self._stalls = StallMonitor(plan.root, plan.manifest.name, self.say, show, unwanted)
         self._mirror = Follower(plan.root, plan.manifest, warn=self.say, only_at_the_end=here)
         self._scheduler = Scheduler(self, unwanted)
         self._groups: dict[Work, list[Trial]] = {}
-        self._parents = parents_in(plan.manifest)
         #: By training, the configurations that it is part of.
         self._rows_of: dict[Step, set[str]] = {}
-        for trial in plan.unfinished:
-            for job in trial.training.chain:
-                self._rows_of.setdefault(job.step, set()).add(trial.config)
+        self._expect(plan)
+        #: Set when a trial has ended, whose scores may earn some configuration more seeds.
+        self._scored = threading.Event()
+        self._prepared = False
+        #: Whether a stage has trials that were left to the next runner.
+        self.postponed = False
         self._meteor, self._spice = Meteor(), Spice(parses_folder(plan.root))
         self._scoring = TasksAtOnce() if here else TaskThread("scoring")
         self._closing = threading.Event()
@@ -91,14 +98,58 @@ class PlanRunner:
             self.mirrored = self._mirror.close()
 
     def _run(self) -> None:
-        for trial in self._plan.unfinished:
+        self._start(self.plan)
+        while True:
+            if self._groups:
+                self._backend.carry_out(self._scheduler, self._stalls)
+            if left := sum(map(len, self._groups.values())):
+                self.stopped = f"Stopped early, with {left} not started: {self._scheduler.stopped}."
+            self._scoring.wait()
+            if self.stopped or not self._grow():
+                break
+        self._scoring.finish()
+        if self.plan.unfinished:  # a plug-in metric may have changed meanwhile
+            recompute_plugin_metrics(self.plan, self.say, self._progress.show)
+
+    def _expect(self, plan: Plan) -> None:
+        epochs = {job.step.key: job.epochs_left() for job in plan.trainings}
+        after = {job.step.key: job.parent.step.key for job in plan.trainings if job.parent}
+        self._progress.add(len(plan.unfinished), epochs, after)
+        self._parents = parents_in(plan.manifest)
+        for trial in plan.unfinished:
+            for job in trial.training.chain:
+                self._rows_of.setdefault(job.step, set()).add(trial.config)
+
+    def _start(self, plan: Plan) -> None:
+        for trial in plan.unfinished:
             if not trial.pending_on("device"):
                 self._scoring.add(partial(self._finish, trial, None))
-        if groups := in_running_order(self._plan):
-            self._run_on_devices(groups)
-        self._scoring.finish()
-        if self._plan.unfinished:  # a plug-in metric may have changed meanwhile
-            recompute_plugin_metrics(self._plan, self.say, self._progress.show)
+        if groups := in_running_order(plan):
+            self._schedule(plan, groups)
+
+    def _grow(self) -> bool:
+        """Add the seeds that the latest scores have earned, and say whether there were any."""
+        if not (self.plan.manifest.staging and self._scored.is_set()):
+            return False
+        self._scored.clear()
+        grown = without_cancelled(self._plan_again())
+        if grown.manifest == self.plan.manifest:
+            return False
+        grown.manifest.update(grown.root)
+        for line in stage_lines(self.plan.manifest, grown.manifest):
+            self.say(line)
+        known = {trial.label for trial in self.plan.trials}
+        new = [trial for trial in grown.trials if trial.label not in known]
+        # The scheduler never takes up a step again that it has dropped for a cancelled row.
+        kept = [trial for trial in new if not steps_of([trial]) & self.cancellations.unwanted()]
+        self.postponed |= len(kept) < len(new)
+        self.plan = replace(grown, trials=[*self.plan.trials, *kept])
+        self.cancellations.follow(self.plan)
+        self._mirror.follow(grown.manifest)
+        added = replace(grown, trials=kept, shared=due_inputs(kept))
+        self._expect(added)
+        self._start(added)
+        return bool(added.unfinished)
 
     def _stop_scoring(self) -> None:
         self._closing.set()
@@ -110,10 +161,14 @@ class PlanRunner:
                 metric.close()
             close_metric_processes()
 
-    def _run_on_devices(self, groups: list[list[Trial]]) -> None:
-        plan, due = self._plan, [trial for group in groups for trial in group]
-        jobs = [job for trial in due for job in trial.pending]
-        self._backend.prepare(Needs(self._runtime, plan.root, jobs), self.say)
+    def _schedule(self, plan: Plan, groups: list[list[Trial]]) -> None:
+        due = [trial for group in groups for trial in group]
+        if not self._prepared:
+            # A later stage has only more seeds, of any configuration.
+            every = self.plan.trials if plan.manifest.staging else due
+            jobs = [job for trial in every for job in trial.pending or trial.jobs]
+            self._backend.prepare(Needs(self._runtime, plan.root, jobs), self.say)
+            self._prepared = True
         parents = {job.step: job for job in plan.parents}
         for group in groups:
             lead = group[0].training
@@ -132,9 +187,6 @@ class PlanRunner:
             count(len(due), "ensemble" if due[0].is_ensemble else "trial"),
         ]
         self.say(f"Running {and_list(parts)}")
-        self._backend.carry_out(self._scheduler, self._stalls)
-        if left := sum(map(len, self._groups.values())):
-            self.stopped = f"Stopped early, with {left} not started: {self._scheduler.stopped}."
 
     def say(self, line: str) -> None:
         self._progress.say(line)
@@ -146,7 +198,8 @@ class PlanRunner:
         return next((t for t in group if any(job.step == step for job in t.jobs)), group[0]).label
 
     def more(self) -> None:
-        """A grid is on the scheduler from the start."""
+        """A grid is on the scheduler from the start, and a later stage is put there."""
+        self._grow()
 
     def epoch_ended(self, work: Work, entry: Epoch) -> None:
         step, (experiment,) = work.job.step, work.job.experiments()
@@ -189,6 +242,7 @@ class PlanRunner:
         outcome = f"FAILED: {failure.cause.splitlines()[0]}" if failure else self._outcome(trial)
         self._progress.trial_ended(f"{trial.label}  {outcome}")
         self._mirror.changed([trial.config])
+        self._scored.set()
 
     def _run_here(self, job: Job, label: str) -> Failure | None:
         while not self._closing.is_set():
@@ -235,11 +289,13 @@ def run_plan(
 ) -> PlanRunner:
     """A configuration whose cancellation is undone meanwhile runs after the others."""
     while True:
-        runner = PlanRunner(without_cancelled(plan), runtime, at_once, backend)
+        runner = PlanRunner(without_cancelled(plan), plan_again, runtime, at_once, backend)
         runner.run()
-        if runner.stopped or not (undone := runner.cancellations.undone()):
+        undone = [] if runner.stopped else runner.cancellations.undone()
+        if runner.stopped or not (undone or runner.postponed):
             return runner
-        print(f"Continuing {and_list(undone)}, no longer cancelled")
+        if undone:
+            print(f"Continuing {and_list(undone)}, no longer cancelled")
         plan = plan_again()
 
 

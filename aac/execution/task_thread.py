@@ -14,6 +14,9 @@ class TasksAtOnce:
     def raise_error(self) -> None:
         """`add` has raised it."""
 
+    def wait(self) -> None:
+        """No task is left."""
+
     def finish(self) -> None:
         """No task is left."""
 
@@ -35,6 +38,13 @@ class TaskThread:
         """Raise what a task has raised, if one has. No task runs after that one."""
         if self._error:
             raise self._error
+
+    def wait(self) -> None:
+        """Wait for the tasks so far. More may follow."""
+        self.add((reached := threading.Event()).set)
+        while not (reached.wait(0.2) or self._ended.is_set()):
+            pass
+        self.raise_error()
 
     def finish(self) -> None:
         """Wait for all the tasks."""

@@ -2,6 +2,7 @@
 
 import shlex
 import sys
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean
@@ -36,9 +37,8 @@ def heading(
     machines = f"{count(cpus, 'CPU')} and {count(gpus, 'GPU')} on {count(len(nodes), 'node')}"
     share = count(runtime.cpus, "CPU") + (f" and {runtime.gpus:g} GPU" if runtime.gpus else "")
     pace = f"{trials_at_once(nodes, runtime)} at once" + (" in this process" * runtime.local)
-    seeds = " ".join(map(str, manifest.seeds))
     fixed = ", ".join(f"{key}={show(value)}" for key, value in manifest.fixed.items())
-    grid = f"{count(len(manifest.configurations), 'configuration')}, seeds {seeds}"
+    grid = f"{count(len(manifest.configurations), 'configuration')}, {manifest.seeds_text}"
     facts = [("sweep", manifest.name)]
     for name, corpus in corpora.by_name.items():
         path, sizes = corpora.path(name), [len(split.clips) for split in corpus.splits]
@@ -178,7 +178,11 @@ def caption_hint(plan: Plan) -> list[str]:
         by_config: dict[str, list[tuple[float, Trial]]] = {}
         for trial, own in zip(trials, scores, strict=True):
             by_config.setdefault(trial.config, []).append((own[metric], trial))
-        runs = max(by_config.values(), key=lambda runs: (len(runs), fmean(s for s, _ in runs)))
+        planned = Counter(trial.config for trial in plan.trials)
+        _, runs = max(
+            by_config.items(),
+            key=lambda row: (len(row[1]) / planned[row[0]], fmean(s for s, _ in row[1])),
+        )
         best = max(runs, key=lambda run: run[0])[1]
         which = f"the best run by validation {METRICS[metric]} ({best.label})"
     else:

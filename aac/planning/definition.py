@@ -26,6 +26,8 @@ class SweepDefinition:
 
     `published` rows stand under the main table, marked as quoted. Each maps `system`, `source` and
     metrics to values. One that also has a `corpus` is shown only where the sweep runs on that.
+
+    `seed_stages` and `stage_metric` are defaults for the flags of those names.
     """
 
     base: Experiment = field(default_factory=Experiment)
@@ -34,3 +36,5 @@ class SweepDefinition:
     baseline: Mapping[str, object] = field(default_factory=dict)
     tiny_grid: Product | Sequence[Product] = field(default_factory=dict)
     published: Sequence[Mapping[str, object]] = ()
+    seed_stages: Sequence[int] = ()
+    stage_metric: str | None = None

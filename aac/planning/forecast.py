@@ -90,7 +90,7 @@ def disk_outlook(line: str, too_small: bool, always: bool) -> list[str]:
     return [line, warning] if too_small else [line] * always
 
 
-def time_lines(plan: Plan, runtime: Runtime, at_once: int) -> list[str]:
+def time_lines(plan: Plan, runtime: Runtime, at_once: int, label: str = "Time") -> list[str]:
     manifest = plan.manifest
     paces = Paces(plan.root, [manifest, *readable_manifests(plan.root)], runtime.gpus > 0)
     configurations, parents = {c.name: c for c in manifest.configurations}, parents_in(manifest)
@@ -119,7 +119,7 @@ def time_lines(plan: Plan, runtime: Runtime, at_once: int) -> list[str]:
             ["Time: no estimate yet, as no similar run is stored under this root"] if turns else []
         )
     return [
-        f"Time: about {duration(seconds)} of training at {at_once} at once, "
+        f"{label}: about {duration(seconds)} of training at {at_once} at once, "
         f"judged by stored runs{untimed_note(untimed_trials, untimed_parents)}"
     ]
 

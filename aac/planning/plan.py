@@ -112,14 +112,21 @@ def make_plan(
     seeds: Sequence[int],
     notes: Sequence[str] = (),
     ensembled: Collection[str] = (),
+    counts: Mapping[str, int] | None = None,
 ) -> Plan:
-    """`ensembled` names the cells whose seeds are also decoded together. Nothing is written."""
+    """Nothing is written.
+
+    `ensembled` names the cells whose seeds are also decoded together. `counts` says how many of the
+    seeds each cell has, if not all.
+    """
     if (count := len(grid.cells) * len(seeds)) > MAX_TRIALS:
         raise InputError(f"The sweep has {count:,} trials; the limit is {MAX_TRIALS:,}. Narrow it.")
     trials, configurations, describe = [], [], _Describer(chains, size, grid)
-    ensembles = []
+    ensembles, firsts = [], []
     for cell in grid.cells:
-        trials += (own := [_trial(cell.name, jobs) for jobs in chains.runs(cell.experiment, seeds)])
+        runs = chains.runs(cell.experiment, seeds[: counts[cell.name]] if counts else seeds)
+        trials += (own := [_trial(cell.name, jobs) for jobs in runs])
+        firsts.append(own[0])
         configurations.append(describe(cell, own))
         if cell.name in ensembled:
             ensembles.append(_trial(cell.name, chains.ensemble(cell.experiment, seeds)))
@@ -127,7 +134,7 @@ def make_plan(
     labelled = (labels for c in configurations for labels in (c.labels, *c.tests.values()))
     metrics = [own for cell in grid.cells for own in plugins_of(cell.experiment, "metric")]
     read = with_upstream(shared_inputs(job for trial in trials for job in trial.jobs))
-    splits = (s for trial in trials[:: len(seeds)] for j in trial.training.chain for s in j.splits)
+    splits = (s for trial in firsts for j in trial.training.chain for s in j.splits)
     manifest = Manifest(
         name=name,
         corpus=", ".join(corpus.name for corpus in describe.corpora),

@@ -17,6 +17,7 @@ from aac.planning.ensembles import ensembled_cells
 from aac.planning.grid import Grid
 from aac.planning.plan import Plan, make_plan
 from aac.planning.recipe_notes import recipe_notes
+from aac.planning.seed_stages import design_of, earned_seeds
 from aac.planning.sources import SourceFinder
 from aac.planning.sweep_names import NamedAfter, default_name, usual_name
 from aac.reports.sources.clips import keep_clips
@@ -26,6 +27,7 @@ from aac.stages.train import TrainJob
 from aac.store.code_identity import RootCode
 from aac.store.layout import prepare_root, runs_folder
 from aac.store.manifest import Configuration, Manifest, stored_manifest
+from aac.store.staging import Staging
 
 
 class Planner:
@@ -48,6 +50,7 @@ class Planner:
         )
         self.name = flags.name or default_name(flags, self.named_after)
         self._code, self._edits_to_check = RootCode(flags.root), flags.keep_results
+        self._staging: Staging | None = None
         self.chains = self._chains()
 
     def apply_code_flags(self) -> list[str]:
@@ -81,13 +84,26 @@ class Planner:
     def training(self, experiment: Experiment, seed: int) -> TrainJob:
         return self.chains.runs(experiment, [seed])[0]["train"][0]
 
-    def plan(self, grid: Grid) -> Plan:
+    def plan(self, grid: Grid, at_most: bool = False) -> Plan:
+        """With stages it has the seeds that are earned, or `at_most` all that still can be."""
+        if not (stages := self.flags.seed_stages):
+            return self._plan(grid, None)
+        counts = dict.fromkeys((cell.name for cell in grid.cells), stages[0])
+        plan = self._plan(grid, counts)
+        self._staging = self._staging or design_of(plan, self.flags)
+        earned, staging = earned_seeds(plan.manifest, self._staging, self.chains, grid, at_most)
+        plan = plan if earned == counts else self._plan(grid, earned)
+        return replace(plan, manifest=replace(plan.manifest, staging=staging))
+
+    def _plan(self, grid: Grid, counts: Mapping[str, int] | None) -> Plan:
         flags, corpus = self.flags, self.named_after
         experiments = [cell.experiment for cell in grid.cells]
         notes = check_data(self.chains, experiments)
         notes = self.corpora.notes + notes + recipe_notes(self.chains, experiments, flags.size)
         ensembled = ensembled_cells(grid, flags.ensemble, flags.seeds)
-        plan = make_plan(self.name, self.chains, flags.size, grid, flags.seeds, notes, ensembled)
+        plan = make_plan(
+            self.name, self.chains, flags.size, grid, flags.seeds, notes, ensembled, counts
+        )
         if self._edits_to_check:
             check_kept_edits(plan)
             self._edits_to_check = False

@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from aac.common.errors import InputError, suggest
-from aac.metrics.bleu import BLEU_ZERO
 from aac.metrics.names import METRICS, headline
 from aac.metrics.signature import comparable
 from aac.reports.code_versions import code_of, same_code
@@ -20,6 +19,7 @@ from aac.reports.names import shown_names
 from aac.reports.rows import SweepRows, by_config, direction, heading
 from aac.reports.sources.columns import metric_named
 from aac.reports.sources.published import is_times_100
+from aac.reports.stats.stages import staged_contrast, threshold, zero_of
 from aac.reports.stats.t_tests import (
     ALPHA,
     Contrasts,
@@ -145,9 +145,18 @@ class Analysis:
 
     def power(self, metric: str) -> Power:
         contrasts, size = self._baseline_contrasts[metric], self.against_baseline[metric].covered
-        alpha = self.level / max(1, size) if self.options.correction == "holm" else self.level
+        alpha = self.lone_level(size)
         reach = detectable_gap(contrasts, alpha), seeds_needed(contrasts, alpha)
-        return Power(*contrasts.interval(), alpha, *reach)
+        return Power(*contrasts.interval(alpha if self.sweep.staging else ALPHA), alpha, *reach)
+
+    def lone_level(self, comparisons: int) -> float:
+        """The p that a lone gap needs for a star. With seeds in stages, every gap needs it."""
+        level = self.level / (max(1, comparisons) if self.options.correction == "holm" else 1)
+        if not (staging := self.sweep.staging):
+            return level
+        return threshold(
+            staging.stages, level, self.options.test == "student" and not staging.mixed
+        )
 
     def starred(self, metric: str) -> set[int]:
         return set(self.others[self.against_baseline[metric].p_adjusted < ALPHA].tolist())
@@ -163,7 +172,7 @@ class Analysis:
 
     def constant(self, metric: str) -> NDArray[np.bool_]:
         """Whether each configuration has all its seeds, and they all gave one score."""
-        return is_constant(self.scores[metric], _zero(metric)) & ~self.incomplete(metric)
+        return is_constant(self.scores[metric], zero_of(metric)) & ~self.incomplete(metric)
 
     def comparable(self, metric: str, field: str = "signature") -> NDArray[np.bool_]:
         """(configurations, configurations): whether both have the same code and the same clips."""
@@ -231,7 +240,12 @@ class Analysis:
         return np.ascontiguousarray(table.reindex(index=list(self.configs), columns=self.seeds))
 
     def _contrast(self, metric: str, a: Indices, b: Indices) -> Contrasts:
-        found = contrast(self.scores[metric], a, b, self.options.test, _zero(metric))
+        scores, terms = self.scores[metric], (a, b, self.options.test, zero_of(metric))
+        if self.sweep.staging:
+            planned = [np.isin(self.seeds, [run.seed for run in runs]) for runs in self.runs]
+            found = staged_contrast(scores, np.array(planned), *terms)
+        else:
+            found = contrast(scores, *terms)
         missing = self.incomplete(metric)
         tested = self.comparable(metric)[a, b] & ~(missing[a] | missing[b])
         return found._replace(error=np.where(tested, found.error, np.nan))
@@ -240,14 +254,14 @@ class Analysis:
         self, metric: str, a: Indices, b: Indices, contrasts: Contrasts, hidden: int
     ) -> Comparisons:
         p, missing = contrasts.p(), self.incomplete(metric)
+        if self.sweep.staging:  # the comparisons were fixed beforehand, testable or not
+            size = hidden + len(p)
+            adjusted = np.minimum(1, p * (ALPHA / self.lone_level(size)))
+            return Comparisons(contrasts.difference, p, adjusted, size)
         untested = hidden + int(np.count_nonzero(missing[a] | missing[b]))
         adjusted = holm(p, untested) if self.options.correction == "holm" else p
         adjusted = np.minimum(1, adjusted * (ALPHA / self.level))
         return Comparisons(contrasts.difference, p, adjusted, untested + int((~np.isnan(p)).sum()))
-
-
-def _zero(metric: str) -> float:
-    return BLEU_ZERO if metric.startswith("bleu_") else 0.0
 
 
 def analyse(sweep: SweepRows, options: Options, other_pairs: int = 0) -> Analysis:
@@ -295,6 +309,7 @@ def choose_metrics(
     # A metric that only some runs have would leave the others out of the comparison.
     usable = [m for m in metrics if has_score[m].all()] or metrics
     if not lead:
-        usual = headline(usable)
+        decided = sweep.staging.metric if sweep.staging else None
+        usual = decided if decided in usable else headline(usable)
         lead = usual if usual in usable or not usable else usable[0]
     return asked, metrics or [lead], lead

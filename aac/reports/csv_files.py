@@ -18,6 +18,7 @@ from aac.config.fields import show
 from aac.metrics.names import USUAL
 from aac.reports.analysis import Analysis
 from aac.reports.bootstrap import Bootstrap
+from aac.reports.layout.stages import stop_of
 from aac.reports.rows import SweepRows
 from aac.reports.sources.columns import ABOUT, ABOUT_IF_SET, TEST_SET, TRAILING, escaped
 from aac.reports.stats.t_tests import Floats
@@ -67,6 +68,7 @@ def _runs(sweep: SweepRows, axes: list[str], metrics: list[str]) -> pd.DataFrame
     about = {key: getattr(sweep, key) for key in ABOUT}
     about["published"] = list(map(asdict, sweep.published))
     about |= {key: getattr(sweep, key) for key in ABOUT_IF_SET if getattr(sweep, key)}
+    about |= {"staging": asdict(sweep.staging)} if sweep.staging else {}
     leading, trailing = [], []
     for index, row in enumerate(sweep.rows):
         lacks = [f"{metric} n/a: {why}" for metric, why in row.unavailable.items()]
@@ -159,6 +161,12 @@ def _against(analysis: Analysis, metric: str, resampled: Bootstrap | None) -> pd
         detectable=power.detectable,
         seeds_needed=[int(seeds) if seeds < 1e12 else "" for seeds in power.seeds_needed],
     )
+    if analysis.sweep.staging:
+        table = table.assign(
+            n=analysis.summaries[metric].n[analysis.others],
+            stopped=[stop_of(analysis, index) for index in analysis.others],
+            threshold=power.alpha,
+        )
     if resampled:
         low, high = resampled.intervals.get(metric, (np.nan, np.nan))
         table = table.assign(bootstrap_low=low, bootstrap_high=high)

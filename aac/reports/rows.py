@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from aac.metrics.names import BETTER, DIVERSITY, METRICS
 from aac.store.manifest import Quoted
 from aac.store.results import Epoch, Outcome
+from aac.store.staging import Staging
 from aac.store.study import Study
 
 if TYPE_CHECKING:
@@ -84,6 +85,8 @@ class SweepRows:
     plan: str = field(default="", compare=False)
     #: The other sets of seeds at which these configurations were reported before.
     earlier_looks: list[list[int]] = field(default_factory=list)
+    #: Set if seeds were added in stages, which every test must then allow for.
+    staging: Staging | None = None
     #: How many configurations a filter or a later plan has left out. The corrections count them.
     hidden: int = 0
     #: By metric, what the test references score against each other, if that was asked for.

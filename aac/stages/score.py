@@ -62,6 +62,10 @@ class ScoreJob(Job):
             lacks |= find_fense().lacking(wanted)
         return lacks | ({"sbert_sim": sbert} if isinstance(sbert, str) else {})
 
+    def computable(self) -> set[str]:
+        """The built-in metrics that it would have on this machine."""
+        return _wanted(self.experiment).difference(self.lacking())
+
     def is_due(self) -> bool:
         """Scoring is also due where it went without something that this machine has."""
         if (record := self.step.record()) is None:

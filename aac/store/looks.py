@@ -6,7 +6,7 @@ at one test set: each block of a report has its own.
 """
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
 from itertools import combinations_with_replacement
@@ -22,7 +22,12 @@ from aac.store.layout import FORMAT, MARKER, runs_folder
 from aac.store.manifest import Configuration, Manifest, Run
 from aac.store.steps import BY_SEED, Step
 
-Seeds = tuple[int, ...]
+
+class _Design(NamedTuple):
+    """The seeds of a look. All the stages of a sweep are one look, at all that it can get."""
+
+    seeds: tuple[int, ...]
+    stages: tuple[int, ...]
 
 
 class _Look(NamedTuple):
@@ -33,7 +38,7 @@ class _Look(NamedTuple):
     #: The names and the plans of the sweeps in its table.
     sweeps: list[str]
     plans: list[str]
-    #: The `name` and the `seeds` of each configuration that could be tested.
+    #: The `name`, the `seeds` and any `stages` of each configuration that could be tested.
     tested: dict[str, dict[str, Any]]
     failed: dict[str, list[dict[str, Any]]]
 
@@ -46,12 +51,13 @@ def record_look(root: Path, manifests: Sequence[Manifest]) -> None:
 
 def _record(root: Path, manifests: Sequence[Manifest]) -> None:
     tested, failed = {}, {}
-    for each in (each for manifest in manifests for each in manifest.configurations):
+    for each, (seeds, stages) in _designs(manifests):
         lacking = [run for run in each.runs if not exists(run.steps(root)[2].folder / MARKER)]
         if len(each.runs) < 2 or not (identity := _identity(root, each)):
             continue
         if not lacking:
-            tested[identity] = {"name": each.name, "seeds": _seeds(each)}
+            tested[identity] = {"name": each.name, "seeds": seeds}
+            tested[identity] |= {"stages": stages} if stages else {}
         elif lost := [run for run in lacking if any(step.failure() for step in run.steps(root))]:
             failed[identity] = list(map(asdict, lost))
     if len(tested) < 2 and not failed:
@@ -86,7 +92,7 @@ def _past(root: Path, manifest: Manifest) -> dict[str, Any]:
     if not (before := _looks_before(root, [manifest])):
         return {"dropped": len(cancelled)} if cancelled else {}
     identities = {each.name: _identity(root, each) or "" for each in manifest.configurations}
-    ours = dict.fromkeys(identities.values(), tuple(sorted(manifest.seeds)))
+    ours = {identities[each.name]: design for each, design in _designs([manifest])}
     dropped = {
         identity
         for look in before
@@ -105,8 +111,7 @@ def _past(root: Path, manifest: Manifest) -> dict[str, Any]:
 
 def earlier_looks(root: Path, manifests: Sequence[Manifest]) -> list[list[int]]:
     """The same as a plan's, for several plans' blocks on one test set."""
-    rows = (each for manifest in manifests for each in manifest.configurations)
-    ours = {_identity(root, each) or "": _seeds(each) for each in rows}
+    ours = {_identity(root, each) or "": design for each, design in _designs(manifests)}
     return _earlier_seeds(_looks_before(root, manifests), ours)
 
 
@@ -117,21 +122,23 @@ def _looks_before(root: Path, manifests: Sequence[Manifest]) -> list[_Look]:
     return looks[: next((n for n, look in enumerate(looks) if look[1:3] == own), None)]
 
 
-def _earlier_seeds(looks: Sequence[_Look], ours: Mapping[str, Seeds]) -> list[list[int]]:
+def _earlier_seeds(looks: Sequence[_Look], ours: Mapping[str, _Design]) -> list[list[int]]:
     """The other seeds at which a pair was tested before these, for the pair that has the most."""
 
-    def history(identity: str) -> tuple[Seeds, ...]:
-        seen = (look.tested.get(identity, {}).get("seeds", ()) for look in looks)
-        return (*map(tuple, seen), ours[identity])
+    def history(identity: str) -> tuple[_Design, ...]:
+        rows = (look.tested.get(identity, {}) for look in looks)
+        seen = (_Design(*(tuple(row.get(name, ())) for name in _Design._fields)) for row in rows)
+        return (*seen, ours[identity])
 
     # Thousands of configurations have only a few different histories.
     histories = Counter(map(history, ours))
-    most: list[tuple[Seeds, Seeds]] = []
+    most: list[tuple[_Design, _Design]] = []
     for a, b in combinations_with_replacement(histories, 2):
         if a != b or histories[a] > 1:
-            pairs = list(dict.fromkeys(pair for pair in zip(a, b, strict=True) if all(pair)))
+            both = ((x, y) for x, y in zip(a, b, strict=True) if x.seeds and y.seeds)
+            pairs = list(dict.fromkeys(both))
             most = max(most, pairs[: pairs.index((a[-1], b[-1]))], key=len)
-    return [sorted({*a, *b}) for a, b in most]
+    return [sorted({*a.seeds, *b.seeds}) for a, b in most]
 
 
 def _still_failed(root: Path, looks: Sequence[_Look], identity: str) -> set[int]:
@@ -143,8 +150,11 @@ def _table(manifests: Sequence[Manifest]) -> tuple[list[str], list[str]]:
     return [each.name for each in manifests], [each.plan for each in manifests]
 
 
-def _seeds(configuration: Configuration) -> Seeds:
-    return tuple(sorted(run.seed for run in configuration.runs))
+def _designs(manifests: Sequence[Manifest]) -> Iterator[tuple[Configuration, _Design]]:
+    for manifest in manifests:
+        stages = tuple(manifest.staging.stages) if manifest.staging else ()
+        design = _Design(tuple(sorted(manifest.seeds)), stages)
+        yield from ((each, design) for each in manifest.configurations)
 
 
 def _files(root: Path) -> list[Path]:

@@ -18,6 +18,7 @@ from aac.common.shared_disk import refresh
 from aac.config.fields import Value
 from aac.store.layout import FORMAT, check_format, check_root, plan_label, runs_folder
 from aac.store.lease import Lease
+from aac.store.staging import Staging
 from aac.store.steps import Step
 from aac.store.study import DamagedStudy, Study, load_study, study_from
 
@@ -175,13 +176,22 @@ class Manifest:
     code: dict[str, str] = field(default_factory=dict)
     #: Where it has several. `baseline` and `clips` are then the first one's.
     test_sets: list[PlannedTestSet] = field(default_factory=list)
+    #: Set if it adds seeds in stages. Each configuration then has the runs of those it has reached.
+    staging: Staging | None = None
     #: Of a block, the plan that it is part of.
     whole: Manifest | None = field(default=None, compare=False, repr=False)
     format: int = FORMAT
 
     @cached_property
     def plan(self) -> str:
-        """An id that is the same for two plans if their tables hold the same runs."""
+        """An id that is the same for two plans if their tables hold the same runs.
+
+        A plan that adds seeds in stages keeps its id as it grows.
+        """
+        if staging := self.staging:
+            first = [replace(c, runs=c.runs[: staging.stages[0]]) for c in self.configurations]
+            start = replace(self, configurations=first, staging=None)
+            return digest([start.plan, staging.stages, staging.seeds, staging.metric])[:8]
         rows = sorted([each.name, run.score] for each in self.configurations for run in each.scored)
         further = sorted(
             [each.name, name, score]
@@ -210,7 +220,13 @@ class Manifest:
 
     @property
     def seeds(self) -> list[int]:
-        return [run.seed for run in self.configurations[0].runs]
+        """With stages, all that a configuration can get."""
+        return self.staging.seeds if self.staging else [r.seed for r in self.configurations[0].runs]
+
+    @property
+    def seeds_text(self) -> str:
+        stages = f" in stages of {self.staging.text}" if self.staging else ""
+        return f"seeds {' '.join(map(str, self.seeds))}{stages}"
 
     def as_json(self) -> dict[str, Any]:
         """`asdict` would take seconds to copy the clips that a large corpus leaves out."""
@@ -218,6 +234,12 @@ class Manifest:
 
     def file(self, root: Path) -> Path:
         return sweeps_folder(root) / f"{self.label}.json"
+
+    def update(self, root: Path) -> None:
+        """Store it as it has grown. Another command's plan may be the current one by now."""
+        with Lease(sweeps_folder(root)):
+            earlier = stored_manifest(root, plan_label(self.name, self.plan))
+            replace(self, replaced=earlier.replaced if earlier else 0.0)._write(root)
 
     def save(self, root: Path) -> None:
         """Make this the sweep's current plan. The one that was current becomes an earlier plan."""
@@ -315,6 +337,7 @@ def manifest_from(content: dict[str, Any], origin: Path) -> Manifest:
         "configurations": list(map(_configuration_from, content["configurations"])),
         "test_sets": [PlannedTestSet(**_quoting(each)) for each in content.get("test_sets", [])],
         "study": content.get("study") and study_from(content["study"], origin),
+        "staging": Staging(**content["staging"]) if content.get("staging") else None,
     }
     return Manifest(**_quoting(content) | nested)
 

@@ -64,6 +64,11 @@ class Follower:
             self._backend.load()
         self._thread.start()
 
+    def follow(self, manifest: Manifest) -> None:
+        """The plan has grown."""
+        self._mirror = Mirror(self._backend, manifest)
+        self.changed(each.name for each in manifest.configurations)
+
     def changed(self, names: Iterable[str]) -> None:
         """Queue an update of these configurations, or of these trials of a search."""
         with self._lock:

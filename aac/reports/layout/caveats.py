@@ -79,7 +79,8 @@ def _cancelled(analysis: Analysis) -> Caveat:
         f"{count(len(analysis.runs[index]), 'seed')} finished)"
         for index in analysis.cancelled
     ]
-    counted = ", and Holm's correction still counts it"
+    whose = "the" if analysis.sweep.staging else "Holm's"
+    counted = f", and {whose} correction still counts it"
     return Caveat(
         "cancelled configurations",
         f"Cancelled: {listed(names)}. A cancelled configuration is in no test"

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from decimal import Decimal
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from aac.reports.layout import wording
 from aac.reports.layout.caveats import reminder
 from aac.reports.layout.scores import abridged_note
 from aac.reports.layout.search import edge_notes, summary
+from aac.reports.layout.stages import stages_note, stop_of, stops_note, suggestion
 from aac.reports.layout.table import Cell, Table, table_key
 from aac.reports.layout.wording import number, p_text
 from aac.reports.rows import direction, heading
@@ -32,7 +34,7 @@ def baseline_table(analysis: Analysis) -> Table | None:
     family, power = analysis.against_baseline[metric], analysis.power(metric)
     if np.isnan(family.difference).all():
         return None
-    rows, counts = [], analysis.summaries[metric].n
+    rows, counts, staged = [], analysis.summaries[metric].n, bool(analysis.sweep.staging)
     for place, index, name in _against(analysis):
         seeds = wording.seeds_cell(analysis, index, int(counts[index]))
         gap, p, adjusted = (float(column[place]) for column in family.columns)
@@ -51,6 +53,7 @@ def baseline_table(analysis: Analysis) -> Table | None:
                 _needed(needed),
             ]
             rows.append([name, seeds, difference, *tests])
+        rows[-1] += [Cell(stop_of(analysis, index))] * staged
     base = f"{analysis.names[analysis.baseline]}, with n = {counts[analysis.baseline]}"
     notes = [f"The baseline is {base}.", *abridged_note(analysis, "baseline.csv has them all.")]
     if family.size:
@@ -58,7 +61,10 @@ def baseline_table(analysis: Analysis) -> Table | None:
         over = wording.correction(analysis, count(family.covered, "comparison"))
         notes += [
             f"p is of the {wording.test_name(analysis)}, and adjusted p is {over}; * marks "
-            f"p < {ALPHA:g} there. The interval is not adjusted.",
+            f"p < {ALPHA:g} there. The interval is "
+            f"{'adjusted alike' if staged else 'not adjusted'}.",
+            *stages_note(analysis),
+            *stops_note(analysis),
             f"Detectable: the smallest true gap that these seeds would detect four times in five, "
             f"at the p < {level} that a lone gap needs for a star. Seeds needed: about "
             "how many on each side the observed gap would take at that level; adding seeds to "
@@ -69,12 +75,14 @@ def baseline_table(analysis: Analysis) -> Table | None:
         ]
     if analysis.options.test == "paired":
         notes.append("A paired difference is over the seeds that both sides have.")
+    coverage = f"{(100 - 100 * Decimal(repr(power.alpha))).normalize():f}" if staged else "95"
     return Table(
         key="baseline",
         title=wording.titled(analysis, f"{heading(metric)} against the baseline", [metric]),
         header=[
-            *("configuration", "n", "difference", "95% interval"),
+            *("configuration", "n", "difference", f"{coverage}% interval"),
             *("p", "adjusted p", "detectable", "seeds needed"),
+            *["stopped"] * staged,
         ],
         rows=rows,
         notes=notes + _gap_notes(analysis, rows) + reminder(analysis),
@@ -92,7 +100,8 @@ def bootstrap_table(analysis: Analysis, found: Bootstrap) -> Table:
         f"draws the {found.clips:,} test clips with replacement, recomputes every run's corpus "
         f"score on them, and draws the seeds with replacement, {drawn}.",
         "Resampling a few seeds understates their noise, and the intervals are not adjusted for "
-        "the number of comparisons, so they earn no stars. Each side needs every planned seed, "
+        f"the number of comparisons{' or the stages' * bool(analysis.sweep.staging)}, so they earn "
+        "no stars. Each side needs every planned seed, "
         "and two that differ.",
     ]
     for why in wording.distinct(found.unavailable.values()):
@@ -218,6 +227,7 @@ def verdict(analysis: Analysis) -> list[str]:
             f"evidence of equality: with these seeds, differences smaller than about {about}"
             f"{' (×100)' if scale > 1 else ''} would probably go undetected."
         )
+    lines += suggestion(analysis) + stages_note(analysis)
     lines += wording.looks_note(analysis) + wording.constant_note(analysis, [metric])
     lines += wording.paired_note(analysis) + _incomplete(analysis)
     if untested := len(analysis.others) - family.size - int(analysis.incomplete(metric).sum()):

@@ -9,6 +9,7 @@ from aac.metrics.names import DIVERSITY
 from aac.reports.analysis import Analysis
 from aac.reports.layout import wording
 from aac.reports.layout.caveats import footnotes, reminder
+from aac.reports.layout.stages import stages_note
 from aac.reports.layout.table import Cell, Table
 from aac.reports.layout.wording import distinct
 from aac.reports.rows import HEADINGS, heading
@@ -129,7 +130,11 @@ def _legend(analysis: Analysis, shown: Sequence[int], metrics: Sequence[str]) ->
     if any((summary.n > 1).any() for summary in analysis.summaries.values()):
         notes.append("± is the sample standard deviation (n − 1) over seeds.")
     if any(family.size for family in analysis.against_baseline.values()):
-        notes += [wording.star_note(analysis), *wording.paired_note(analysis)]
+        notes += [
+            wording.star_note(analysis),
+            *wording.paired_note(analysis),
+            *stages_note(analysis),
+        ]
         notes += wording.looks_note(analysis) + wording.constant_note(analysis, metrics)
     if len(analysis.names) > 1 and any(analysis.incomplete(metric).any() for metric in metrics):
         notes.append("A mean over fewer seeds than were planned is in no test.")

@@ -130,6 +130,9 @@ def test_name(analysis: Analysis) -> str:
 def correction(analysis: Analysis, over: str) -> str:
     holm = analysis.options.correction == "holm"
     looks = count(len(analysis.sweep.earlier_looks), "earlier look")
+    if analysis.sweep.staging:
+        allowed = [over] * holm + ["the stages"] + [looks] * bool(analysis.sweep.earlier_looks)
+        return f"adjusted for {and_list(allowed)}"
     if not analysis.sweep.earlier_looks:
         return f"Holm-adjusted over {over}" if holm else "not adjusted"
     return f"Holm-adjusted over {over}, and for {looks}" if holm else f"adjusted only for {looks}"
@@ -154,11 +157,12 @@ def seed_sets(looks: Sequence[Sequence[int]]) -> str:
 def looks_note(analysis: Analysis) -> list[str]:
     if not (looks := analysis.sweep.earlier_looks):
         return []
+    scaled = f": every adjusted p is multiplied by {ALPHA / analysis.level:.0f}"
     return [
         f"These configurations were reported before, at {seed_sets(looks)}. Each look is another "
         f"chance of a false star, so look {len(looks) + 1} is tested at "
-        f"{level_text(analysis.level)} in place of {ALPHA:g}: every adjusted p is multiplied by "
-        f"{ALPHA / analysis.level:.0f}."
+        f"{level_text(analysis.level)} in place of {ALPHA:g}"
+        f"{'' if analysis.sweep.staging else scaled}."
     ]
 
 
@@ -187,7 +191,7 @@ def star_note(analysis: Analysis) -> str:
 def paired_note(analysis: Analysis) -> list[str]:
     has = ~np.isnan(analysis.scores[analysis.lead])
     begun = has[has.any(axis=1) & ~analysis.incomplete(analysis.lead)]
-    if analysis.options.test != "paired" or (begun == begun[:1]).all():
+    if analysis.options.test != "paired" or analysis.sweep.staging or (begun == begun[:1]).all():
         return []
     return [
         "A paired test uses only the seeds that both sides have, so its difference is not that of "

@@ -113,6 +113,7 @@ def _sweep(manifest: Manifest, fields: Callable[[Run], Mapping[str, Any]]) -> Sw
         study=manifest.study if manifest.corpus == whole.blocks[0].corpus else None,
         plan=whole.plan,
         earlier_looks=manifest.earlier_looks,
+        staging=manifest.staging,
         hidden=manifest.dropped,
     )
 

@@ -11,6 +11,7 @@ from aac.reports.rows import RunRow, SweepRows, by_config
 from aac.reports.sources.columns import TEST_SET, is_number
 from aac.store.ancestry import with_arrows
 from aac.store.blocks import by_test_set
+from aac.store.staging import Staging
 
 _LONGEST_NAME = 120
 _MIXED = (
@@ -205,8 +206,25 @@ def _joined(whole: SweepRows, sweeps: Sequence[SweepRows]) -> SweepRows:
         published=[row for index, row in enumerate(published) if row not in published[:index]],
         known_corpus=sweeps[0].known_corpus if len(corpora) == 1 or whole.is_block else "",
         earlier_looks=max((sweep.earlier_looks for sweep in sweeps), key=len),
+        staging=_joined_staging(sweeps),
         hidden=sum(sweep.hidden for sweep in sweeps),
         searched=len(sweeps) == 1 and sweeps[0].searched,
+    )
+
+
+def _joined_staging(sweeps: Sequence[SweepRows]) -> Staging | None:
+    """A pair may then be tested at the stages of any sweep, or at all the seeds of one without."""
+    if not (staged := {sweep.name: sweep.staging for sweep in sweeps if sweep.staging}):
+        return None
+    first = next(iter(staged.values()))
+    fixed = (s for s in sweeps if not s.staging)
+    counts = {len(runs) for sweep in fixed for runs in by_config(sweep.rows).values()} - {1}
+    designs = {(*each.stages, *each.seeds) for each in staged.values()}
+    return replace(
+        first,
+        stages=sorted(counts.union(*(each.stages for each in staged.values()))),
+        stops={f"{s}: {row}": why for s, own in staged.items() for row, why in own.stops.items()},
+        mixed=len(staged) < len(sweeps) or len(designs) > 1,
     )
 
 

@@ -48,9 +48,9 @@ class Contrasts(NamedTuple):
     def p(self) -> Floats:
         return 2 * special.stdtr(self.dof, -abs(self.difference) / self.error)
 
-    def interval(self) -> tuple[Floats, Floats]:
-        """The 95% interval of the difference, not corrected for the number of pairs."""
-        reach = special.stdtrit(self.dof, 1 - ALPHA / 2) * self.error
+    def interval(self, alpha: float = ALPHA) -> tuple[Floats, Floats]:
+        """The interval of the difference that misses the true one with chance `alpha`."""
+        reach = special.stdtrit(self.dof, 1 - alpha / 2) * self.error
         return self.difference - reach, self.difference + reach
 
 

@@ -5,10 +5,12 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from aac.config.flags import are_stages
 from aac.data.io.table import Row
 from aac.reports.sources.columns import ABOUT, ABOUT_IF_SET
 from aac.reports.sources.results.sheet import Sheet, text_of
 from aac.store.manifest import Quoted
+from aac.store.staging import STOPS, Staging
 
 
 def read_about(sheet: Sheet, rows: Sequence[Row]) -> dict[str, Any]:
@@ -35,6 +37,7 @@ def read_about(sheet: Sheet, rows: Sequence[Row]) -> dict[str, Any]:
             raise ValueError("a human score is not a number")
         if about.get("hidden", 0) < 0:
             raise ValueError("the number of hidden configurations is negative")
+        about |= {"staging": _staging(about["staging"])} if "staging" in about else {}
         return about | {"published": published, "earlier_looks": looks}
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise sheet.error(
@@ -42,3 +45,10 @@ def read_about(sheet: Sheet, rows: Sequence[Row]) -> dict[str, Any]:
             f"the about cell is damaged ({str(error)[:100]}). Empty it, or take runs.csv from the "
             "report again.",
         ) from error
+
+
+def _staging(stored: dict[str, Any]) -> Staging:
+    staging = Staging(**stored)
+    if not are_stages(staging.stages) or not set(staging.stops.values()) <= set(STOPS):
+        raise ValueError("its stages are not as a sweep writes them")
+    return staging

@@ -233,7 +233,8 @@ class _File:
         """For rows whose own `about` cell is gone. Another test set's scores are not theirs."""
         if not self.has_blocks:
             return self._about
-        return {key: self._about[key] for key in ("name", "setup", "axes", "extra_metrics")}
+        shared = ("name", "setup", "axes", "extra_metrics", "staging")
+        return {key: self._about[key] for key in shared if key in self._about}
 
     def _splits(self, entries: Sequence[Entry]) -> tuple[str, str]:
         """The split to report, and the one to choose on, if the first is a test split.
