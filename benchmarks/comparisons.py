@@ -15,12 +15,12 @@ from aac.stages.base import with_upstream
 from aac.stages.features import AudioJob
 from aac.stages.train import TrainJob
 from aac.training.hardware import Hardware
-from benchmarks import baseline_side, generate_side, product_side, projection
+from benchmarks import baseline_side, generate_side, product_side, projection, recipe_sides
 from benchmarks.machine import matmul_rate
 from benchmarks.projection import Costs
 from benchmarks.same_weights import for_baseline
 from benchmarks.sides import Side, Timing, in_turn
-from benchmarks.talking import talking_decoder
+from benchmarks.talking import talking_decoder, talking_recipe
 from benchmarks.workload import (
     CAPTIONS,
     HELD_OUT_CLIPS,
@@ -41,10 +41,14 @@ TARGETS = {
     "train": (1.25, 2.5),
     "train_all_captions": (5.5, 11),
     "train_frozen": (30, 30),
+    "train_stored": (2, 2),
     "beam": (20, 20),
+    "beam_batched": (20, 20),
     "score": (10, 10),
     "sweep": (6, 12),
 }
+#: The projected sweep does not need these.
+_OF_THE_RECIPE = ("train_stored", "beam_batched")
 _NO_JAVA = "pycocoevalcap needs `java` on the PATH"
 
 
@@ -74,12 +78,14 @@ class Comparisons:
         parts = {
             ("train", "train_all_captions"): self.training,
             ("train_frozen",): self.frozen,
+            ("train_stored",): self.stored,
             ("beam",): self.beam,
+            ("beam_batched",): self.batched_beam,
             ("score",): self.text,
         }
         results: Results = {}
         for names, compare in parts.items():
-            if only in (None, "sweep", *names):
+            if only in (None, *names) or (only == "sweep" and names[0] not in _OF_THE_RECIPE):
                 say(f"Timing {' and '.join(names)}")
                 results |= compare()
         if only in (None, "sweep"):
@@ -134,6 +140,44 @@ class Comparisons:
         result["batch"] = scale.batch
         result["storing_seconds"] = self._per_clip(self._job(stored).train[0]) * TRAIN_CLIPS
         return {"train_frozen": result}
+
+    def stored(self) -> Results:
+        scale, precision = self._scale, self._hardware.precision
+        given = scale, scale.recipe_batch
+        with (
+            Side(recipe_sides.PlainTraining, *given, self._device, precision) as plain,
+            Side(recipe_sides.Training, *given, self._runtime, precision, trial=True) as ours,
+        ):
+            sides = {BASELINE: plain, PRODUCT: ours}
+            in_turn(sides, 1, "step")
+            steps = in_turn(sides, scale.rounds, "step")
+            memory = {name: side.peak_memory() for name, side in sides.items()}
+        share = TRAIN_CLIPS / (recipe_sides.BATCHES * scale.recipe_batch)
+        epochs = {name: timing.times(share) for name, timing in steps.items()}
+        return {"train_stored": _compared("an epoch of Clotho", PRODUCT, epochs, memory)}
+
+    def batched_beam(self) -> Results:
+        scale, file = self._scale, self._folder / "beam.pt"
+        weights, clips = talking_recipe(scale.lengths(scale.split_clips))
+        stride = -(-len(clips) // scale.recipe_batch)
+        given = {
+            BASELINE: (recipe_sides.PlainBeam, for_baseline(weights), clips[::stride]),
+            PRODUCT: (recipe_sides.Beam, weights, clips),
+        }
+        with ExitStack() as stack:
+            sides = {}
+            for name, (kind, *content) in given.items():
+                torch.save(content, file)
+                side = Side(kind, file, self._device, trial=name == PRODUCT)
+                sides[name] = stack.enter_context(side)
+            captions = {name: side.call("search") for name, side in sides.items()}
+            taken = in_turn(sides, scale.rounds, "search")
+            memory = {name: side.peak_memory() for name, side in sides.items()}
+        timings = {name: each.times(1 / len(captions[name])) for name, each in taken.items()}
+        pairs = list(zip(captions[BASELINE], captions[PRODUCT][::stride], strict=True))
+        result = _compared("a clip", PRODUCT, timings, memory)
+        result |= {"clips": len(pairs), "same_captions": sum(a == b for a, b in pairs)}
+        return {"beam_batched": result | {"mean_words": fmean(map(len, captions[PRODUCT]))}}
 
     def beam(self) -> Results:
         scale, folder = self._scale, self._folder

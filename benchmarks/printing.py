@@ -62,6 +62,11 @@ def _remarks(results: Mapping[str, Any]) -> Iterator[str]:
             f"{_duration(generate['seconds'])} a clip, {generate['ratio']:.1f} times as long as "
             f"aac-sweep on the same batches, and agrees on {generate['same_captions']}."
         )
+    if batched := results.get("beam_batched"):
+        yield (
+            f"The batched beams agree on {batched['same_captions']} of {batched['clips']} "
+            f"captions, of {batched['mean_words']:.1f} words on average."
+        )
     if (score := results.get("score")) and score["ratio"] is not None:
         yield f"The scores differ by at most {score['largest_difference']:.0e}."
     if sweep := results.get("sweep"):

@@ -13,7 +13,7 @@ _NORM = ("weight", "bias", "running_mean", "running_var")
 def for_baseline(ours: Mapping[str, Tensor]) -> dict[str, Tensor]:
     found = {"embedding.weight": ours["embedding.weight"]}
     names = {"decoders.0.output": "output"}
-    for layer in range(2):
+    for layer in range(sum(name.endswith("norms.0.bias") for name in ours)):
         here, there = f"decoders.0.layers.{layer}", f"decoder.layers.{layer}"
         for own, stock in zip(_ATTENTIONS, ("self_attn", "multihead_attn"), strict=True):
             names[f"{here}.{own}.output"] = f"{there}.{stock}.out_proj"
@@ -23,6 +23,7 @@ def for_baseline(ours: Mapping[str, Tensor]) -> dict[str, Tensor]:
         names |= {f"{here}.feedforward.{3 * n}": f"{there}.linear{n + 1}" for n in range(2)}
         names |= {f"{here}.norms.{n}": f"{there}.norm{n + 1}" for n in range(3)}
     names |= {"encoder.bn0": "encoder.bands", "fusion.high.0": "high.0", "fusion.high.3": "high.3"}
+    names["fusion.high.1"] = "high.1"  # the 2024 recipe's
     for block in range(4):
         for at, part in {0: "conv1", 1: "bn1", 3: "conv2", 4: "bn2"}.items():
             names[f"encoder.conv_block{block + 1}.{part}"] = f"encoder.blocks.{8 * block + at}"

@@ -37,6 +37,8 @@ class Scale:
     beam_stride: int
     stage1_clips: int
     split_clips: int = HELD_OUT_CLIPS
+    #: Both sides' batch in the 2024 recipe.
+    recipe_batch: int = 64
     #: The shortest and the longest clip, in tenths of a second.
     tenths: tuple[int, int] = (150, 300)
 

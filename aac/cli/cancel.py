@@ -80,11 +80,8 @@ def _cancel(root: Path, plan: Manifest, chosen: Configuration) -> list[str]:
             "can get a star. Stop the sweep with Ctrl-C, or name another baseline in its file and "
             "run it again."
         )
-    done = sum(
-        all(step.record() for step in (*run.steps(root), *run.other_steps(root)))
-        for run in chosen.runs
-    )
-    if done == len(chosen.runs):
+    done = sum(run.is_done(root) for run in chosen.runs)
+    if done == len(chosen.runs) and chosen.scored[-1].is_done(root):
         raise InputError(f"{chosen.name} has finished at every seed, so nothing is left to cancel.")
     if cancelled_in(root, plan, [chosen]):
         return [f"{chosen.name} is already cancelled in {plan.label}."]

@@ -14,7 +14,10 @@ from aac.common.errors import exit_with
 COMMANDS = {
     "init": ("make or update a working folder with the shipped sweeps/ and cluster/", "work"),
     "doctor": ("show what this machine can run, and how to fix what is missing", ""),
-    "fetch": ("download PANNs weights, CoreNLP for SPICE, FENSE's models, or Clotho", "cnn10"),
+    "fetch": (
+        "download an encoder's weights, CoreNLP for SPICE, FENSE's models, or Clotho",
+        "cnn10",
+    ),
     "data check": ("read a corpus as a sweep would, and list its problems", "/data/clotho"),
     "status": (
         "show what is done, running and failed, the time left, and earlier plans",

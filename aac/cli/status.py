@@ -59,13 +59,14 @@ def _lines(
     drivers, counts = drivers_of(root, sweep.name), Counter(trial.state for trial in trials)
     unfinished = counts["running"] + counts["waiting"]
     at_once = sum(driver.notes["at_once"] for driver in drivers) or 1
+    undecided, ensembles = _may_grow(root, sweep), _ensembles_due(root, sweep)
     searching = sweep.searched and not (sweep.study and sweep.study.over)
     if sweep.replaced:
         searching = False
         yield f"{sweep.label}: an earlier plan; the command that began it makes it current again"
     elif drivers:
         yield f"{sweep.name}: running, as {' and '.join(map(str, drivers))}"
-    elif unfinished or searching or (not failed and _may_grow(root, sweep)):
+    elif unfinished or searching or (not failed and (undecided or ensembles)):
         yield f"{sweep.name}: not running; its command continues it"
     else:
         yield f"{sweep.name}: {'ended with failures' if failed else 'finished'}"
@@ -89,8 +90,17 @@ def _lines(
     seeds = {each.name: len(each.runs) for each in sweep.configurations}
     for name, left in cancelled.items():
         yield f"  cancelled  {name}: {seeds[name] - left} of {count(seeds[name], 'seed')} finished"
-    if undecided := _may_grow(root, sweep):
+    if undecided:
         yield f"  {count(len(undecided), 'open comparison')} may get more seeds"
+    if ensembles:
+        yield f"  {count(ensembles, 'ensemble')} still to decode and score"
+
+
+def _ensembles_due(root: Path, sweep: Manifest) -> int:
+    if not (rows := [each for each in sweep.configurations if each.ensemble]):
+        return 0
+    cancelled = cancelled_in(root, sweep, rows)
+    return sum(not each.scored[-1].is_done(root) for each in rows if each.name not in cancelled)
 
 
 def _may_grow(root: Path, sweep: Manifest) -> set[str]:

@@ -108,7 +108,7 @@ def _run_grid(
     forcing = Forcing(planner.plan(grid), flags.force)
     plan, nodes = without_cancelled(forcing.preview()), backend.nodes()
     check_criteria(plan.trainings)
-    check_weights_load(plan.trainings)
+    check_weights_load(plan.trainings, planner.test_seconds)
     runtime = runtime_for(flags, nodes)
     at_once = trials_at_once(nodes, runtime)
     lines = announce.heading(plan, planner.corpora, nodes, runtime)

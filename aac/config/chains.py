@@ -7,23 +7,26 @@ from aac.config.experiment import (
     Experiment,
     after_training,
     effective,
-    given,
     listed_settings,
-    settled,
+    respelled,
+    spelled,
 )
 from aac.config.fields import Parent, Value
 from aac.config.presets import with_preset
-from aac.config.self_critical import OBJECTIVE, SELECT_BY, with_own_pace
+from aac.config.self_critical import OBJECTIVE, SELECT_BY
 
 CORPUS, TEST_ON, INIT = "train.corpus", "score.test_on", "train.init"
 
 
 def parent_of(experiment: Experiment) -> Experiment | None:
-    """It has its child's settings, except for the objective and those that `train.init` gives."""
+    """It has its child's settings, except for the objective and those that `train.init` gives.
+
+    A recipe then gives it the values for its own corpus.
+    """
     if not isinstance(named := experiment.train.init, Parent):
         return None
-    inherited = {p: value for p, value in given(experiment).items() if p not in (INIT, OBJECTIVE)}
-    return settled(with_preset(inherited) | with_own_pace(with_preset(named.settings)))
+    inherited = {p: value for p, value in spelled(experiment).items() if p not in (INIT, OBJECTIVE)}
+    return respelled(experiment, inherited | with_preset(named.settings))
 
 
 def chain_of(experiment: Experiment) -> list[Experiment]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, fields, replace
 from functools import cache
 from typing import Any, TypeVar, get_type_hints
@@ -82,7 +82,8 @@ class Experiment:
     @as_one_message()
     def __init__(self, settings: Mapping[str, object] | None = None, /, **short: object) -> None:
         given = checked({**(settings or {}), **short})
-        self._settle(given, _laid_over("paper", [given]))
+        self._settle(given, _laid_over("paper", with_preset(given)))
+        self.__dict__.update(_size="paper", _spelled=with_preset(given))
 
     def _settle(self, given: dict[str, Value], chosen: Mapping[str, Value]) -> None:
         values = {path: chosen.get(path, s.follows or s.default) for path, s in SPECS.items()}
@@ -324,20 +325,29 @@ def options_of(experiment: Experiment, used: Component) -> dict[str, Value]:
 
 def resolve(size: str, *layers: Mapping[str, object]) -> Experiment:
     """The experiment at `size` with `layers` over it, later ones winning."""
-    return settled(_laid_over(size, map(checked, layers)))
+    return _at(size, {p: v for layer in layers for p, v in with_preset(checked(layer)).items()})
 
 
-def settled(settings: dict[str, Value]) -> Experiment:
-    """From settings that are checked already. A grid makes one for each of its cells."""
-    experiment = Experiment.__new__(Experiment)
-    experiment._settle(settings, settings)
+def spelled(experiment: Experiment) -> dict[str, Value]:
+    """The settings that its layers and their presets gave, and not its size or its recipe."""
+    return dict(experiment.__dict__["_spelled"])
+
+
+def respelled(experiment: Experiment, settings: dict[str, Value]) -> Experiment:
+    """One of the same size, from settings that are checked already."""
+    return _at(experiment.__dict__["_size"], settings)
+
+
+def _at(size: str, settings: dict[str, Value]) -> Experiment:
+    experiment, chosen = Experiment.__new__(Experiment), _laid_over(size, settings)
+    experiment._settle(chosen, chosen)
+    experiment.__dict__.update(_size=size, _spelled=settings)
     return experiment
 
 
-def _laid_over(size: str, layers: Iterable[Mapping[str, Value]]) -> dict[str, Value]:
-    """Whatever any layer spells out wins over a recipe, and a recipe over the size."""
-    spelled = {path: value for layer in layers for path, value in with_preset(layer).items()}
-    return {**_checked_size(size), **recipe_values(spelled, size), **with_own_pace(spelled)}
+def _laid_over(size: str, settings: Mapping[str, Value]) -> dict[str, Value]:
+    """Whatever is spelled out wins over a recipe, and a recipe over the size."""
+    return {**_checked_size(size), **recipe_values(settings, size), **with_own_pace(settings)}
 
 
 def _follow_other_settings(values: dict[str, Value], chosen: Mapping[str, Value]) -> None:

@@ -83,6 +83,7 @@ _CONETTE: dict[str, Value] = {
     "train.batch_size": 64,
     "train.accumulation_steps": 8,
     "train.one_caption": True,
+    "train.packed": True,
     "train.warmup_epochs": 0,
     "train.schedule": "epoch_cosine",
     "train.label_smoothing": 0.2,
@@ -93,6 +94,7 @@ _CONETTE: dict[str, Value] = {
     "decode.min_tokens": 3,
     "decode.no_repeat": True,
 }
+_ABOUT_WORDS = ("decode.max_tokens", "decode.min_tokens", "decode.no_repeat")
 CONETTE_RECIPES: Mapping[str, Mapping[str, Value]] = {
     "clotho": _CONETTE,
     "audiocaps": _CONETTE
@@ -127,6 +129,8 @@ def recipe_values(given: Mapping[str, Value], size: str) -> Mapping[str, Value]:
         return {}
     corpus = "audiocaps" if is_named_audiocaps(str(given.get("train.corpus"))) else "clotho"
     values = CONETTE_RECIPES[size if size == "tiny" else corpus]
+    if given.get("train.tokens") == "characters":  # its limits and rules are about words
+        values = {path: v for path, v in values.items() if path not in _ABOUT_WORDS}
     weights = {**SIZES[size], **given}.get("encoder.weights")
     if weights == SCRATCH and given.get("encoder.name", Encoder.name) in FETCHABLE:
         return {**values, "encoder.stored": False}  # frozen, it would stay random

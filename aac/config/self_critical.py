@@ -23,6 +23,7 @@ _FIXED: dict[str, Value] = {
     "train.accumulation_steps": 1,
     "train.all_captions": True,
     "train.one_caption": False,
+    "train.packed": False,
     "train.warmup_epochs": 0,
     "train.schedule": "constant",
     "train.label_smoothing": 0.0,
@@ -38,7 +39,7 @@ def second_stage(values: Mapping[str, Value]) -> dict[str, Value]:
     """The values that replace an experiment's own. There are none under cross-entropy."""
     if values[OBJECTIVE] != SELF_CRITICAL:
         return {}
-    parent = {"train.init": USUAL_PARENT} if values["train.init"] == NONE else {}
+    parent = {"train.init": _first_stage(values)}
     # This stage raises the validation loss, which would always choose its first epoch.
     criterion = {SELECT_BY: BY_CIDER} if values[SELECT_BY] == BY_LOSS else {}
     return _FIXED | {path: values[own] for path, own in _BY_STAGE.items()} | parent | criterion
@@ -59,5 +60,18 @@ def with_own_pace(given: Mapping[str, Value]) -> dict[str, Value]:
 
 
 def _parent_takes(settings: Mapping[str, Value], path: str) -> bool:
-    init = settings.get("train.init", NONE)
-    return path not in init.settings if isinstance(init, Parent) else init == NONE
+    init = _first_stage(settings)
+    return isinstance(init, Parent) and path not in init.settings
+
+
+def _first_stage(settings: Mapping[str, Value]) -> Value:
+    """A parent on another corpus is pretraining, which the cross-entropy stage follows."""
+    init, own = settings.get("train.init", NONE), settings.get("train.corpus", NONE)
+    if isinstance(init, Parent) and init.settings.get("train.corpus", own) != own:
+        return Parent.of({OBJECTIVE: CROSS_ENTROPY, "train.init": init}, str)
+    return USUAL_PARENT if init == NONE else init
+
+
+def epochs_in(listed: Mapping[str, Value]) -> int:
+    """A training's own epochs, from the settings that a plan lists for it."""
+    return int(listed.get("train.epochs") or listed["self_critical.epochs"])

@@ -348,7 +348,7 @@ class Decoder:
         5,
         "For an `hf:` decoder: the consecutive frames that become one position of its prefix.",
         low=1,
-        when=_all(_HEARS, reads_a_prefix),
+        when=reads_a_prefix,
     )
     projector_width: int = setting(
         2048,
@@ -430,6 +430,13 @@ class Train:
     )
     one_caption: bool = setting(
         False, "An epoch visits each clip once, with one random caption.", neutral=False
+    )
+    packed: bool = setting(
+        False,
+        "Skip the captions' padding in the Transformer's training steps. The loss is the same, and "
+        "a seed draws other dropout masks.",
+        when=_is("decoder.name", "transformer"),
+        neutral=False,
     )
     warmup_epochs: int = setting(5, "Epochs of linear warm-up.", low=0)
     schedule: str = setting(

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 #: It adds the bias in the same pass, and unlike MKL it uses AVX-512 on AMD's CPUs too.
-_USES_ONEDNN = hasattr(torch.ops.mkldnn, "_linear_pointwise")
+USES_ONEDNN = hasattr(torch.ops.mkldnn, "_linear_pointwise")
 #: Under this many multiplications, choosing oneDNN's method for a new shape does not pay.
 _LARGE = 2**23
 
@@ -17,10 +17,14 @@ def _decodes_on_cpu(values: Tensor) -> bool:
     return values.is_cpu and not torch.is_grad_enabled() and not torch.is_autocast_enabled("cpu")
 
 
+def onednn_linear(values: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(values, weight, bias, "none", [], "")
+
+
 class WideLinear(nn.Linear):
     def forward(self, input: Tensor) -> Tensor:
-        if _USES_ONEDNN and _decodes_on_cpu(input) and input.numel() * self.out_features >= _LARGE:
-            return torch.ops.mkldnn._linear_pointwise(input, self.weight, self.bias, "none", [], "")
+        if USES_ONEDNN and _decodes_on_cpu(input) and input.numel() * self.out_features >= _LARGE:
+            return onednn_linear(input, self.weight, self.bias)
         return super().forward(input)
 
 

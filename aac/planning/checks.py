@@ -1,7 +1,7 @@
 """What a configuration needs of its settings and its weights, checked first."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from aac.common.errors import InputError
@@ -22,17 +22,20 @@ from aac.stages.sources import plugin_is_pretrained
 from aac.stages.train import TrainJob
 
 
-def check_weights_load(trainings: Iterable[TrainJob]) -> None:
+def check_weights_load(
+    trainings: Iterable[TrainJob], test_seconds: Callable[[TrainJob], float] = lambda _: 0
+) -> None:
     """Load each pretrained part once in the driver, so that a wrong one fails no trial.
 
-    Nothing is written, and torch is loaded only if there is such a part.
+    Nothing is written, and torch is loaded only if there is such a part. `test_seconds` gives
+    the length of a run's longest test clip.
     """
     seen: set[object] = set()
     for job in trainings:
         if not (parts := _pretrained_parts(job)) <= seen:
             from aac.stages.weights_check import check_weights
 
-            for warning in check_weights(job):
+            for warning in check_weights(job, test_seconds(job)):
                 if warning not in seen:
                     print(f"warning: {warning}", file=sys.stderr)
                 seen.add(warning)
@@ -51,6 +54,7 @@ def _pretrained_parts(job: TrainJob) -> set[object]:
     if sources.decoder and sources.decoder.name:  # these decide the length of its prefix
         shape = experiment.decoder.prompt, experiment.decoder.stacked_frames, experiment.fusion
         heard = *job.step.inputs["features"], experiment.encoder.name, experiment.decode.max_tokens
+        heard += (experiment.score.test_on,)
         parts.add((sources.decoder, bool(experiment.decoder.lora_rank), *shape, *heard))
     if init and experiment.decoder.frozen:
         parts.add((init, *job.step.inputs["captions"]))

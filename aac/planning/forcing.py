@@ -11,7 +11,7 @@ from dataclasses import replace
 from aac.common.files import write_text
 from aac.common.shared_disk import exists, refresh
 from aac.config.settings import NONE
-from aac.planning.plan import Plan, shared_inputs
+from aac.planning.plan import Plan, Trial, shared_inputs
 from aac.stages.base import Job, with_upstream
 from aac.store.layout import FORCED, HISTORY
 from aac.store.lease import Held, Lease
@@ -40,14 +40,18 @@ class Forcing:
         """The plan as it will be once the steps are marked. Nothing is written."""
         if not (forced := self._forced):
             return self._plan
-        trials = []
-        for trial in self._plan.trials:
+
+        def marked(trial: Trial) -> Trial:
             due = {job.step for job in trial.pending}
             pending = (job for job in trial.jobs if job.step in due or job.step in forced)
-            trials.append(replace(trial, pending=tuple(pending)))
+            return replace(trial, pending=tuple(pending))
+
+        trials, ensembles = (
+            list(map(marked, own)) for own in (self._plan.trials, self._plan.ensembles)
+        )
         needed = shared_inputs(job for trial in trials for job in trial.pending)
         shared = with_upstream(needed, lambda job: job.step in forced or job.is_due())
-        return replace(self._plan, trials=trials, shared=shared)
+        return replace(self._plan, trials=trials, shared=shared, ensembles=ensembles)
 
     def apply(self) -> bool:
         """Mark the steps, and say whether the plan must be made again."""

@@ -14,6 +14,7 @@ from aac.config.experiment import (
     is_neutral,
     options_of,
     selecting_metric,
+    spelled,
 )
 from aac.config.registry import EncoderSpec, is_language_model
 from aac.config.self_critical import SELECT_BY
@@ -79,7 +80,7 @@ class Labeller:
         self._names = {corpus_key(corpus.name), "audiocaps" if self._audiocaps else known}
         #: Otherwise the criterion is an axis, and in each row's name.
         self._one_criterion = (
-            len({given(each).get(SELECT_BY, BY_CIDER) for each in experiments}) == 1
+            len({spelled(each).get(SELECT_BY, BY_CIDER) for each in experiments}) == 1
         )
         self._masks = any(each.augment.striped for each in experiments)
         self._decoders_can_be_pretrained = any(

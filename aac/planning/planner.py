@@ -23,7 +23,7 @@ from aac.planning.sweep_names import NamedAfter, default_name, usual_name
 from aac.reports.sources.clips import keep_clips
 from aac.stages.base import with_upstream
 from aac.stages.lineage import share_fingerprints
-from aac.stages.train import TrainJob
+from aac.stages.train import ParentJob, TrainJob
 from aac.store.code_identity import RootCode
 from aac.store.layout import prepare_root, runs_folder
 from aac.store.manifest import Configuration, Manifest, stored_manifest
@@ -80,6 +80,13 @@ class Planner:
         for split in dict.fromkeys(split for data in every for split in data.train):
             known = self.corpora.by_name[split.corpus].fingerprints
             share_fingerprints(runs_folder(root), split.kept, known)
+
+    def test_seconds(self, job: TrainJob) -> float:
+        """The length of the longest test clip that the run captions."""
+        sets = (
+            [] if isinstance(job, ParentJob) else self.chains.data(job.experiment).evaluation_sets
+        )
+        return max((clip.seconds for each in sets for clip in each.test.clips), default=0)
 
     def training(self, experiment: Experiment, seed: int) -> TrainJob:
         return self.chains.runs(experiment, [seed])[0]["train"][0]

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from aac.common.errors import InputError
+from aac.common.errors import InputError, count, listed
+from aac.config.chains import chain_of, own_corpus, parent_of
 from aac.config.experiment import Experiment
 from aac.config.presets import is_named_audiocaps
 from aac.config.settings import CONETTE, SELF_CRITICAL
@@ -13,8 +14,11 @@ from aac.reports.sources.public_corpora import known_corpus
 def recipe_notes(chains: ChainPlanner, experiments: Sequence[Experiment], size: str) -> list[str]:
     notes = []
     recipe = [each for each in experiments if each.train.recipe == CONETTE]
-    for experiment in {e.train.corpus: e for e in recipe if size != "tiny"}.values():
-        corpus = chains.data(experiment).corpus
+    links = (link for each in experiments for link in chain_of(each) if size != "tiny")
+    for experiment in {e.train.corpus: e for e in links if e.train.recipe == CONETTE}.values():
+        corpus = chains.corpora.by_name[
+            own_corpus(experiment) or next(iter(chains.corpora.by_name))
+        ]
         named = is_named_audiocaps(experiment.train.corpus)
         if not named and (corpus.has_audiocaps_ids or known_corpus(corpus) == "audiocaps"):
             raise InputError(
@@ -32,10 +36,21 @@ def recipe_notes(chains: ChainPlanner, experiments: Sequence[Experiment], size: 
         )
     critical = [each for each in experiments if each.train.objective == SELF_CRITICAL]
     if critical:
+        stages = (
+            f"{count(e.train.epochs, 'epoch')} at a learning rate of {e.train.lr:g}"
+            for e in critical
+        )
+        from_folder = any(parent_of(each) is None for each in critical)
         notes.append(
-            "A self-critical row continues a cross-entropy run of the same seed, with the encoder "
-            "frozen and CIDEr-D as its reward."
+            "A self-critical row continues "
+            + (
+                "the run that train.init names"
+                if from_folder
+                else "a cross-entropy run of the same seed"
+            )
+            + f" for {listed(list(dict.fromkeys(stages)), 3)}, with the encoder frozen and CIDEr-D "
+            "as its reward."
         )
     if any("fer" not in each.score.extra_metric.split("+") for each in critical):
         notes.append("Self-critical training can harm fluency, which extra_metric=fer measures.")
-    return notes
+    return list(dict.fromkeys(notes))

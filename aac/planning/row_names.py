@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
-from aac.config.chains import CORPUS, INIT, chain_name
-from aac.config.experiment import Experiment, key_of
+from aac.config.chains import CORPUS, INIT, chain_name, parent_of
+from aac.config.experiment import Experiment, key_of, spelled
 from aac.config.fields import Parent, Value, show
 from aac.config.self_critical import USUAL_PARENT
 from aac.config.settings import NONE
@@ -24,6 +24,7 @@ def row_names(
 
     A chain goes by its corpora, and by its parents' other settings where those are needed.
     """
+    experiments = list(map(_without_second_stage, experiments))
     if not any(map(_names_a_parent, experiments)):
         return list(map(name_of, labels))
     rows = list(zip(labels, experiments, strict=True))
@@ -33,9 +34,14 @@ def row_names(
     return names
 
 
+def _without_second_stage(experiment: Experiment) -> Experiment:
+    """A self-critical row whose first stage the user did not name goes by that stage's chain."""
+    implied = experiment.train.init != spelled(experiment).get(INIT, NONE)
+    return (implied and parent_of(experiment)) or experiment
+
+
 def _names_a_parent(experiment: Experiment) -> bool:
-    """A self-critical row with the usual parent goes by its objective."""
-    return isinstance(init := experiment.train.init, Parent) and init is not USUAL_PARENT
+    return isinstance(experiment.train.init, Parent)
 
 
 def _among_chains(label: Mapping[str, Value], experiment: Experiment, in_full: bool) -> str:
@@ -47,6 +53,7 @@ def _among_chains(label: Mapping[str, Value], experiment: Experiment, in_full: b
 
 
 def parent_notes(experiments: Sequence[Experiment]) -> list[str]:
+    experiments = list(map(_without_second_stage, experiments))
     chains = {chain_name(e, in_full=True): e for e in filter(_names_a_parent, experiments)}
     if not chains:
         return []

@@ -67,7 +67,7 @@ class _Command:
         for job in self._probes:
             check_parent(planner.chains.data(job.experiment).corpus, job)
         check_criteria(self._probes)
-        check_weights_load(self._probes)
+        check_weights_load(self._probes, planner.test_seconds)
         self._nodes = backend.nodes()
         self._runtime = runtime_for(flags, self._nodes)
         self._at_once = trials_at_once(self._nodes, self._runtime)
@@ -115,7 +115,7 @@ class _Command:
         rows = and_list([*(study.trials[n].label for n in study.finalists), "the baseline"])
         print(f"\nConfirming {rows}. {sweep_lines.tally(plan)}")
         check_criteria(plan.trainings)
-        check_weights_load(plan.trainings)
+        check_weights_load(plan.trainings, self._planner.test_seconds)
         plan_again = partial(self._saved_plan, study)
         execution = run_plan(plan, plan_again, self._runtime, self._at_once, self._backend)
         return plan, troubles + sweep_lines.failures(plan, execution.failures, execution.stopped)

@@ -8,6 +8,7 @@ from pathlib import Path
 from statistics import fmean, median
 
 from aac.common.progress import duration
+from aac.config.self_critical import epochs_in
 from aac.search.halving import going_on
 from aac.store import eta
 from aac.store.results import read_history
@@ -54,7 +55,7 @@ def _parent_seconds(root: Path, study: Study) -> float | None:
     epochs: dict[str, dict[str, int]] = {}
     for trial in study.trials:
         for (name, settings), key in zip(trial.parents.items(), trial.parent_keys, strict=True):
-            epochs.setdefault(name, {})[key] = int(settings["train.epochs"])
+            epochs.setdefault(name, {})[key] = epochs_in(settings)
     done = {key for trial in study.trials if trial.scores for key in trial.parent_keys}
     due = {key for trial in study.trials if trial.busy for key in trial.parent_keys} - done
     seconds, proposals = 0.0, max(0, (study.most_trials or 0) - len(study.trials))

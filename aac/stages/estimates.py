@@ -96,8 +96,9 @@ def captioning_bytes(job: TrainJob) -> int:
     return int(_remembered(key, lambda m: m.captioning_peak(_copied(job))))
 
 
-def longest_audio(job: TrainJob) -> int:
-    return int(_remembered(["audio", shape_of(job)], lambda m: m.longest_audio(_copied(job))))
+def longest_audio(job: TrainJob, test_seconds: float) -> int:
+    key = ["audio", shape_of(job), test_seconds]
+    return int(_remembered(key, lambda m: m.longest_audio(_copied(job), test_seconds)))
 
 
 def card_bytes(job: TrainJob, half: bool, checkpointing: bool) -> int:

@@ -17,12 +17,14 @@ from aac.training.captioning import validation_tokens
 _TOLERANCE = 2e-3
 
 
-def check_language_model(job: TrainJob, model: Captioner, vocabulary: Vocabulary) -> None:
+def check_language_model(
+    job: TrainJob, model: Captioner, vocabulary: Vocabulary, test_seconds: float
+) -> None:
     decoder = model.eval().readers[0]
     assert isinstance(decoder, AudioPrefixDecoder)
     with suppress(estimates.NotKnown):  # the decoder then refuses such a clip when it meets one
         tokens = max(job.experiment.decode.max_tokens, validation_tokens(job.experiment))
-        needed = decoder.prefix_length(estimates.longest_audio(job)) + tokens
+        needed = decoder.prefix_length(estimates.longest_audio(job, test_seconds)) + tokens
         if needed > decoder.most_positions:
             raise InputError(too_long(needed, decoder.most_positions))
     try:

@@ -130,9 +130,9 @@ def captioning_peak(job: TrainJob) -> int:
     return max(encoding, decoding) + (_moments_bytes(model) if job.val else 0)
 
 
-def longest_audio(job: TrainJob) -> int:
-    """The most frames that a decoder reads of a training or validation clip."""
-    length, bands = _longest_input([each for each in (*job.train, job.val) if each])
+def longest_audio(job: TrainJob, test_seconds: float) -> int:
+    """The most frames that a decoder reads of a training, validation or test clip."""
+    length, bands = _longest_input([each for each in (*job.train, job.val) if each], test_seconds)
     with torch.no_grad(), _kernels(job).active():
         heard = _model(job).eval().encode(_frames([length], bands))
     return max(int(each.lengths[0]) for each in heard)
@@ -172,8 +172,9 @@ def _largest_batch(job: TrainJob) -> list[Sample]:
     return [Sample(clip, tuple(range(count))) for clip, count in enumerate(largest)]
 
 
-def _longest_input(jobs: Sequence[AudioJob]) -> tuple[int, int]:
-    return feature_shape(jobs[0].frontend, max(c.seconds for job in jobs for c in job.split.clips))
+def _longest_input(jobs: Sequence[AudioJob], at_least: float = 0) -> tuple[int, int]:
+    seconds = max(clip.seconds for job in jobs for clip in job.split.clips)
+    return feature_shape(jobs[0].frontend, max(seconds, at_least))
 
 
 def _frames(lengths: Sequence[int], bands: int) -> Frames:

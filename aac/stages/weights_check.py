@@ -41,7 +41,7 @@ _CPU = Hardware(torch.device("cpu"), "fp32")
 _CLIPS_CAPTIONED = 8
 
 
-def check_weights(job: TrainJob) -> list[str]:
+def check_weights(job: TrainJob, test_seconds: float = 0) -> list[str]:
     """Returns warnings."""
     experiment, sources = job.experiment, job.sources
     job = replace(job, experiment=with_plugin_copies(experiment))
@@ -62,7 +62,7 @@ def check_weights(job: TrainJob) -> list[str]:
     if sources.decoder and sources.decoder.name:
         from aac.stages.language_model_check import check_language_model  # loads `transformers`
 
-        check_language_model(job, model, vocabulary)
+        check_language_model(job, model, vocabulary, test_seconds)
     if job.parent:  # it has no weights yet, and its settings have been compared
         return warnings
     origin = f"train.init={experiment.train.init}" if sources.init else parts

@@ -50,6 +50,9 @@ class Run:
                 step = Step.stored(stage, step, key)
             yield step
 
+    def is_done(self, root: Path) -> bool:
+        return all(step.record() for step in (*self.steps(root), *self.other_steps(root)))
+
     def steps(self, root: Path) -> tuple[Step, Step, Step]:
         train = Step.stored("train", root, self.train)
         decode = Step.stored("decode", train, self.decode)

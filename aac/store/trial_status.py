@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from aac.config.self_critical import epochs_in
 from aac.store.ancestry import parents_in
 from aac.store.cancellations import cancelled_in
 from aac.store.eta import Pace, Paces, Remaining, Workload, seconds_left
@@ -36,7 +37,7 @@ class TrialStatus(NamedTuple):
 
     @property
     def epochs(self) -> int:
-        return int(self.training.settings["train.epochs"])
+        return epochs_in(self.training.settings)
 
     @property
     def is_unfinished(self) -> bool:

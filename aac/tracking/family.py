@@ -7,6 +7,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from aac.common.files import digest
+from aac.config.self_critical import OBJECTIVE
+from aac.config.settings import SELF_CRITICAL
 from aac.store.ancestry import ParentTraining, corpus_of
 from aac.store.cancellations import cancelled_in
 from aac.store.layout import captions_file, per_clip_file
@@ -115,7 +117,10 @@ class RunFamily:
     ) -> None:
         self._root, self._name, self._running = root, config.name, running
         self._key, self._thorough, self._parents = identity(manifest, config), thorough, parents
-        self._params = parameters(config.settings, corpus_of(manifest, config), manifest.size)
+        # What a self-critical run leaves to its first stage tells it from other rows too.
+        second = config.parents and config.settings.get(OBJECTIVE) == SELF_CRITICAL
+        settings = (config.parents[-1].settings if second else {}) | config.settings
+        self._params = parameters(settings, corpus_of(manifest, config), manifest.size)
         self._tags = {FAMILY: self._key, "config": self._name}
         labels = {_OWN: config.labels} | {_Section(name): own for name, own in config.tests.items()}
         self._tags |= {each.named("labels"): ", ".join(own) for each, own in labels.items()}

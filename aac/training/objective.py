@@ -2,18 +2,19 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from aac.config.experiment import Experiment, components_of, effective, options_of
-from aac.config.registry import AugmentSpec, LossSpec
+from aac.config.registry import AugmentSpec, LossSpec, only_with
 from aac.data.batches import Sample, pad_tokens, usual_length
 from aac.models.captioner import Captioner
 from aac.models.encoders.base import Augmenter
 from aac.models.frames import Frames, length_mask, pool, to_device
+from aac.models.packing import Packing, use_quick_parts
 from aac.models.seeds import drawing_from, seed_torch
 from aac.training.audio_inputs import AudioInputs
 from aac.training.augment.base import Examples
@@ -64,6 +65,10 @@ class Objective(nn.Module):
         augmented = components_of(experiment, AugmentSpec)
         self.augmentations = Augmentations(experiment, seed) if augmented else None
         self._scheduled_sampling = effective(experiment).get("decoder.teacher_forcing", 1) != 1
+        self._packed = bool(effective(experiment).get("train.packed"))
+        for name, part in model.named_children() if self._packed else ():
+            if name != "encoder":
+                use_quick_parts(part)
 
     def load(self, batch: Sequence[Sample]) -> Loaded:
         return Loaded(batch, self.hear.load([sample.clip for sample in batch]))
@@ -83,7 +88,11 @@ class Objective(nn.Module):
             audio = self.model.fused(frames)
             if len(set(counts)) > 1:  # with equal counts the decoders share each clip's audio
                 audio = [frames.select(owner) for frames in audio]
-            log_p, hidden = self._predict(words, longest, audio, draws.sampling, progress)
+            if self._packed:
+                log_p, hidden, scored = self._predict_packed(words, captions, audio, targets, valid)
+            else:
+                log_p, hidden = self._predict(words, longest, audio, draws.sampling, progress)
+                scored = log_p, targets, valid
 
         passed = ForwardPass(
             log_p,
@@ -99,9 +108,7 @@ class Objective(nn.Module):
             step=step,
             progress=progress,
         )
-        terms = {
-            "caption_loss": caption_loss(log_p, targets, valid, experiment.train.label_smoothing)
-        }
+        terms = {"caption_loss": caption_loss(*scored, experiment.train.label_smoothing)}
         terms |= {name: term(passed) for name, (term, w) in self._terms.items() if w is None}
         total = torch.stack(list(terms.values())).sum()
         for name, (term, weight) in self._terms.items():
@@ -180,6 +187,27 @@ class Objective(nn.Module):
         return sampled_forward(
             self.model, inputs, states, to_device(torch.from_numpy(taught), inputs.device)
         )
+
+    @only_with("train.packed")
+    def _predict_packed(
+        self,
+        inputs: Tensor,
+        captions: Sequence[Sequence[int]],
+        audio: list[Frames],
+        targets: Tensor,
+        valid: Tensor,
+    ) -> tuple[Tensor, list[Tensor], tuple[Tensor, Tensor, Tensor]]:
+        """As `_predict`, and then the arguments of `caption_loss`, packed."""
+        lengths = torch.tensor([len(caption) - 1 for caption in captions])
+        packing = Packing.of(lengths, inputs.shape[1], inputs.device)
+        states: list[Any] = self.model.start(audio)
+        for state in states:
+            state.packing = packing
+        log_p, hidden = self.model(inputs, states)
+        scored = log_p, packing.pack(targets), packing.pack(valid)
+        # Of the further terms, only a plug-in reads `log_p`.
+        whole = packing.unpack(log_p) if self.extra else log_p
+        return whole, list(map(packing.unpack, hidden)), scored
 
     def _read(
         self, audio: list[Frames], captions: Sequence[Sequence[int]]

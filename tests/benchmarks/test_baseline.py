@@ -19,7 +19,7 @@ from aac.models.frames import Frames, join
 from aac.models.frontend import LogMel
 from aac.training.hardware import claim_hardware
 from aac.training.objective import caption_loss
-from benchmarks import baseline, projection
+from benchmarks import baseline, baseline_2024, projection, recipe_sides
 from benchmarks.__main__ import FULL, measure
 from benchmarks.comparisons import TARGETS
 from benchmarks.printing import as_text
@@ -116,9 +116,25 @@ def test_the_script_trains_a_cell_by_itself(tmp_path):
 @pytest.mark.usefixtures("java")
 def test_every_comparison_runs_and_both_sides_agree(monkeypatch):
     monkeypatch.setattr(torch, "set_num_threads", lambda count: None)
-    scale = Scale(2, 1, 1, 2, beam_stride=3, stage1_clips=8, split_clips=24, tenths=(3, 6))
+    scale = Scale(
+        2, 1, 1, 2, beam_stride=3, stage1_clips=8, split_clips=24, recipe_batch=2, tenths=(3, 6)
+    )
     results = json.loads(json.dumps(measure(scale, claim_hardware(Runtime()))))
     assert all(results[name]["ratio"] > 0 for name in TARGETS)
     assert results["beam"]["same_captions"] == 8 and 8 <= results["beam"]["mean_words"] <= 20
+    batched = results["beam_batched"]
+    assert batched["same_captions"] == batched["clips"] and 8 <= batched["mean_words"] <= 20
     assert results["score"]["largest_difference"] < 1e-9
     assert "(a projection)" in as_text(results)
+
+
+def test_the_2024_script_has_the_recipes_loss():
+    ours = Captioner(recipe_sides.recipe(), 40, 0).eval()
+    script = baseline_2024.Model(40).eval()
+    shared = {k: v for k, v in for_baseline(ours.state_dict()).items() if "encoder" not in k}
+    script.load_state_dict(shared | {"places": script.places})
+    clips = [torch.randn(length, baseline_2024.CHANNELS) for length in (7, 4)]
+    frames, lengths, tokens = batch = baseline_2024.collate(clips, [[1, 9, 8, 7, 2], [1, 5, 2]])
+    log_p, _ = ours(tokens[:, :-1], ours.start(ours.fused([Frames(frames, lengths)])))
+    expected = caption_loss(log_p, tokens[:, 1:], tokens[:, 1:] != PAD, 0.2)
+    torch.testing.assert_close(baseline_2024.loss_of(script, batch, augments=False), expected)

@@ -191,6 +191,14 @@ def test_planning_tries_the_family(tmp_path, corpus, small_models, family, sizes
             check_weights(job)
 
 
+def test_a_test_clip_that_does_not_fit_is_refused_before_training(tmp_path, corpus, small_models):
+    folder = saved(tmp_path / "model", small_models, "mistral", **HEADS, sliding_window=100)
+    job = quick_job(tmp_path, corpus, {"decoder": f"hf:{folder}"}).decoding.training
+    assert check_weights(job, test_seconds=1) == []
+    with pytest.raises(InputError, match="reads 100"):
+        check_weights(job, test_seconds=600)
+
+
 def test_a_model_that_is_not_causal_is_refused(tmp_path, corpus, small_models):
     for family in ("bert", "whisper"):
         with pytest.raises(InputError, match="no causal language model"):

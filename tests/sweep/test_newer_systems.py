@@ -8,14 +8,16 @@ import torch
 import aac
 from aac import Experiment, Search, Sweep
 from aac.common.files import file_digest
+from aac.config.chains import chain_of
 from aac.config.experiment import given, resolve
 from aac.config.registry import FETCHABLE
 from aac.config.settings import Encoder
 from aac.data.loading import read_corpus
 from aac.planning.chains import ChainPlanner
+from aac.planning.grid import expand
 from aac.store.results import read_history
 from benchmarks.self_critical import rewards
-from tests.support import QUICK, read_csv
+from tests.support import QUICK, read_csv, run_aac
 from tests.sweep.several import files_of
 
 OBJECTIVES = {"train.objective": ["cross_entropy", "self_critical"]}
@@ -113,3 +115,49 @@ def test_on_audiocaps_a_convnext_is_labelled_by_its_checkpoint(bench, monkeypatc
     printed = bench.run(Sweep(base=Experiment(settings)), "--dry-run", data="a")
     assert "'encoder frozen'" in printed
     assert f"'{label} AudioSet'" in printed if label else "AudioSet" not in printed
+
+
+def chains_of(base, grid, corpora=("clotho", "audiocaps")):
+    cells = expand(Sweep(base=base, grid=grid), "paper", {}, corpora).cells
+    return {cell.name: [link.train for link in chain_of(cell.experiment)] for cell in cells}
+
+
+PRETRAINED = {"corpus": "clotho", "train.init": Experiment(corpus="audiocaps")}
+
+
+def test_a_parent_gets_the_recipe_for_its_own_corpus():
+    chains = chains_of(Experiment(preset="cnext_trans"), [{"corpus": "audiocaps"}, PRETRAINED])
+    (alone,), (parent, child) = chains.values()
+    assert parent == alone
+    assert (parent.epochs, parent.label_smoothing, parent.gradient_norm) == (100, 0.1, 10)
+    assert (child.epochs, child.label_smoothing, child.gradient_norm) == (400, 0.2, 1)
+
+
+def test_a_parent_can_have_a_recipe_that_its_child_lacks():
+    init = Experiment(corpus="audiocaps", recipe="conette")
+    parent, child = chain_of(resolve("tiny", {"corpus": "clotho", "train.init": init}))
+    assert (parent.augment.mixup, child.augment.mixup) == (0.4, 0)
+
+
+def test_after_pretraining_the_self_critical_row_continues_the_fine_tuned_one():
+    chains = chains_of(Experiment(epochs=50, lr=1e-3), PRETRAINED | OBJECTIVES)
+    first, second = (
+        f"audiocaps → clotho,train.objective={o}" for o in OBJECTIVES["train.objective"]
+    )
+    assert chains[second][:2] == chains[first]
+    assert (chains[second][2].epochs, chains[second][2].lr) == (20, 5e-5)
+
+
+def test_the_recipes_rules_for_words_do_not_hold_for_characters():
+    decode = resolve("paper", {"recipe": "conette", "train.tokens": "characters"}).decode
+    assert (decode.max_tokens, decode.min_tokens, decode.no_repeat) == (120, 0, False)
+
+
+def test_status_shows_a_self_critical_trial_that_has_not_run(bench, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("aac.cli.sweep.run_plan", interrupt)
+    bench.run(Sweep(grid=OBJECTIVES), data="a", status=130)
+    status, printed, _ = run_aac("status", "--root", bench.root)
+    assert (status, "2 waiting" in printed) == (0, True)

@@ -11,6 +11,7 @@ from aac.config.settings import Decoder
 from aac.models.decoders.base import CaptionDecoder
 from aac.models.frames import Frames, to_device
 from aac.models.kernels import WideLinear, attend
+from aac.models.packing import Packing, attend_quickly
 
 KeysValues = tuple[Tensor, Tensor]  # each (rows, heads, positions, width / heads)
 
@@ -19,9 +20,9 @@ class Attention(nn.Module):
     def __init__(self, settings: Decoder) -> None:
         super().__init__()
         self.heads, self.dropout = settings.heads, settings.dropout
-        self.query = nn.Linear(settings.width, settings.width)
+        self.query = WideLinear(settings.width, settings.width)
         self.key_value = WideLinear(settings.width, 2 * settings.width)
-        self.output = nn.Linear(settings.width, settings.width)
+        self.output = WideLinear(settings.width, settings.width)
         # The start that torch.nn.MultiheadAttention takes: Xavier over the three projections.
         bound = math.sqrt(6 / (4 * settings.width))
         for projection in (self.query, self.key_value):
@@ -29,16 +30,26 @@ class Attention(nn.Module):
         for projection in (self.query, self.key_value, self.output):
             nn.init.zeros_(projection.bias)
 
-    def keys_values(self, source: Tensor) -> KeysValues:
-        keys, values = self.key_value(source).chunk(2, dim=-1)
+    def keys_values(self, source: Tensor, packing: Packing | None = None) -> KeysValues:
+        both = self.key_value(source)
+        keys, values = (packing.unpack(both) if packing else both).chunk(2, dim=-1)
         return self._by_head(keys), self._by_head(values)
 
     def forward(
-        self, hidden: Tensor, source: KeysValues, mask: Tensor | None = None, causal: bool = False
+        self,
+        hidden: Tensor,
+        source: KeysValues,
+        mask: Tensor | None = None,
+        causal: bool = False,
+        packing: Packing | None = None,
     ) -> Tensor:
-        queries, dropout = self._by_head(self.query(hidden)), self.dropout * self.training
-        attended = attend(queries, *source, mask, causal, dropout)
-        return self.output(attended.transpose(1, 2).flatten(2))
+        queries, dropout = self.query(hidden), self.dropout * self.training
+        queries = packing.unpack(queries) if packing else queries
+        # A clip's K captions query its audio together, so the audio is never copied.
+        by_head = self._by_head(queries.view(len(source[0]), -1, queries.shape[2]))
+        attended = (attend_quickly if packing else attend)(by_head, *source, mask, causal, dropout)
+        attended = attended.transpose(1, 2).reshape(queries.shape)
+        return self.output(packing.pack(attended) if packing else attended)
 
     def _by_head(self, values: Tensor) -> Tensor:
         return values.view(*values.shape[:2], self.heads, -1).transpose(1, 2)
@@ -61,17 +72,20 @@ class Layer(nn.Module):
         self.drop = nn.Dropout(settings.dropout)
 
     def forward(
-        self, hidden: Tensor, audio: KeysValues, mask: Tensor, past: KeysValues | None
+        self,
+        hidden: Tensor,
+        audio: KeysValues,
+        mask: Tensor,
+        past: KeysValues | None,
+        packing: Packing | None = None,
     ) -> tuple[Tensor, KeysValues]:
         # hidden: (B·K, L, D), K captions for each of the B clips in `audio`; L is 1 after a `past`
-        keys, values = self.self_attention.keys_values(hidden)
+        keys, values = self.self_attention.keys_values(hidden, packing)
         if past is not None:
             keys, values = torch.cat([past[0], keys], 2), torch.cat([past[1], values], 2)
-        attended = self.self_attention(hidden, (keys, values), causal=past is None)
+        attended = self.self_attention(hidden, (keys, values), None, past is None, packing)
         hidden = self.norms[0](hidden + self.drop(attended))
-        # A clip's K captions query its audio together, so the audio is never copied.
-        queries = hidden.reshape(len(mask), -1, hidden.shape[2])  # (B, K·L, D)
-        heard = self.cross_attention(queries, audio, mask).view_as(hidden)
+        heard = self.cross_attention(hidden, audio, mask, packing=packing)
         hidden = self.norms[1](hidden + self.drop(heard))
         return self.norms[2](hidden + self.drop(self.feedforward(hidden))), (keys, values)
 
@@ -86,6 +100,8 @@ class Cache:
     position: int = 0
     #: The rows of `words` that go on. They are picked when they are next read, and so only once.
     rows: Tensor | None = None
+    #: For one pass over whole captions, whose hidden states are then (1, N, width).
+    packing: Packing | None = None
 
     def reorder(self, rows: Tensor) -> None:
         self.rows = rows if self.rows is None else self.rows[rows]
@@ -128,10 +144,11 @@ class TransformerDecoder(CaptionDecoder):
 
     def forward(self, words: Tensor, state: Cache) -> Tensor:
         places = sinusoids(state.position, words.shape[1], self.width, words.device)
-        hidden: Tensor = self.drop(words * math.sqrt(self.width) + places)
+        hidden = words * math.sqrt(self.width) + places
+        hidden = self.drop(state.packing.pack(hidden) if state.packing else hidden)
         for index, layer in enumerate(self.layers):
             hidden, state.words[index] = layer(
-                hidden, state.audio[index], state.mask, state.past(index)
+                hidden, state.audio[index], state.mask, state.past(index), state.packing
             )
         state.position, state.rows = state.position + words.shape[1], None
         return hidden

@@ -157,7 +157,8 @@ def _ensemble_rows(
     places = {config: index for index, config in enumerate(analysis.configs)} if ensembles else {}
     for each in ensembles:
         if (index := places[each.config]) in shown or len(ensembles) <= len(shown):
-            name = Cell(f"{analysis.names[index]} (ensemble)", value=index, is_name=True)
+            marks = ", ".join(["ensemble", *wording.own_labels(analysis, [index])[0]])
+            name = Cell(f"{analysis.names[index]} ({marks})", value=index, is_name=True)
             rows.append([name, *_single_scores(analysis, each.test, metrics)])
     return rows
 
