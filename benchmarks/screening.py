@@ -1,61 +1,114 @@
 """Does `--screen` reach the best of a whole grid, and for what share of its epochs?
 
-python benchmarks/screening_grids/decoders.py --data ESC10 --size tiny --root WHOLE
-python benchmarks/screening_grids/decoders.py --data ESC10 --size tiny --root SCREENED --screen
-python benchmarks/screening.py WHOLE SCREENED
+    python -m benchmarks.screening
 
-The screening's choice is its confirmed finalist with the best mean validation CIDEr-D. It is near
-enough if its mean in the whole grid is within the seeds' standard deviation of the best cell's.
+replays the halving on the stored validation curves of the grids in `screening_grids/`, once for
+each seed. With `--root`, where a grid of that folder has run whole, it stores that grid's curves
+again; and where it has then run with `--screen`, it judges that real screening too.
 """
 
-import sys
+import argparse
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from importlib import import_module
+from itertools import accumulate
 from pathlib import Path
 from statistics import fmean, stdev
+from typing import NamedTuple
 
-from aac.reports.rows import SweepRows
+from aac.config.pace import pace_of
+from aac.planning.definition import CONFIRMED
+from aac.planning.grid import expand
 from aac.reports.sources.runs import read_rows
+from aac.search.halving import Ladder, rungs_for
 from aac.store.manifest import load_manifests
+from aac.store.study import SearchTrial
+
+FOLDER = Path(__file__).with_name("screening_grids")
+GRIDS = ("decoders", "batches", "widths")
+#: By cell, then seed, then epoch: validation CIDEr-D.
+Curves = Mapping[str, Sequence[Sequence[float]]]
 
 
-def sweep_under(root: Path) -> SweepRows:
-    (manifest,) = load_manifests(root, [])
-    sweep = read_rows(root, manifest)
-    if unfinished := sum(row.state != "done" for row in sweep.rows):
-        sys.exit(f"{unfinished} runs under {root} are not done. Run its command again.")
-    return sweep
+class Judged(NamedTuple):
+    choice: str
+    #: The gap between its mean and the best cell's, and that cell's standard deviation over seeds.
+    behind: float
+    spread: float
+    #: The epochs of the screening and the confirmation, over those of the whole grid.
+    share: float
+
+    def __str__(self) -> str:
+        near = "within" if self.behind <= self.spread else "MORE THAN"
+        return (
+            f"{self.choice}: {self.behind:.3f} behind, {near} {self.spread:.3f}, for "
+            f"{self.share:.1%} of the epochs"
+        )
 
 
-def scores(sweep: SweepRows, split: str) -> dict[str, list[float]]:
-    return sweep.scores(split)["cider_d"].groupby("config", sort=False).agg(list).to_dict()
+def stored_curves(grid: str) -> Curves:
+    return json.loads((FOLDER / f"{grid}.json").read_text(encoding="utf-8"))
 
 
-def epochs(sweep: SweepRows) -> int:
-    return round(sum(row.cost["trained_epochs"] for row in sweep.rows))
+def replayed(grid: str) -> Iterator[Judged]:
+    """One seed screens, and the others choose among its finalists."""
+    planned = expand(import_module(f"benchmarks.screening_grids.{grid}").sweep, "tiny", {})
+    curves = stored_curves(grid)
+    for seed in range(len(curves[planned.baseline])):
+        trials = []
+        for number, cell in enumerate(planned.cells):
+            train, pace = cell.experiment.train, pace_of(cell.experiment)
+            rungs = rungs_for(train.epochs, train.warmup_epochs)
+            trials.append(SearchTrial(number, cell.name, {}, {}, rungs, rungs[0], pace=pace))
+        ladder, due = Ladder(trials, eager=False), list(trials)
+        while trial := due.pop() if due else ladder.next_to_promote(CONFIRMED, growing=False):
+            trial.goal = trial.rungs[trial.level]
+            trial.scores = list(accumulate(curves[trial.name][seed][: trial.goal], max))
+            ladder.update(trial)
+        others = {
+            t.name: fmean(max(run) for at, run in enumerate(curves[t.name]) if at != seed)
+            for t in ladder.best(CONFIRMED)
+        }
+        yield _judged(curves, others, planned.baseline, sum(len(t.scores) for t in trials))
 
 
-def compare(whole: SweepRows, screened: SweepRows) -> None:
-    if not (study := screened.study):
-        sys.exit("The second root holds no screening. Run the grid there with --screen.")
-    finalists = [study.trials[number].name for number in study.finalists]
-    confirmed = scores(screened, "val")
-    choice = max(finalists, key=lambda name: fmean(confirmed[name]))
-    for split in ("val", "test"):
-        cells = scores(whole, split)
-        order = sorted(cells, key=lambda name: -fmean(cells[name]))
-        best, spread = fmean(cells[order[0]]), stdev(cells[order[0]])
-        near = sum(best - fmean(each) <= spread for each in cells.values())
-        print(f"{split}: {near} of {len(cells)} cells are within {spread:.3f} of the best")
-        for place, name in enumerate(order, start=1):
-            mean, role = fmean(cells[name]), ""
-            if name in finalists:
-                role = f"finalist {finalists.index(name) + 1}{', chosen' * (name == choice)}: "
-                role += f"{best - mean:.3f} behind, {'near' if best - mean <= spread else 'far'}"
-            print(f"{place:4} {name:50} {mean:.3f} ± {stdev(cells[name]):.3f}  {role}")
-    total, both = epochs(whole), study.epochs + epochs(screened)
-    print(f"the whole grid: {total} epochs")
-    print(f"screening: {study.epochs} ({study.epochs / total:.1%})")
-    print(f"screening and confirmation: {both} ({both / total:.1%})")
+def _judged(curves: Curves, finalists: Mapping[str, float], baseline: str, epochs: int) -> Judged:
+    scores = {name: list(map(max, runs)) for name, runs in curves.items()}
+    best, choice = max(scores.values(), key=fmean), max(finalists, key=finalists.__getitem__)
+    costs = {name: sum(map(len, runs)) for name, runs in curves.items()}
+    share = (epochs + sum(costs[name] for name in {*finalists, baseline})) / sum(costs.values())
+    return Judged(choice, fmean(best) - fmean(scores[choice]), stdev(best), share)
+
+
+def from_root(root: Path) -> None:
+    whole, *screenings = sorted(load_manifests(root, []), key=lambda plan: plan.searched)
+    grid, curves = whole.name.partition("-")[0], dict[str, list[list[float]]]()
+    for row in read_rows(root, whole).rows:
+        if row.state != "done":
+            raise SystemExit(f"{row.config} seed {row.seed} is not done. Run its command again.")
+        curves.setdefault(row.config, []).append(
+            [round(e["val_cider_d"], 4) for e in row.history()]
+        )
+    lines = (f"{json.dumps(name)}: {json.dumps(runs)}" for name, runs in curves.items())
+    (FOLDER / f"{grid}.json").write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")
+    for study in (plan.study for plan in screenings if plan.study):
+        names = (study.trials[number].name for number in study.finalists)
+        confirmed = {name: fmean(map(max, curves[name])) for name in names}
+        print(f"{grid}, screened: {_judged(curves, confirmed, whole.baseline, study.epochs)}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("--root", type=Path, help="where one of the grids has run")
+    if root := parser.parse_args().root:
+        from_root(root.resolve())
+        return
+    for grid in GRIDS:
+        for seed, judged in enumerate(replayed(grid)):
+            print(f"{grid}, seed {seed}: {judged}")
 
 
 if __name__ == "__main__":
-    compare(*(sweep_under(Path(root).resolve()) for root in sys.argv[1:]))
+    main()

@@ -1,9 +1,7 @@
-"""False stars, power and cost of `--seed-stages 3 6 9`, by the code that decides for a sweep.
+"""False stars, power and cost of `--seed-stages 3 6 9`, by the code that decides for a sweep."""
 
-python -m benchmarks.seed_stages [SWEEPS]
-"""
-
-import sys
+import argparse
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -33,11 +31,13 @@ def simulate(sweeps: int, comparisons: int, gap: float = 0.0, seed: int = 0) -> 
     bound = threshold(STAGES, ALPHA / comparisons)
     ends = [decide(dict(zip(STAGES, own, strict=True)).get, STAGES, bound) for own in p]
     stars = np.reshape([why == SIGNIFICANT for _, why in ends], (sweeps, comparisons))
-    return Simulated(stars.any(axis=1).mean(), np.mean([seeds for seeds, _ in ends]))
+    return Simulated(stars.any(axis=1).mean(), fmean(seeds for seeds, _ in ends))
 
 
 if __name__ == "__main__":
-    count = int(sys.argv[1]) if sys.argv[1:] else 200_000
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--sweeps", type=int, default=200_000)
+    count = parser.parse_args().sweeps
     for k, true_gap in ((1, 0), (4, 0), (20, 0), (1, 1), (1, 2), (1, 3)):
         starred, mean_seeds = simulate(count, k, true_gap)
         print(

@@ -23,6 +23,8 @@ CHECKPOINTS = 2
 Effort = Literal["all", "built-in", "none"]
 #: With more shapes than this, a first dry run takes long enough to say why.
 _MANY = 4
+#: The usual sizes of a GPU in GiB, and the shares of one that are suggested.
+_CARDS, _SHARES, _MARGIN = (11, 16, 24, 40, 80), (0.5, 0.25), 1.25
 
 
 class DiskNeed(NamedTuple):
@@ -156,6 +158,17 @@ def gpu_memory_note(need: GpuNeed | NotKnown) -> str:
     return f"GPU about {need.plain / GIB:.1f} GiB, or {need.checkpointed / GIB:.1f} checkpointed"
 
 
+def sharing_advice(need: int) -> list[str]:
+    """The shares of a GPU that hold `need` bytes, with a margin, on cards of the usual sizes."""
+    cards: dict[float, int] = {}
+    for card in _CARDS:
+        if fitting := [share for share in _SHARES if share * card * GIB >= _MARGIN * need]:
+            cards.setdefault(min(fitting), card)
+    shares = [f"{share:g} with {card} GiB or more" for share, card in cards.items()]
+    line = "A trial this small may leave a GPU idle. For several on each, try --gpus-per-trial "
+    return [line + ", or ".join(shares)] if shares else []
+
+
 def gpu_memory_lines(jobs: Iterable[TrainJob], needs: Iterable[GpuNeed | NotKnown]) -> list[str]:
     needs, lines = list(needs), []
     if known := [need for need in needs if isinstance(need, GpuNeed)]:
@@ -167,6 +180,7 @@ def gpu_memory_lines(jobs: Iterable[TrainJob], needs: Iterable[GpuNeed | NotKnow
         if any(job.experiment.train.precision == "auto" for job in jobs):
             line += ", in mixed precision; --set train.precision=fp32 shows it for older cards"
         lines.append(line)
+        lines += sharing_advice(max(need.plain for need in known)) if known == needs else []
     for reason in dict.fromkeys(str(need) for need in needs if isinstance(need, NotKnown)):
         lines.append(
             f"GPU memory: not known for a model that does not run on meta tensors ({reason})"

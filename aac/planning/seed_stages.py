@@ -102,7 +102,7 @@ def earned_seeds(
         own, other = scores(name, seeds), scores(baseline, seeds)
         return student_p(own, other, staging.metric) if own and other else None
 
-    counts, stops = dict.fromkeys(experiments, staging.stages[0]), {}
+    counts, stops = dict.fromkeys(experiments, staging.stages[0]), dict[str, str]()
     cancelled = cancelled_in(chains.root, first)
     for block in with_looks(chains.root, replace(first, staging=staging)).blocks:
         level = level_at(len(block.earlier_looks) + 1)

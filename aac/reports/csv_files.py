@@ -164,7 +164,7 @@ def _against(analysis: Analysis, metric: str, resampled: Bootstrap | None) -> pd
     if analysis.sweep.staging:
         table = table.assign(
             n=analysis.summaries[metric].n[analysis.others],
-            stopped=[stop_of(analysis, index) for index in analysis.others],
+            stopped=[stop_of(analysis, index) for index in analysis.others.tolist()],
             threshold=power.alpha,
         )
     if resampled:

@@ -33,8 +33,6 @@ ELSEWHERE = {
 #: What sets a machine up, runs these tests, or needs a program that the project does not bring.
 NOT_RUN = ("sudo ", "source ", "export ", "cd ", "make install", "make test", "docker ", "kubectl ")
 NOT_RUN += ("openssl ", "pip install optuna-dashboard", "optuna-dashboard ")
-#: This compares two finished sweeps that take an hour.
-NOT_RUN += ("python benchmarks/screening.py",)
 
 #: Their blocks build on each other. api/test_manual.py and end_to_end/test_own_idea.py run them.
 WHOLE_PAGES = ("api.md", "own-idea.md")

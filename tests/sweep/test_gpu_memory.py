@@ -19,6 +19,7 @@ from aac.config.registry import REGISTERED
 from aac.config.runtime import Runtime
 from aac.data.corpus import Clip, Corpus, Split
 from aac.planning import announce, forecast
+from aac.planning.forecast import sharing_advice
 from aac.planning.grid import expand
 from aac.planning.resources import Node, runtime_for
 from aac.planning.sources import SourceFinder
@@ -190,7 +191,14 @@ def test_a_dry_run_measures_each_shape_once_and_only_the_first_time(tmp_path, co
     found = re.findall(r"width=(\d+).*GPU about (\S+) GiB, or (\S+) checkpointed", "\n".join(lines))
     narrow, wide = sorted({tuple(map(float, each)) for each in found})
     assert len(found) == 8 and narrow[1] < wide[1] and narrow[2] < wide[2] <= wide[1]
-    assert lines[-1].startswith(f"GPU memory (estimate): up to {wide[1]} GiB per trial")
+    assert lines[-2].startswith(f"GPU memory (estimate): up to {wide[1]} GiB per trial")
+    assert lines[-1].endswith("--gpus-per-trial 0.25 with 11 GiB or more")
+
+
+def test_a_share_of_a_gpu_is_suggested_only_where_it_holds_a_quarter_more_than_the_estimate():
+    (line,) = sharing_advice(6 * 2**30)
+    assert line.endswith("--gpus-per-trial 0.5 with 16 GiB or more, or 0.25 with 40 GiB or more")
+    assert sharing_advice(33 * 2**30) == []
 
 
 class Plain(nn.Module):

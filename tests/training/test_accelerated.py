@@ -163,11 +163,12 @@ def test_a_cpu_does_not_claim_tf32():
 
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("g++"), reason="torch.compile needs g++")
-def test_compiled_steps_give_the_same_gradients_and_dropout(tmp_path, three_clips):
+@pytest.mark.parametrize("packed", [False, True])
+def test_compiled_steps_give_the_same_gradients_and_dropout(tmp_path, three_clips, packed):
     from torch._dynamo.utils import counters
 
     # Each block takes some seconds to compile, so only the first one runs.
-    settings = {"decoder.dropout": 0.1, "fusion": "low", "fusion.tap": 1}
+    settings = {"decoder.dropout": 0.1, "fusion": "low", "fusion.tap": 1, "train.packed": packed}
     job = quick_job(tmp_path, three_clips, settings)
     plain, compiled = (trainer_on(Hardware(CPU, "fp32", each), job) for each in (False, True))
     assert plain.run_epoch(0) == pytest.approx(compiled.run_epoch(0), rel=1e-5)

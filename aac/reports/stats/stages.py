@@ -48,8 +48,8 @@ def decide(
 
 def student_p(own: Sequence[float], baseline: Sequence[float], metric: str) -> float:
     """As the report computes it."""
-    scores, sides = np.array([own, baseline], dtype=float), np.array([[0], [1]])
-    return float(contrast(scores, *sides, zero=zero_of(metric)).p()[0])
+    scores, (a, b) = np.array([own, baseline], dtype=float), np.array([[0], [1]])
+    return float(contrast(scores, a, b, zero=zero_of(metric)).p()[0])
 
 
 def zero_of(metric: str) -> float:
