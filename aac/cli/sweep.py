@@ -132,6 +132,9 @@ def _run_grid(
         plan = without_cancelled(planner.plan(grid))
     plan.manifest.save(flags.root)
     recompute_plugin_metrics(plan, print)
+    if staging and staging.metric in plan.manifest.extra_metrics:  # it may decide otherwise now
+        plan = without_cancelled(planner.plan(grid))
+        plan.manifest.save(flags.root)
     finished = not plan.unfinished and not any(each.pending for each in plan.ensembles)
     if finished and ReportCache(plan).holds():
         return SweepEnding(plan, [], unchanged=True)

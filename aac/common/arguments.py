@@ -20,7 +20,7 @@ class _Once(argparse.Action):
         self, parser: Any, namespace: argparse.Namespace, values: Any, flag: str | None = None
     ) -> None:
         earlier = vars(namespace).setdefault(_GIVEN, {}).get(self.dest)
-        if earlier is not None and self.nargs == "+":
+        if earlier is not None and self.nargs in ("+", "*"):
             values = [*earlier, *values]
         elif earlier not in (None, values):
             raise InputError(

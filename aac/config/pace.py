@@ -7,7 +7,7 @@ _PACE = frozenset(
     """train.lr encoder.lr decoder.lr train.epochs train.warmup_epochs train.schedule
     train.step_epochs train.batch_size train.accumulation_steps train.all_captions train.one_caption
     train.optimizer train.weight_decay train.corpus train.balanced train.objective
-    self_critical.epochs self_critical.lr""".split()
+    train.init encoder.frozen self_critical.epochs self_critical.lr""".split()
 )
 
 

@@ -31,6 +31,7 @@ from aac.stages.rescoring import refresh_plugin_metrics
 from aac.store.ancestry import parents_in
 from aac.store.layout import SCORES, parses_folder
 from aac.store.lease import Held, Lost
+from aac.store.looks import record_look
 from aac.store.results import Epoch
 from aac.store.steps import Step
 from aac.tracking.follower import Follower
@@ -105,11 +106,14 @@ class PlanRunner:
             if left := sum(map(len, self._groups.values())):
                 self.stopped = f"Stopped early, with {left} not started: {self._scheduler.stopped}."
             self._scoring.wait()
+            if not self.stopped and self._grow():
+                continue
+            if self.plan.unfinished:  # a plug-in metric may have changed meanwhile
+                recompute_plugin_metrics(self.plan, self.say, self._progress.show)
+                self._scored.set()
             if self.stopped or not self._grow():
                 break
         self._scoring.finish()
-        if self.plan.unfinished:  # a plug-in metric may have changed meanwhile
-            recompute_plugin_metrics(self.plan, self.say, self._progress.show)
 
     def _expect(self, plan: Plan) -> None:
         epochs = {job.step.key: job.epochs_left() for job in plan.trainings}
@@ -136,6 +140,7 @@ class PlanRunner:
         if grown.manifest == self.plan.manifest:
             return False
         grown.manifest.update(grown.root)
+        record_look(grown.root, [grown.manifest])
         for line in stage_lines(self.plan.manifest, grown.manifest):
             self.say(line)
         known = {trial.label for trial in self.plan.trials}

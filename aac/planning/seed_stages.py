@@ -4,6 +4,7 @@ Nothing is remembered between plans. The same scores give the same decisions, so
 """
 
 import itertools
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache, partial
@@ -12,6 +13,7 @@ from aac.common.errors import InputError, count, suggest
 from aac.common.files import read_json
 from aac.config.flags import Flags, read_stages
 from aac.metrics.names import METRICS, headline
+from aac.metrics.signature import comparable
 from aac.planning.chains import ChainPlanner
 from aac.planning.definition import SweepDefinition
 from aac.planning.grid import Grid
@@ -90,17 +92,24 @@ def earned_seeds(
     experiments = {cell.name: cell.experiment for cell in grid.cells}
 
     @cache
-    def scores(name: str, seeds: int) -> list[float] | None:
+    def scored(name: str, seeds: int) -> list[tuple[float, str]] | None:
+        """Each seed's score and its signature."""
         steps = [r["score"][0].step for r in chains.runs(experiments[name], staging.seeds[:seeds])]
         if not all(step.record() for step in steps):
             return None
-        found = [read_json(step.folder / SCORES)["scores"]["test"] for step in steps]
-        values = [each.get(staging.metric) for each in found]
-        return None if None in values else values
+        found = [read_json(step.folder / SCORES) for step in steps]
+        if not all(staging.metric in each["scores"]["test"] for each in found):
+            return None
+        return [(x["scores"]["test"][staging.metric], x["signatures"]["test"]) for x in found]
 
-    def p_at(name: str, baseline: str, seeds: int) -> float | None:
-        own, other = scores(name, seeds), scores(baseline, seeds)
-        return student_p(own, other, staging.metric) if own and other else None
+    def p_at(block: Manifest, name: str, seeds: int) -> float | None:
+        if not ((own := scored(name, seeds)) and (other := scored(block.baseline, seeds))):
+            return None
+        signatures = itertools.combinations({signature for _, signature in own + other}, 2)
+        alike = all(comparable(a, b, staging.metric) for a, b in signatures)
+        if not alike or block.lost_seeds.keys() & {name, block.baseline}:
+            return math.nan
+        return student_p([x for x, _ in own], [x for x, _ in other], staging.metric)
 
     counts, stops = dict.fromkeys(experiments, staging.stages[0]), dict[str, str]()
     cancelled = cancelled_in(chains.root, first)
@@ -109,7 +118,7 @@ def earned_seeds(
         comparisons = max(1, len(block.configurations) - 1 + block.dropped)
         bound = threshold(staging.stages, level / comparisons)
         for name in _decided_on(block):
-            reached, reason = decide(partial(p_at, name, block.baseline), staging.stages, bound)
+            reached, reason = decide(partial(p_at, block, name), staging.stages, bound)
             if at_most and not reason and name not in cancelled:
                 reached = staging.stages[-1]
             for side in (name, block.baseline):

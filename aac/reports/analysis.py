@@ -241,12 +241,14 @@ class Analysis:
 
     def _contrast(self, metric: str, a: Indices, b: Indices) -> Contrasts:
         scores, terms = self.scores[metric], (a, b, self.options.test, zero_of(metric))
-        if self.sweep.staging:
-            planned = [np.isin(self.seeds, [run.seed for run in runs]) for runs in self.runs]
-            found = staged_contrast(scores, np.array(planned), *terms)
+        missing = self.incomplete(metric)
+        if staging := self.sweep.staging:
+            planned = np.array([np.isin(self.seeds, [r.seed for r in runs]) for runs in self.runs])
+            found = staged_contrast(scores, planned, *terms)
+            # A stage's seeds count only in the pairs that have reached it.
+            missing &= staging.mixed | planned[:, ~np.isin(self.seeds, staging.seeds)].any(axis=1)
         else:
             found = contrast(scores, *terms)
-        missing = self.incomplete(metric)
         tested = self.comparable(metric)[a, b] & ~(missing[a] | missing[b])
         return found._replace(error=np.where(tested, found.error, np.nan))
 

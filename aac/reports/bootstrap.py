@@ -92,10 +92,12 @@ def _intervals(
     usable = ~analysis.incomplete(metric) & ~is_constant(analysis.scores[metric])
     alike = analysis.comparable(metric)[analysis.baseline] & usable & usable[analysis.baseline]
     paired = analysis.options.test == "paired"
-    found = [
-        difference_interval(scores[a] if alike[a] else {}, scores[analysis.baseline], paired, seed)
-        for a in analysis.others.tolist()
-    ]
+    found = []
+    for a in analysis.others.tolist():
+        sides = [scores[a] if alike[a] else {}, scores[analysis.baseline]]
+        if analysis.sweep.staging:  # the seeds that the pair is tested on
+            sides = [{s: own[s] for s in sorted(own)[: min(map(len, sides))]} for own in sides]
+        found.append(difference_interval(sides[0], sides[1], paired, seed))
     return np.array(found).reshape(-1, 2).T
 
 

@@ -37,7 +37,7 @@ class _Place(NamedTuple):
     busy: bool = False
 
 
-class _Group:
+class _Rivals:
     """The trials of one pace."""
 
     def __init__(self, first: SearchTrial) -> None:
@@ -78,6 +78,8 @@ class _Group:
         """The trial that has arrived at `place`, or the one that it has pushed below the cut."""
         most = len(self.arrived[0]) + self.coming[0]
         for rung, entry in zip(_EARLY, place.entries, strict=False):
+            if self.first.rungs[rung] == self.first.rungs[rung + 1]:  # all pass both at once
+                continue
             arrived, paused, most = self.arrived[rung], self.paused[rung], going_on(most, keep)
             if most < len(arrived):
                 lost = max(entry, arrived[most])
@@ -91,7 +93,7 @@ class Ladder:
     def __init__(self, trials: Sequence[SearchTrial], eager: bool) -> None:
         """With `eager`, a rung that trials can still reach sends on its best third so far."""
         self._trials, self._eager = trials, eager
-        self._groups: dict[str, _Group] = {}
+        self._groups: dict[str, _Rivals] = {}
         self._places: list[_Place] = []
         #: A heap of the paces that may have a trial to promote, by their first trial's number.
         self._changed: list[int] = []
@@ -103,7 +105,7 @@ class Ladder:
 
     def update(self, trial: SearchTrial) -> None:
         """Call this when a trial is new, and after each change to it."""
-        group = self._groups.setdefault(trial.pace, _Group(trial))
+        group = self._groups.setdefault(trial.pace, _Rivals(trial))
         if trial.number == len(self._places):
             self._places.append(_Place())
             group.size += 1

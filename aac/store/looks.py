@@ -55,10 +55,11 @@ def _record(root: Path, manifests: Sequence[Manifest]) -> None:
         lacking = [run for run in each.runs if not exists(run.steps(root)[2].folder / MARKER)]
         if len(each.runs) < 2 or not (identity := _identity(root, each)):
             continue
-        if not lacking:
+        # A sweep says what it decides from its first stage on.
+        if not any(run in lacking for run in (each.runs[: stages[0]] if stages else each.runs)):
             tested[identity] = {"name": each.name, "seeds": seeds}
             tested[identity] |= {"stages": stages} if stages else {}
-        elif lost := [run for run in lacking if any(step.failure() for step in run.steps(root))]:
+        if lost := [run for run in lacking if any(step.failure() for step in run.steps(root))]:
             failed[identity] = list(map(asdict, lost))
     if len(tested) < 2 and not failed:
         return

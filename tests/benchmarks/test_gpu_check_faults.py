@@ -38,12 +38,14 @@ def test_every_component_that_the_models_register_is_checked():
         "cnn10",
         "cnn14",
         "resnet38",
+        "convnext_tiny",
         *(
             f"hf:made-up:{name}"
             for name in ("whisper", "wav2vec2", "audio-spectrogram-transformer")
         ),
     }
-    assert values("decoder.name") == {"transformer", "gru", "attention_gru", "bert", "gpt2"}
+    built_in = {"transformer", "gru", "attention_gru", "bert", "gpt2"}
+    assert values("decoder.name") == {*built_in, "hf:made-up:llama"}
     assert values("proxy.loss") == set(proxy._DISTANCES)
     assert values("proxy.pooling") == {"mean", "max", "mean_max"}
     assert values("fusion.name") == {"high", "low", "fused", "dual"}

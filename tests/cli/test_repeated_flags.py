@@ -21,7 +21,7 @@ def test_every_flag_keeps_both_values_or_refuses_them(command):
     for action in (each for each in parser._actions if each.option_strings and each.nargs != 0):
         flag = action.option_strings[0]
         words = [*needed, flag, "first", flag, "second"]
-        if action.nargs == "+" or isinstance(action, argparse._AppendAction):
+        if action.nargs in ("+", "*") or isinstance(action, argparse._AppendAction):
             assert getattr(parser.parse(words), action.dest) == ["first", "second"]
             continue
         with pytest.raises(InputError, match=f"{flag} is given twice, as 'first' and 'second'"):

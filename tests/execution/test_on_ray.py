@@ -1,6 +1,8 @@
 """Real Ray: the results of `--local`, breakpoints, progress and cancellation."""
 
 import re
+import shutil
+from pathlib import Path
 
 import pytest
 
@@ -71,3 +73,12 @@ def test_a_slow_row_and_a_hung_row_are_shown_and_cancelled_and_the_rest_goes_on(
     assert [run["state"] for run in runs] == ["done"] * 2 + ["cancelled"] * 4 + ["done"] * 2
     assert (log.parent / "work/checkpoint.safetensors").exists()
     assert not list(root.rglob("failure.json"))
+
+
+def test_a_later_stage_runs_while_another_comparison_is_still_in_its_first(shell):
+    file = shutil.copy(Path(__file__).with_name("staged_sweep.py"), shell.folder)
+    flags = shell.sweep("root", "--seeds", 0, 1, "--max-concurrent", 2)[2:]
+    printed = shell.run("python", file, *flags)
+    assert printed.index("Gate.row=1 goes on to 3") < printed.index("Gate.row=2 goes on to 3")
+    rows = read_csv(shell.folder / "root/reports/study/runs.csv")
+    assert [row["state"] for row in rows] == ["done"] * 9

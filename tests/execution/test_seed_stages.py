@@ -62,6 +62,7 @@ def test_only_open_comparisons_get_seeds_and_a_stopped_sweep_resumes(
 
     before_epoch(hook)
     study.run(GRID, *FLAGS, status=130)
+    assert list((study.root / "runs" / "looks").iterdir())  # it has printed decisions
     assert "1 open comparison may get more seeds" in run_aac("status", "--root", study.root)[1]
     run = study.run(GRID, *FLAGS)
     assert begun[8:] == [(0, 2), (0.3, 2), (0.3, 2)]
@@ -103,6 +104,13 @@ def test_stages_after_a_report_are_a_further_look_and_reuse_its_runs(study):
     assert "in stages" not in study.run(
         Sweep(grid=grid, seed_stages=[2, 4]), "--seed-stages", "none"
     )
+
+
+def test_rows_that_cannot_be_compared_get_no_more_seeds(study):
+    printed = study.run(
+        {"train.tokens": ["words", "characters"]}, *FLAGS, "--stage-metric", "BLEU-1"
+    )
+    assert "train.tokens=characters stops at 2 seeds: not testable" in printed
 
 
 @pytest.mark.parametrize(

@@ -34,9 +34,11 @@ def build(tmp_path_factory, three_clips, small_models):
 def test_it_overfits_and_neither_padding_nor_the_cache_changes_a_caption(
     build, three_clips, encoder, decoder
 ):
-    trainer, vocabulary = build(encoder, decoder, epochs=60, lr=0.004)
+    # The language model spells each letter, and only its projector and its LoRA weights learn.
+    epochs, rates = (100, {"decoder.lr": 0.01}) if decoder == "llama" else (60, {})
+    trainer, vocabulary = build(encoder, decoder, epochs=epochs, lr=0.004, **rates)
     model, features = trainer.model, trainer.data.features
-    for epoch in range(60):
+    for epoch in range(epochs):
         trainer.run_epoch(epoch)
     expected = [captions[0] for captions in three_clips.train.captions]
     longest = max(len(vocabulary.encode(caption)) for caption in expected) + 3

@@ -168,7 +168,7 @@ def test_the_bases_settings_weights_and_code_are_in_the_key(job, checkpoint, tmp
     changes = {"encoder.weights": copy, "encoder.dropout": 0.1, "decoder.layers": 2}
     changes |= {"Same.base": "cnn14", "SameDecoder.base": "gru"}
     assert len({first, *(key(**{path: value}) for path, value in changes.items())}) == 6
-    for label in ("encoder cnn10", "load_panns", "decoder transformer", "encoder cnn14"):
+    for label in ("encoder cnn10", "load_checkpoint", "decoder transformer", "encoder cnn14"):
         with monkeypatch.context() as patch:
             pretend_edit(patch, label)
             assert (key() == first) == (label == "encoder cnn14")

@@ -116,3 +116,12 @@ def test_stages_are_suggested_where_three_seeds_leave_a_comparison_open():
     assert suggests([0.305, 0.309, 0.319])
     assert not suggests([0.401, 0.402, 0.406])
     assert not suggests([0.292, 0.296, 0.304])
+
+
+def test_a_seed_that_the_baseline_lacks_holds_only_the_pairs_that_need_it():
+    sweep = staged()
+    failed = dataclasses.replace(sweep.rows[4], state="failed", test={}, val={})
+    rows = [*sweep.rows[:4], failed, *sweep.rows[5:]]
+    analysis = analyse(dataclasses.replace(sweep, rows=rows), Options())
+    assert analysis.starred("cider_d") == {1}
+    assert "Not testable against the baseline: 1 configuration." in verdict(analysis)

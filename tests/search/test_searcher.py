@@ -319,3 +319,10 @@ def test_a_decision_reads_and_writes_no_more_in_a_large_study(bench, monkeypatch
     steps = np.diff(costs, axis=0)
     early, late = steps[50:150].mean(axis=0), steps[-110:-10].mean(axis=0)
     assert len(steps) > 260 and len(whole_saves) == 2 and (late < 1.1 * early).all()
+
+
+@pytest.mark.parametrize("warmup", [1, 3])
+def test_a_screening_trains_no_epoch_twice_also_where_its_first_rungs_coincide(bench, warmup):
+    base = Experiment({"train.warmup_epochs": warmup}, epochs=9)
+    bench.run(Sweep(base=base, grid={NORM: [n / 3000 for n in range(1, 25)]}), "--screen")
+    assert set(bench.trained.values()) == {1}

@@ -8,7 +8,7 @@ import torch
 import aac
 from aac import Sweep
 from aac.common.files import read_json
-from aac.config.experiment import Experiment, effective, resolve
+from aac.config.experiment import Experiment, listed_settings, resolve
 from aac.config.presets import PRESETS
 from aac.config.runtime import Runtime
 from aac.models.encoders.panns import Cnn10
@@ -130,14 +130,15 @@ def test_what_shares_them_and_what_does_not(tmp_path, corpus, named):
     assert len(set(keys)) == len(keys)
 
 
-def test_it_freezes_the_encoder_ends_specaugment_and_is_off_in_every_preset():
-    used = effective(Experiment(STORED))
+def test_it_freezes_the_encoder_ends_specaugment_and_is_off_but_in_the_2024_recipe():
+    used = listed_settings(Experiment(STORED))
     assert used["encoder.frozen"] and not [path for path in used if path.startswith("augment.")]
     assert Experiment(STORED | {"encoder.frozen": False}) == Experiment()
     thawed = Sweep(base=Experiment({"encoder.frozen": False}), grid=STORED)
     assert "encoder.stored has no effect" in " ".join(expand(thawed, "paper", {}).notes)
     for experiment in (Experiment(preset=preset) for preset in PRESETS):
-        assert not experiment.encoder.stored and not experiment.train.all_captions
+        assert experiment.encoder.stored == (experiment.train.recipe == "conette")
+        assert not experiment.train.all_captions
 
 
 @pytest.mark.parametrize(("stripes", "said"), [([0], False), ([2], True), ([0, 2], True)])

@@ -60,7 +60,7 @@ def test_a_missing_database_driver_is_named_before_any_work(run, monkeypatch):
         ("--size paper", "zenodo.org/records/3987831"),
         ("--size paper", "--set encoder.weights=scratch"),
         ("--set encoder.weights=gone.pth", "there is no file"),
-        (f"--set encoder.weights={PROJECT / 'LICENSE'}", "is not a PANNs checkpoint"),
+        (f"--set encoder.weights={PROJECT / 'LICENSE'}", "is not a checkpoint or state dict"),
         ("--gpus-per-trial 1", "nearest valid choice is --gpus-per-trial 0"),
         ("--cpus-per-trial 3", "nearest valid choice is --cpus-per-trial 2"),
         ("--seeds 1 1", "each seed once"),

@@ -1,6 +1,7 @@
 """The 2024 recipe's augmentations, projection, schedule and values."""
 
 import math
+import runpy
 
 import numpy as np
 import pytest
@@ -18,8 +19,7 @@ from aac.training.augment.base import Examples
 from aac.training.augment.frame_masks import FrameMasks
 from aac.training.augment.mixup import Mixup
 from aac.training.schedules import caption_rate
-from sweeps.conette_table import sweep as conette_table
-from tests.support import quick_job, read_csv, trainer_for
+from tests.support import PROJECT, quick_job, read_csv, trainer_for
 
 
 def examples(lengths, width, clips=None):
@@ -173,5 +173,6 @@ def test_the_shipped_table_quotes_the_published_rows(reference_data):
         {k: v if k in texts else float(v) for k, v in row.items() if k != "sbert_sim"}
         for row in rows
     ]
+    conette_table = runpy.run_path(str(PROJECT / "sweeps" / "conette_table.py"))["sweep"]
     assert len(conette_table.published) == 6
     assert all(row in expected for row in conette_table.published)

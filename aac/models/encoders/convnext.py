@@ -32,7 +32,7 @@ def _norm(channels: int) -> nn.LayerNorm:
     return nn.LayerNorm(channels, eps=1e-6)
 
 
-class Block(nn.Module):
+class ConvNextBlock(nn.Module):
     region = "forward"
 
     def __init__(self, channels: int) -> None:
@@ -80,7 +80,7 @@ class ConvNeXtTiny(AudioEncoder):
             for inputs, outputs in pairwise(widths)
         )
         self.stages = nn.ModuleList(
-            nn.ModuleList(Block(width) for _ in range(depth))
+            nn.ModuleList(ConvNextBlock(width) for _ in range(depth))
             for width, depth in zip(widths, _DEPTHS, strict=True)
         )
 

@@ -230,17 +230,19 @@ def verdict(analysis: Analysis) -> list[str]:
     lines += suggestion(analysis) + stages_note(analysis)
     lines += wording.looks_note(analysis) + wording.constant_note(analysis, [metric])
     lines += wording.paired_note(analysis) + _incomplete(analysis)
-    if untested := len(analysis.others) - family.size - int(analysis.incomplete(metric).sum()):
+    named = analysis.incomplete(metric)[analysis.others]
+    if untested := int((np.isnan(family.p) & ~named).sum()):
         lines.append(f"Not testable against the baseline: {count(untested, 'configuration')}.")
     return lines
 
 
 def _incomplete(analysis: Analysis) -> list[str]:
     counts = analysis.summaries[analysis.lead].n
+    has_tests = analysis.against_baseline[analysis.lead].size
     names = [
         f"{analysis.names[index]} ({wording.seeds_cell(analysis, index, int(counts[index]))})"
         for index in np.flatnonzero(analysis.incomplete(analysis.lead)).tolist()
-        if index not in analysis.cancelled
+        if index not in analysis.cancelled and not (index == analysis.baseline and has_tests)
     ]
     cancelled = [analysis.names[index] for index in analysis.cancelled]
     reasons = {"seeds failed or have no score yet": names, "it was cancelled": cancelled}

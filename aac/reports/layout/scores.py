@@ -137,7 +137,8 @@ def _legend(analysis: Analysis, shown: Sequence[int], metrics: Sequence[str]) ->
         ]
         notes += wording.looks_note(analysis) + wording.constant_note(analysis, metrics)
     if len(analysis.names) > 1 and any(analysis.incomplete(metric).any() for metric in metrics):
-        notes.append("A mean over fewer seeds than were planned is in no test.")
+        lacking = "A pair that lacks one of its seeds" if analysis.sweep.staging else None
+        notes.append(f"{lacking or 'A mean over fewer seeds than were planned'} is in no test.")
     if analysis.chosen is not None:
         ties = int((analysis.validation == analysis.validation[analysis.chosen]).sum())
         note = f"† has the best mean {heading(analysis.lead)} on validation"

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from aac.metrics.bleu import BLEU_ZERO
-from aac.reports.stats.t_tests import Contrasts, Floats, Indices, contrast
+from aac.reports.stats.t_tests import Contrasts, Floats, Indices, contrast, summarise
 from aac.store.staging import LAST, NO_SIGN, SIGNIFICANT, UNTESTABLE
 
 #: A comparison stops without a star at this p or above.
@@ -60,13 +60,18 @@ def zero_of(metric: str) -> float:
 def staged_contrast(
     scores: Floats, planned: Floats, a: Indices, b: Indices, test: str, zero: float
 ) -> Contrasts:
-    """Each pair on the seeds of the last stage that both have. `planned` marks each row's seeds."""
+    """Each pair on the last stage that both have reached. `planned` marks each row's seeds.
+
+    A pair that lacks a score at one of those seeds is not tested.
+    """
     places = planned.cumsum(axis=1)
     shared = np.minimum(places[a, -1], places[b, -1])
     found = np.empty((len(Contrasts._fields), len(a)))
     for count in np.unique(shared):
         pairs, first = shared == count, np.where(places <= count, scores, np.nan)
-        found[:, pairs] = contrast(first, a[pairs], b[pairs], test, zero)
+        own, whole = contrast(first, a[pairs], b[pairs], test, zero), summarise(first).n == count
+        error = np.where(whole[a[pairs]] & whole[b[pairs]], own.error, np.nan)
+        found[:, pairs] = own._replace(error=error)
     return Contrasts(*found)
 
 
