@@ -29,7 +29,7 @@ test: install
 test-slow: install
 	$(PYTEST) -m slow
 
-# BENCH=--quick takes less than ten minutes.
+# BENCH=--quick takes about ten minutes.
 bench: install
 	"$(BIN)/python" -m benchmarks $(BENCH)
 

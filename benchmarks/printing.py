@@ -62,6 +62,8 @@ def _remarks(results: Mapping[str, Any]) -> Iterator[str]:
             f"{_duration(generate['seconds'])} a clip, {generate['ratio']:.1f} times as long as "
             f"aac-sweep on the same batches, and agrees on {generate['same_captions']}."
         )
+    if "train_stored" in results:
+        yield "The 2024 recipe's steps are whole: 8 batches of 64, in one precision on both sides."
     if batched := results.get("beam_batched"):
         yield (
             f"The batched beams agree on {batched['same_captions']} of {batched['clips']} "

@@ -16,9 +16,10 @@ from pathlib import Path
 from statistics import fmean, stdev
 from typing import NamedTuple
 
-from aac.config.pace import pace_of
+from aac.config.pace import losses_compare, pace_of
 from aac.planning.definition import CONFIRMED
 from aac.planning.grid import expand
+from aac.reports.rows import by_config
 from aac.reports.sources.runs import read_rows
 from aac.search.halving import Ladder, rungs_for
 from aac.store.manifest import load_manifests
@@ -26,7 +27,8 @@ from aac.store.study import SearchTrial
 
 FOLDER = Path(__file__).with_name("screening_grids")
 GRIDS = ("decoders", "batches", "widths")
-#: By cell, then seed, then epoch: validation CIDEr-D.
+CIDER, LOSS = "val_cider_d", "val_loss"
+#: By cell, then seed, then epoch.
 Curves = Mapping[str, Sequence[Sequence[float]]]
 
 
@@ -46,14 +48,15 @@ class Judged(NamedTuple):
         )
 
 
-def stored_curves(grid: str) -> Curves:
-    return json.loads((FOLDER / f"{grid}.json").read_text(encoding="utf-8"))
+def stored_curves(grid: str, score: str) -> Curves:
+    return json.loads((FOLDER / f"{grid}-{score}.json").read_text(encoding="utf-8"))
 
 
 def replayed(grid: str) -> Iterator[Judged]:
     """One seed screens, and the others choose among its finalists."""
     planned = expand(import_module(f"benchmarks.screening_grids.{grid}").sweep, "tiny", {})
-    curves = stored_curves(grid)
+    curves, losses = stored_curves(grid, CIDER), stored_curves(grid, LOSS)
+    by_loss = losses_compare(cell.experiment for cell in planned.cells)
     for seed in range(len(curves[planned.baseline])):
         trials = []
         for number, cell in enumerate(planned.cells):
@@ -64,6 +67,7 @@ def replayed(grid: str) -> Iterator[Judged]:
         while trial := due.pop() if due else ladder.next_to_promote(CONFIRMED, growing=False):
             trial.goal = trial.rungs[trial.level]
             trial.scores = list(accumulate(curves[trial.name][seed][: trial.goal], max))
+            trial.first_loss = min(losses[trial.name][seed][: trial.rungs[0]]) if by_loss else None
             ladder.update(trial)
         others = {
             t.name: fmean(max(run) for at, run in enumerate(curves[t.name]) if at != seed)
@@ -82,15 +86,17 @@ def _judged(curves: Curves, finalists: Mapping[str, float], baseline: str, epoch
 
 def from_root(root: Path) -> None:
     whole, *screenings = sorted(load_manifests(root, []), key=lambda plan: plan.searched)
-    grid, curves = whole.name.partition("-")[0], dict[str, list[list[float]]]()
-    for row in read_rows(root, whole).rows:
-        if row.state != "done":
-            raise SystemExit(f"{row.config} seed {row.seed} is not done. Run its command again.")
-        curves.setdefault(row.config, []).append(
-            [round(e["val_cider_d"], 4) for e in row.history()]
+    grid, cells = whole.name.partition("-")[0], by_config(read_rows(root, whole).rows)
+    if any(row.state != "done" for rows in cells.values() for row in rows):
+        raise SystemExit(f"{whole.name} is not done. Run its command again.")
+    for score in (CIDER, LOSS):
+        lines = (
+            f'"{name}": {[[round(epoch[score], 4) for epoch in row.history()] for row in rows]}'
+            for name, rows in cells.items()
         )
-    lines = (f"{json.dumps(name)}: {json.dumps(runs)}" for name, runs in curves.items())
-    (FOLDER / f"{grid}.json").write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")
+        text = "{\n" + ",\n".join(lines) + "\n}\n"
+        (FOLDER / f"{grid}-{score}.json").write_text(text, encoding="utf-8")
+    curves = stored_curves(grid, CIDER)
     for study in (plan.study for plan in screenings if plan.study):
         names = (study.trials[number].name for number in study.finalists)
         confirmed = {name: fmean(map(max, curves[name])) for name in names}

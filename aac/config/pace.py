@@ -1,7 +1,11 @@
 """The settings that change how fast a run learns, so that its early scores mislead."""
 
+from collections.abc import Iterable
+
 from aac.common.files import digest
 from aac.config.experiment import SHORT_KEYS, Experiment, listed_settings
+from aac.config.registry import is_language_model
+from aac.config.settings import CROSS_ENTROPY
 
 _PACE = frozenset(
     """train.lr encoder.lr decoder.lr train.epochs train.warmup_epochs train.schedule
@@ -19,3 +23,20 @@ def pace_of(experiment: Experiment) -> str:
 def sets_pace(key: str) -> bool:
     """Whether a setting is one of those, or stands for some."""
     return key in (*_PACE, "recipe") or SHORT_KEYS.get(key) in _PACE
+
+
+def losses_compare(experiments: Iterable[Experiment]) -> bool:
+    """Whether a lower validation loss means the same in all.
+
+    Label smoothing raises it, a language model has tokens of its own, and LHDFF's sum adds two.
+    """
+    kinds = {
+        (
+            each.train.objective,
+            each.train.label_smoothing,
+            each.fusion.name == "dual" and not each.fusion.renormalise,
+            is_language_model(each.decoder.name) and (each.decoder.name, each.decoder.weights),
+        )
+        for each in experiments
+    }
+    return [objective for objective, *_ in kinds] == [CROSS_ENTROPY]

@@ -169,7 +169,6 @@ class PlanRunner:
     def _schedule(self, plan: Plan, groups: list[list[Trial]]) -> None:
         due = [trial for group in groups for trial in group]
         if not self._prepared:
-            self._warm_up_scorers(due[0])
             # A later stage has only more seeds, of any configuration.
             every = self.plan.trials if plan.manifest.staging else due
             jobs = [job for trial in every for job in trial.pending or trial.jobs]
@@ -193,13 +192,6 @@ class PlanRunner:
             count(len(due), "ensemble" if due[0].is_ensemble else "trial"),
         ]
         self.say(f"Running {and_list(parts)}")
-
-    def _warm_up_scorers(self, trial: Trial) -> None:
-        """Java takes as long to start as Ray and the first trial do, so they start together."""
-        wanted = set() if self._backend.in_process else trial.job.computable()
-        for name, metric in (("meteor", self._meteor), ("spice", self._spice)):
-            if name in wanted:
-                self._scoring.add(metric.warm_up)
 
     def say(self, line: str) -> None:
         self._progress.say(line)

@@ -48,14 +48,6 @@ class JarMetric(ABC):
             self._failures.clear()
             return score
 
-    def warm_up(self) -> None:
-        """Let Java load its tables ahead of the first call, which meets and reports any fault."""
-        with self._lock:
-            try:
-                self._running(waits=False)
-            except (Exception, KeyboardInterrupt):  # the second is from `cancel`
-                self._end_java()
-
     def cancel(self) -> None:
         """From another thread: make the call under way, and later ones, raise KeyboardInterrupt."""
         self._cancelled.set()
@@ -74,12 +66,12 @@ class JarMetric(ABC):
     def _launch(self) -> ChildProcess:
         """Start the metric's Java."""
 
-    def _running(self, waits: bool = True) -> ChildProcess:
+    def _running(self) -> ChildProcess:
         if self._java and self._java.process.poll() is None and not self._slot.is_wanted():
             return self._java
         self._end_java()
         find_java()  # without one there is no slot to wait for
-        self._slot.acquire(_QUEUEING * java_timeout() * waits, self._cancelled)
+        self._slot.acquire(_QUEUEING * java_timeout(), self._cancelled)
         java = self._java = self._launch()
         if self._cancelled.is_set():
             raise KeyboardInterrupt

@@ -15,7 +15,7 @@ from aac.store.study import SearchTrial
 FACTOR, RUNGS = 3, 3
 _EARLY = range(RUNGS - 1)
 
-#: A trial's negated score and its number, which sort the best first and, of equals, the earliest.
+#: A trial's negated merit and its number, which sort the best first and, of equals, the earliest.
 _Entry = tuple[float, int]
 
 
@@ -110,8 +110,8 @@ class Ladder:
             self._places.append(_Place())
             group.size += 1
             self._look_at(self._trials[max(0, trial.number - 1)].pace)  # it may be closed now
-        reached = () if trial.failure else trial.rungs[: trial.level]
-        now = _Place([(-trial.scores[epoch - 1], trial.number) for epoch in reached], trial.busy)
+        reached = range(0 if trial.failure else trial.level)
+        now = _Place([(-trial.merit(rung), trial.number) for rung in reached], trial.busy)
         for place, sign in ((self._places[trial.number], -1), (now, 1)):
             group.change(place, add=sign > 0)
             self.busy += sign * place.busy

@@ -15,7 +15,7 @@ from typing import Protocol
 from aac.common.shared_disk import exists, refresh
 from aac.config.chains import chain_name, chain_of
 from aac.config.experiment import Experiment
-from aac.config.pace import pace_of
+from aac.config.pace import losses_compare, pace_of
 from aac.execution.work import Failure, Work
 from aac.planning.plan import stored_settings
 from aac.search.field import Candidate, Evidence, SearchField
@@ -105,6 +105,11 @@ class Searcher:
                 trial.failure = ""
             if trial.busy:
                 self._queue(trial)
+        # So early, the captions are barely formed and their scores are mostly noise. A study that
+        # has ranked by them goes on so.
+        self._by_loss = losses_compare(self._field.probes) and all(
+            trial.first_loss is not None for trial in study.trials if trial.scores
+        )
         self._ladder = Ladder(study.trials, eager=not study.terms.screen)
         if not study.trials:
             for candidate in self._field.listed():
@@ -224,6 +229,11 @@ class Searcher:
         trial.scores = [
             best_epoch(history[:n], experiment)[metric] for n in range(1, len(history) + 1)
         ]
+        if self._by_loss:
+            losses = (
+                entry["val_loss"] for entry in history[: trial.rungs[0]] if "val_loss" in entry
+            )
+            trial.first_loss = min(losses, default=None)
         self._record(trial, cost)
         self.callback.trial_moved(trial, reused=not trained)
         if self.study.terms.screen:

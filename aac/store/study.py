@@ -79,6 +79,13 @@ class SearchTrial:
     parents: dict[str, dict[str, Value]] = field(default_factory=dict)
     #: Equal for trials that may be compared at an early rung. Format 1 has none.
     pace: str = ""
+    #: Its lowest validation loss up to the first rung, where that rung goes by the loss.
+    first_loss: float | None = None
+
+    def merit(self, rung: int) -> float:
+        """What it is ranked by at a rung that it has reached. Greater is better."""
+        by_loss = rung == 0 and self.first_loss is not None
+        return -(self.first_loss or 0) if by_loss else self.scores[self.rungs[rung] - 1]
 
     @property
     def finished(self) -> bool:

@@ -48,7 +48,7 @@ class Bench:
         #: Called at each point where a kill could come.
         self.moment = lambda: None
         self.on_save, self.on_change = lambda study: None, lambda study, trial: None
-        self._asked = None
+        self._asked = self.loss = None
 
     def run(self, definition, *argv, at_once=1):
         flags = parse_flags(list(map(str, argv)), searches=isinstance(definition, Search))
@@ -90,6 +90,7 @@ class Bench:
             except (FloatingPointError, OSError) as error:
                 return Failure.of(step, f"{type(error).__name__}: {error}")
             history.append({"epoch": epoch, "val_cider_d": score, "seconds": 60.0})
+            history[-1] |= {"val_loss": self.loss(experiment)} if self.loss else {}
             write_json(step.work / HISTORY, history)
             checkpoint.touch()
             self.trained[step.key, epoch] += 1

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from aac import Experiment, Range, Sweep
+from aac.config.pace import losses_compare
 from aac.planning.grid import expand
 from aac.search.halving import rungs_for
 from aac.search.request import SEED
@@ -326,3 +327,20 @@ def test_a_screening_trains_no_epoch_twice_also_where_its_first_rungs_coincide(b
     base = Experiment({"train.warmup_epochs": warmup}, epochs=9)
     bench.run(Sweep(base=base, grid={NORM: [n / 3000 for n in range(1, 25)]}), "--screen")
     assert set(bench.trained.values()) == {1}
+
+
+@pytest.mark.parametrize(("setting", "by_loss"), [(NORM, True), ("train.label_smoothing", False)])
+def test_the_first_rung_goes_by_the_loss_where_losses_compare(bench, setting, by_loss):
+    def value(experiment):
+        return getattr(experiment.train, setting.removeprefix("train."))
+
+    bench.score, bench.loss = lambda experiment, _: value(experiment), value
+    sweep = Sweep(base=NINE_EPOCHS, grid={setting: [0.1, 0.2, 0.3]})
+    study = bench.run(sweep, "--screen", "--confirm", 1)
+    assert study.finalists == [0 if by_loss else 2]
+
+
+@pytest.mark.parametrize("other", [{"fusion": "dual"}, {"decoder": "gpt2"}])
+def test_a_loss_on_another_scale_is_not_compared(other):
+    assert losses_compare([Experiment(), Experiment(fusion="low", decoder="gru")])
+    assert not losses_compare([Experiment(), Experiment(other)])

@@ -29,7 +29,7 @@ def predictions(study: Study) -> list[Prediction]:
     finished = sorted((t for t in study.trials if t.finished), key=lambda trial: trial.pace)
     for rung in range(len(finished[0].rungs) - 1 if finished else 0):
         trials = [t for t in finished if t.rungs[rung] < t.rungs[rung + 1]]
-        scores = [(t.pace, t.scores[t.rungs[rung] - 1], t.scores[-1]) for t in trials]
+        scores = [(t.pace, t.merit(rung), t.scores[-1]) for t in trials]
         if not scores:
             continue
         _, early, final = zip(*scores, strict=True)
