@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import cache
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import special
 
 from aac.metrics.bleu import BLEU_ZERO
@@ -58,7 +59,7 @@ def zero_of(metric: str) -> float:
 
 
 def staged_contrast(
-    scores: Floats, planned: Floats, a: Indices, b: Indices, test: str, zero: float
+    scores: Floats, planned: NDArray[np.bool_], a: Indices, b: Indices, test: str, zero: float
 ) -> Contrasts:
     """Each pair on the last stage that both have reached. `planned` marks each row's seeds.
 
