@@ -29,7 +29,7 @@ test: install
 test-slow: install
 	$(PYTEST) -m slow
 
-# BENCH=--quick takes about ten minutes.
+# BENCH=--quick times smaller samples, in fewer rounds.
 bench: install
 	"$(BIN)/python" -m benchmarks $(BENCH)
 

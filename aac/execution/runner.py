@@ -146,7 +146,8 @@ class PlanRunner:
         known = {trial.label for trial in self.plan.trials}
         new = [trial for trial in grown.trials if trial.label not in known]
         # The scheduler never takes up a step again that it has dropped for a cancelled row.
-        kept = [trial for trial in new if not steps_of([trial]) & self.cancellations.unwanted()]
+        unwanted = self.cancellations.unwanted()
+        kept = [trial for trial in new if not steps_of([trial]) & unwanted]
         self.postponed |= len(kept) < len(new)
         self.plan = replace(grown, trials=[*self.plan.trials, *kept])
         self.cancellations.follow(self.plan)
