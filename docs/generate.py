@@ -15,10 +15,14 @@ _SETTINGS = """\
 
 <!-- Written by docs/generate.py. -->
 
-Name a setting by its short key or its dotted path. An empty `tiny` cell means the `paper` value.
-† marks a choice of this project's and no paper's, as is every `tiny` value.
+This page lists every setting that can change a result. [Models](models.md) explains the methods.
+Name a setting by its short key or its dotted path, as in `--set lambda=0.5`.
 
-| path | short key | `paper` | `tiny` | takes | meaning |
+The `paper` and `tiny` columns give the defaults at each `--size`. An empty `tiny` cell means the
+`paper` value. "Our choice" and "our addition" mark what no published paper specifies. Every `tiny`
+value is also our choice.
+
+| path | short key | `paper` | `tiny` | accepted values | meaning |
 |---|---|---|---|---|---|
 """
 _COMMANDS = """\

@@ -1,6 +1,6 @@
 """Every setting that can change a result, with its `paper` value.
 
-A dagger (†) marks a value that is this project's choice and no paper's.
+In a help text, "our choice" or "our addition" marks what no published paper specifies.
 """
 
 from collections.abc import Mapping
@@ -120,7 +120,9 @@ def encoder_takes_a_tenth(settings: Mapping[str, Any]) -> bool:
 class Frontend:
     preset: str = setting(
         "panns",
-        "Log-mel rate and hop: 32 kHz and 320, 44.1 kHz† and 512, or 32 kHz and 1280†.",
+        "Sample rate and hop length of the log-mel spectrogram: 32 kHz and 320 (`panns`), 44.1 "
+        "kHz and 512 (`lhdff`), or 32 kHz and 1280 (`coarse`). The 44.1 kHz and the 1280 are our "
+        "choices.",
         choices=tuple(SPECTROGRAMS),
         when=_all(_HEARS, _reads_preset),
     )
@@ -128,49 +130,45 @@ class Frontend:
 
 @dataclass(frozen=True)
 class Augment:
-    time_stripes: int = setting(
-        2, "SpecAugment stripes across time, per clip.", low=0, when=_AUGMENTED
-    )
+    time_stripes: int = setting(2, "SpecAugment time masks per clip.", low=0, when=_AUGMENTED)
     time_width: int = setting(
         64,
-        "A time stripe is under this many frames.",
+        "A time mask is shorter than this many frames.",
         low=1,
         when=_all(_AUGMENTED, _positive("augment.time_stripes")),
     )
-    band_stripes: int = setting(
-        2, "SpecAugment stripes across frequency, per clip.", low=0, when=_AUGMENTED
-    )
+    band_stripes: int = setting(2, "SpecAugment frequency masks per clip.", low=0, when=_AUGMENTED)
     band_width: int = setting(
         8,
-        "A frequency stripe is under this many bands.",
+        "A frequency mask covers fewer mel bands than this.",
         low=1,
         high=64,
         when=_all(_AUGMENTED, _positive("augment.band_stripes")),
     )
     fill: str = setting(
         "either",
-        "What a stripe holds: zeros, the mean of this clip and another, or one of the two, "
-        "drawn per clip†.",
+        "What fills a mask: zeros, or the mean of this clip and another (`mixture`). `either` "
+        "picks one at random per clip (our choice).",
         choices=("either", "zero", "mixture"),
         when=_all(_AUGMENTED, _positive("augment.time_stripes", "augment.band_stripes")),
     )
     mixup: float = setting(
         0.0,
-        "Mixup of the encoder's outputs and the input words, with a weight from Beta(α, α). This "
-        "is α, and 0 turns it off.",
+        "α for mixup of the encoder outputs and the input word embeddings. The weight is drawn "
+        "from Beta(α, α). 0 turns mixup off.",
         low=0,
         neutral=0.0,
     )
     frame_masks: int = setting(
         0,
-        "Masks on the encoder's outputs: this many over time, and as many over channels.",
+        "Number of time masks, and also of channel masks, on the encoder outputs.",
         low=0,
         when=_HEARS,
         neutral=0,
     )
     frame_mask_share: float = setting(
         0.1,
-        "The largest share of its axis that such a mask covers.",
+        "The largest fraction of its axis that one such mask covers.",
         low=0.001,
         high=1,
         when=_all(_HEARS, _positive("augment.frame_masks")),
@@ -185,14 +183,15 @@ class Augment:
 class Encoder:
     name: str = setting(
         "cnn10",
-        "The audio encoder; also `hf:NAME` for a `transformers` model or folder, or a plug-in.",
+        "The audio encoder. Also accepts `hf:NAME` (a `transformers` model or folder) or a "
+        "plug-in.",
         choices=choices(EncoderSpec),
         when=_HEARS,
     )
     width: int = setting(
         64,
-        "Channels of the first block, of which ConvNeXt has 1.5 times as many; later blocks are "
-        "multiples.",
+        "Channels in the first block. Later blocks have multiples of this. ConvNeXt has 1.5 "
+        "times as many.",
         low=1,
         when=_of_encoder("width"),
     )
@@ -211,21 +210,22 @@ class Encoder:
     )
     frozen: bool = setting(
         False,
-        "Keep the encoder's weights and statistics fixed; by default as `encoder.stored`.",
+        "Freeze the encoder's weights and normalisation statistics. Defaults to the value of "
+        "`encoder.stored`.",
         when=_HEARS,
         neutral=False,
     )
     stored: bool = setting(
         False,
-        "Compute a frozen encoder's outputs once, and train on them without SpecAugment. "
-        "False wherever `encoder.frozen` is set to false.",
+        "Compute a frozen encoder's outputs once, and train on them without SpecAugment. Setting "
+        "`encoder.frozen=false` turns this off.",
         when=_HEARS,
         neutral=False,
     )
     lr: float = setting(
         5e-4,
-        "The encoder's peak learning rate; by default `lr`, or a tenth† of it for `hf:` encoders, "
-        "a pretrained ConvNeXt and plug-ins with `weights`.",
+        "The encoder's peak learning rate. Defaults to `lr`, or to a tenth of it (our choice) "
+        "for `hf:` encoders, a pretrained ConvNeXt and plug-ins with `weights`.",
         low=1e-12,
         when=_all(_HEARS, _is("encoder.frozen", False)),
         follows="lr",
@@ -236,21 +236,23 @@ class Encoder:
 class Fusion:
     name: str = setting(
         "high",
-        "Which LHDFF features the decoders read.",
+        "The LHDFF features that the decoder reads: x_high (the encoder's last stage), x_low (an "
+        "earlier stage), or their sum. `dual` has two decoders, for the sum and for x_high.",
         choices=("high", "low", "fused", "dual"),
         when=lambda settings: _HEARS(settings) or _DUAL(settings),
     )
     projection: str = setting(
         "mlp",
-        "From the encoder to the decoder: LHDFF's layers, one linear layer with dropout on both "
-        "sides, or none, which is the default of an `hf:` decoder unless it fuses two stages.",
+        "The layers between encoder and decoder: LHDFF's (`mlp`), one linear layer with dropout "
+        "on both sides, or none. An `hf:` decoder defaults to `none`, unless it fuses two "
+        "stages.",
         choices=("mlp", "linear", NONE),
         when=_HEARS,
         neutral="mlp",
     )
     hidden: int = setting(
         1024,
-        "Width of the layer between the last block and x_high.",
+        "Width of the hidden layer between the encoder and x_high.",
         low=1,
         when=_all(_HEARS, _is_not("fusion.name", "low"), _is("fusion.projection", "mlp")),
     )
@@ -259,33 +261,38 @@ class Fusion:
     )
     tap: int = setting(
         3,
-        "The encoder's stage that gives x_low; by default 4 on `cnn14`†, 5 on `resnet38`†, and 1 "
-        "on `hf:` encoders and plug-ins†.",
+        "The encoder stage that gives x_low. Defaults to 4 on `cnn14`, 5 on `resnet38`, and 1 on "
+        "`hf:` encoders and plug-ins (our choices).",
         low=1,
         when=_all(_HEARS, _is_not("fusion.name", "high")),
     )
     alignment: str = setting(
         "front",
-        "How x_high reaches x_low's length: zeros in front, zeros behind, or repeated frames†.",
+        "How x_high is extended to the length of x_low: zeros in front, zeros behind, or "
+        "repeated frames (our addition).",
         choices=("front", "behind", "upsample"),
         when=_all(_HEARS, _has_log_mel, _is("fusion.name", "fused", "dual")),
     )
-    shared_decoders: bool = setting(False, "One set of weights for both decoders.", when=_DUAL)
-    renormalise: bool = setting(False, "Renormalise the sum of the two log-softmaxes†.", when=_DUAL)
+    shared_decoders: bool = setting(False, "Share the weights of the two decoders.", when=_DUAL)
+    renormalise: bool = setting(
+        False,
+        "Renormalise the sum of the two decoders' log-softmax outputs (our addition).",
+        when=_DUAL,
+    )
 
 
 @dataclass(frozen=True)
 class Decoder:
     name: str = setting(
         "transformer",
-        "The caption decoder; also `hf:NAME` for a causal language model or its folder, or a "
-        "plug-in.",
+        "The caption decoder. Also accepts `hf:NAME` (a causal language model or its folder) or "
+        "a plug-in.",
         choices=choices(DecoderSpec),
     )
     weights: str = setting(
         DEFAULT,
-        f"For `bert` and `gpt2`: `{DEFAULT}` (their base models†), a `transformers` model or "
-        f"folder, or `{SCRATCH}` for a random one of the sizes below.",
+        f"For `bert` and `gpt2`: `{DEFAULT}` (their base models; our choice), a `transformers` "
+        f"model or folder, or `{SCRATCH}` (random weights, with the sizes below).",
         when=_is("decoder.name", *LANGUAGE_MODELS),
     )
     layers: int = setting(2, "Decoder layers.", low=1, when=_of_decoder("layers"))
@@ -296,15 +303,16 @@ class Decoder:
         when=lambda settings: _PROJECTED(settings) or not _HEARS(settings),
     )
     heads: int = setting(
-        4, "Attention heads; they must divide the width.", low=1, when=_of_decoder("heads")
+        4, "Attention heads. Their number must divide the width.", low=1, when=_of_decoder("heads")
     )
     feedforward: int = setting(
         2048, "Width of the feed-forward layers.", low=1, when=_of_decoder("feedforward")
     )
-    state: int = setting(512, "Width of a GRU's state.", low=1, when=_of_decoder("state"))
+    state: int = setting(512, "Width of a GRU's hidden state.", low=1, when=_of_decoder("state"))
     teacher_forcing: float = setting(
         0.7,
-        "Scheduled sampling: the share of true words that a GRU reads falls from 1 to this.",
+        "Scheduled sampling for GRUs: the share of ground-truth input words falls from 1 to this "
+        "value.",
         low=0,
         high=1,
         when=_of_decoder("teacher_forcing"),
@@ -314,51 +322,51 @@ class Decoder:
     )
     embedding: str = setting(
         "word2vec",
-        "Word embedding: word2vec and frozen, random and frozen, or trained.",
+        "The word embedding: frozen word2vec vectors, frozen random vectors, or trained.",
         choices=("word2vec", "random", "trained"),
         when=lambda settings: not is_language_model(settings["decoder.name"]),
     )
     frozen: bool = setting(
         False,
-        "Keep a pretrained decoder's weights fixed, and train only its new layers. An `hf:` "
-        "decoder always does.",
+        "Freeze a pretrained decoder, and train only its new layers. An `hf:` decoder is always "
+        "frozen.",
         when=lambda settings: not reads_a_prefix(settings),
         neutral=False,
     )
     lr: float = setting(
         5e-4,
-        "The decoder's peak learning rate, except for its new layers; by default `lr`. For an "
-        "`hf:` decoder it is LoRA's.",
+        "The decoder's peak learning rate, except for its new layers. Defaults to `lr`. For an "
+        "`hf:` decoder, it applies to LoRA.",
         low=1e-12,
         when=lambda s: _HAS_LORA(s) if reads_a_prefix(s) else not s["decoder.frozen"],
         follows="lr",
     )
     lora_rank: int = setting(
         8,
-        "For an `hf:` decoder: the rank of LoRA on its queries and values. At 0 only the "
-        "projector is trained.",
+        "For an `hf:` decoder: the rank of LoRA on the query and value projections. 0 trains "
+        "only the projector.",
         low=0,
         when=reads_a_prefix,
     )
     lora_alpha: int = setting(
-        32, "LoRA's update is scaled by this over its rank.", low=1, when=_HAS_LORA
+        32, "LoRA's α. The update is scaled by α / rank.", low=1, when=_HAS_LORA
     )
     lora_dropout: float = setting(0.05, "Dropout before LoRA.", low=0, high=0.95, when=_HAS_LORA)
     stacked_frames: int = setting(
         5,
-        "For an `hf:` decoder: the consecutive frames that become one position of its prefix.",
+        "For an `hf:` decoder: how many consecutive frames form one position of the audio prefix.",
         low=1,
         when=reads_a_prefix,
     )
     projector_width: int = setting(
         2048,
-        "For an `hf:` decoder: the hidden width of the projector from those frames to the model.",
+        "For an `hf:` decoder: the hidden width of the audio projector.",
         low=1,
         when=reads_a_prefix,
     )
     prompt: str = setting(
         "Describe the audio you hear.",
-        "For an `hf:` decoder: the line† between the audio and the caption.",
+        "For an `hf:` decoder: the text between the audio and the caption (our choice).",
         when=reads_a_prefix,
     )
 
@@ -367,13 +375,16 @@ class Decoder:
 class Proxy:
     """Stage 2 of proxy-space regularisation: the term added to the captioning loss."""
 
-    weight: float = setting(0.0, "λ, the weight of the proxy loss. 0 is the baseline.", low=0)
+    weight: float = setting(0.0, "λ, the weight of the proxy loss. 0 turns that loss off.", low=0)
     loss: str = setting(
-        "cosine", "Distance to the proxy.", choices=("cosine", "mse", "mae"), when=_PROXIED
+        "cosine",
+        "The distance between the decoder's pooled hidden states and the proxy.",
+        choices=("cosine", "mse", "mae"),
+        when=_PROXIED,
     )
     pooling: str = setting(
         "mean",
-        "Pooling of the decoder's hidden states.",
+        "How the proxy loss pools the decoder's hidden states.",
         choices=("mean", "max", "mean_max"),
         when=_PROXIED,
     )
@@ -383,30 +394,50 @@ class Proxy:
 class Stage1:
     """Stage 1 of proxy-space regularisation: the caption encoder that gives the proxies."""
 
-    m: int = setting(4, "M, the captions per clip in a batch.", low=2, when=_PROXIED)
-    clips: int = setting(64, "N, the clips in a batch†.", low=2, when=_PROXIED)
+    m: int = setting(
+        4,
+        "M, the number of captions per clip in a batch of stage 1, which learns the proxies.",
+        low=2,
+        when=_PROXIED,
+    )
+    clips: int = setting(
+        64, "N, the number of clips in a stage 1 batch (our choice).", low=2, when=_PROXIED
+    )
     width: int = setting(512, "Width of the caption encoder and the proxies.", low=1, when=_PROXIED)
-    dropout: float = setting(0.5, "Dropout after pooling.", low=0, high=0.95, when=_PROXIED)
-    epochs: int = setting(50, "Epochs†; the first tenth warms up†.", low=1, when=_PROXIED)
-    lr: float = setting(0.01, "SGD's peak rate†, with momentum 0.9†.", low=1e-12, when=_PROXIED)
+    dropout: float = setting(
+        0.5, "Dropout after the caption encoder's pooling.", low=0, high=0.95, when=_PROXIED
+    )
+    epochs: int = setting(
+        50,
+        "Epochs of stage 1. The first tenth is warm-up. Both are our choices.",
+        low=1,
+        when=_PROXIED,
+    )
+    lr: float = setting(
+        0.01,
+        "Stage 1's peak learning rate, for SGD with momentum 0.9. Both values are our choices.",
+        low=1e-12,
+        when=_PROXIED,
+    )
 
 
 @dataclass(frozen=True)
 class Train:
     recipe: str = setting(
         DEFAULT,
-        f"Where the settings that you do not give come from: the size, or the 2024 recipe "
-        f"(`{CONETTE}`).",
+        f"The source of default values: the size alone, or the DCASE 2024 recipe (`{CONETTE}`).",
         choices=(DEFAULT, CONETTE),
     )
     objective: str = setting(
         CROSS_ENTROPY,
-        f"`{SELF_CRITICAL}` raises CIDEr-D by REINFORCE, and starts from a cross-entropy run: that "
-        "of the same settings and seed, unless `train.init` names another.",
+        f"`{SELF_CRITICAL}` optimises CIDEr-D with REINFORCE. It starts from the cross-entropy "
+        "run with the same settings and seed, unless `train.init` names another run.",
         choices=(CROSS_ENTROPY, SELF_CRITICAL),
         neutral=CROSS_ENTROPY,
     )
-    epochs: int = setting(30, "Epochs; by default each visits every clip and caption pair.", low=1)
+    epochs: int = setting(
+        30, "Training epochs. By default, an epoch visits every clip-caption pair.", low=1
+    )
     lr: float = setting(5e-4, "The peak learning rate.", low=1e-12)
     optimizer: str = setting(
         "adam",
@@ -417,98 +448,109 @@ class Train:
     )
     weight_decay: float = setting(
         0.0,
-        f"Weight decay of all but one-dimensional tensors; by default {ADAMW_DECAY} with `adamw`.",
+        f"Weight decay, for tensors with two or more dimensions. Defaults to {ADAMW_DECAY} with "
+        "`adamw`.",
         low=0,
         neutral=0.0,
     )
-    batch_size: int = setting(32, "Pairs in a batch, or clips with `train.all_captions`.", low=1)
+    batch_size: int = setting(
+        32, "Clip-caption pairs per batch, or clips with `train.all_captions`.", low=1
+    )
     accumulation_steps: int = setting(
-        1, "Gradient accumulation: the batches in one step of the optimiser.", low=1, neutral=1
+        1, "Gradient accumulation: batches per optimiser step.", low=1, neutral=1
     )
     all_captions: bool = setting(
         False, "Encode each clip once for all its captions.", when=_is("train.one_caption", False)
     )
     one_caption: bool = setting(
-        False, "An epoch visits each clip once, with one random caption.", neutral=False
+        False, "Visit each clip once per epoch, with one random caption.", neutral=False
     )
     packed: bool = setting(
         False,
-        "Skip the captions' padding in the Transformer's training steps. The loss is the same, and "
-        "a seed draws other dropout masks.",
+        "Skip the captions' padding when training the Transformer. The loss is the same, but a "
+        "seed gives different dropout masks.",
         when=_is("decoder.name", "transformer"),
         neutral=False,
     )
     warmup_epochs: int = setting(5, "Epochs of linear warm-up.", low=0)
     schedule: str = setting(
         "step",
-        "After the warm-up: steps of × 0.1, a cosine to 0†, a cosine that changes once an epoch, "
-        "or no decay.",
+        "The learning rate after warm-up: × 0.1 every `train.step_epochs`, cosine decay to 0 "
+        "(our addition), cosine decay updated once per epoch, or constant.",
         choices=("step", "cosine", "epoch_cosine", "constant"),
     )
     step_epochs: int = setting(
-        10, "Epochs between steps.", low=1, when=_is("train.schedule", "step")
+        10,
+        "Epochs between decays of the `step` schedule.",
+        low=1,
+        when=_is("train.schedule", "step"),
     )
     label_smoothing: float = setting(0.1, "Label smoothing.", low=0, high=0.95)
     gradient_norm: float = setting(2.0, "Gradients are clipped to this norm.", low=1e-12)
     select_by: str = setting(
         BY_CIDER,
-        f"What chooses the epoch: `{BY_LOSS}`, or `val_METRIC` for any metric or plug-in metric.",
+        f"The criterion for the best epoch: `{BY_LOSS}`, or `val_METRIC` for any built-in or "
+        "plug-in metric.",
         when=_is("train.merge_validation", False),
         neutral=BY_CIDER,
     )
     validation_beam: int = setting(
         3,
-        "Beam width when choosing the epoch†.",
+        "Beam width for choosing the epoch (our choice).",
         low=1,
         high=100,
         when=_is("train.merge_validation", False),
     )
     precision: str = setting(
         "auto",
-        "Precision of the training steps; `auto` is mixed only where the hardware has it.",
+        "Training precision. `auto` uses mixed precision if the hardware supports it.",
         choices=("auto", "fp32", "tf32", "bf16", "fp16"),
     )
     merge_validation: bool = setting(
         False, "Train on the validation split too, and keep the last epoch.", neutral=False
     )
     match_head: bool = setting(
-        False, "CL4AC's loss: tell the clip's own caption from another clip's.", neutral=False
+        False,
+        "Add CL4AC's loss, which distinguishes the clip's own caption from another clip's.",
+        neutral=False,
     )
     blind: bool = setting(
-        False, "Withhold the audio, to see what language alone scores.", neutral=False
+        False,
+        "Withhold the audio, to measure what a model scores from language alone.",
+        neutral=False,
     )
     corpus: str = setting(
         NONE,
-        "The corpus, by its name in `--data`; `A+B` trains on both, and validates and tests on A.",
+        "The corpus, by its name in `--data`. `A+B` trains on both, and validates and tests on A.",
         neutral=NONE,
     )
     balanced: bool = setting(
         False,
-        "An epoch has all of the first corpus, and as many clips again drawn from the others.",
+        "In each epoch, use all clips of the first corpus and an equal number from the others.",
         when=lambda settings: "+" in settings["train.corpus"],
         neutral=False,
     )
     init: str = setting(
         NONE,
-        "The folder of a trained run to start from; or an `Experiment` with the settings in which "
-        "a parent differs, which is then trained first, at the same seed.",
+        "A run to start from: a trained run's folder, or an `Experiment` with the settings in "
+        "which that run differs. The latter is trained first, with the same seed.",
         neutral=NONE,
     )
     extra_loss: str = setting(
         NONE,
-        "Plug-in loss terms; `A+B` for several.",
+        "Plug-in loss terms. Write `A+B` for several.",
         choices=(NONE, *choices(LossSpec)),
         neutral=NONE,
     )
     extra_augment: str = setting(
         NONE,
-        "Plug-in augmentations; `A+B` for several.",
+        "Plug-in augmentations. Write `A+B` for several.",
         choices=(NONE, *choices(AugmentSpec)),
         neutral=NONE,
     )
     tokens: str = setting(
         "words",
-        "What captions are learnt and scored by; `characters` is for scripts without spaces.",
+        "The unit for training and scoring. Use `characters` for writing systems without spaces.",
         choices=("words", "characters"),
         neutral="words",
     )
@@ -523,12 +565,20 @@ class SelfCritical:
     """The second stage. `epochs` and `lr` are those of its cross-entropy parent."""
 
     epochs: int = setting(
-        20, "Epochs† of self-critical training; each visits every clip.", low=1, when=_SELF_CRITICAL
+        20,
+        "Epochs of self-critical training (our choice). Each visits every clip.",
+        low=1,
+        when=_SELF_CRITICAL,
     )
-    lr: float = setting(5e-5, "Its constant learning rate.", low=1e-12, when=_SELF_CRITICAL)
+    lr: float = setting(
+        5e-5,
+        "The constant learning rate of self-critical training.",
+        low=1e-12,
+        when=_SELF_CRITICAL,
+    )
     samples: int = setting(
         5,
-        "Captions drawn for each clip. The others' mean reward is each one's baseline.",
+        "Captions sampled per clip. Each one's baseline is the mean reward of the others.",
         low=2,
         when=_SELF_CRITICAL,
     )
@@ -536,14 +586,17 @@ class SelfCritical:
 
 @dataclass(frozen=True)
 class Decode:
-    beam: int = setting(3, "Beam width; 1 is greedy.", low=1, high=100)
+    beam: int = setting(3, "Beam width. 1 is greedy decoding.", low=1, high=100)
     max_tokens: int = setting(
-        30, "Most tokens in a caption, the end token included; by default 120 by characters.", low=1
+        30,
+        "Maximum tokens per caption, including the end token. Defaults to 120 with "
+        "`train.tokens=characters`.",
+        low=1,
     )
-    min_tokens: int = setting(0, "Fewest tokens before the end token.", low=0, neutral=0)
+    min_tokens: int = setting(0, "Minimum tokens before the end token.", low=0, neutral=0)
     no_repeat: bool = setting(
         False,
-        "Forbid a word that the caption has, unless it is an English stop word.",
+        "Forbid repeated words, except English stop words.",
         neutral=False,
     )
 
@@ -567,15 +620,17 @@ def check_decoding(settings: Decode, whole_words: bool) -> None:
 class Scoring:
     extra_metric: str = setting(
         NONE,
-        "Metrics that need a neural model, or plug-in metrics; `A+B` for several.",
+        "Metrics that need a neural model, or plug-in metrics. Write `A+B` for several.",
         choices=(NONE, *choices(MetricSpec)),
         neutral=NONE,
     )
     sbert_model: str = setting(
         SENTENCE_MODEL,
-        "The Sentence Transformers model or folder behind `sbert_sim`†.",
+        "The Sentence Transformers model or folder for `sbert_sim`. The default is our choice.",
         when=lambda settings: "sbert_sim" in settings["score.extra_metric"].split("+"),
     )
     test_on: str = setting(
-        NONE, "Further corpora whose test splits are scored; `A+B` for several.", neutral=NONE
+        NONE,
+        "Other corpora whose test splits are also scored. Write `A+B` for several.",
+        neutral=NONE,
     )
