@@ -39,7 +39,7 @@ class ReportCache:
         for block in plan.manifest.blocks:
             runs = (run for each in block.configurations for run in each.scored)
             read += (run.steps(root)[2].folder / MARKER for run in runs)
-            read += (runs_folder(root) / "clips" / block.clips).glob("*")
+            read += (runs_folder(root) / "clips" / block.clips).glob("*.*")
         read += cancellation_files(root, plan.manifest.name)
         self._inputs = digest([_SOURCE, with_looks(root, plan.manifest).as_json(), _stamp(read)])
 
@@ -59,5 +59,5 @@ class ReportCache:
         root = self._plan.root
         if (database := Backend(root).database) is None:
             return None
-        report = report_folder(root, self._plan.manifest.name).iterdir()
+        report = report_folder(root, self._plan.manifest.name).rglob("*")
         return _stamp([database, Path(f"{database}-wal"), *report])

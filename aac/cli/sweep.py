@@ -101,7 +101,8 @@ def _run_grid(
     """None after a dry run."""
     flags = with_stages(flags, sweep)
     grid = expand(sweep, flags.size, flags.set, [each.name for each in flags.data])
-    planner = Planner(flags, [cell.experiment for cell in grid.cells], sweep.published, backend)
+    experiments = [cell.experiment for cell in grid.cells]
+    planner = Planner(flags, experiments, sweep.published, backend, sweep.labels)
     notes = planner.apply_code_flags()
     if NONE in flags.force and not flags.dry_run:  # first, so that the plan is announced as it is
         Forcing(planner.plan(grid), [NONE]).apply()

@@ -1,5 +1,6 @@
 """Named groups of settings: the sizes, published systems, and the 2024 recipe."""
 
+import re
 from collections.abc import Mapping
 
 from aac.config.fields import Value
@@ -25,6 +26,18 @@ PRESETS: Mapping[str, Mapping[str, Value]] = {
     "cnn14_trans": _BASELINE | {"encoder.name": "cnn14", RECIPE: CONETTE},
     "cnext_trans": _BASELINE | {"encoder.name": "convnext_tiny", RECIPE: CONETTE},
     "blind": {"train.blind": True},
+}
+#: What the tables call each preset.
+PUBLISHED_NAMES = {
+    "baseline": "Baseline",
+    "cl4ac": "CL4AC",
+    "at_cnn10": "AT-CNN10",
+    "pre_bert": "Pre-Bert",
+    "lhdff_fused": "LHDFF-fused",
+    "lhdff": "LHDFF",
+    "cnn14_trans": "CNN14-trans",
+    "cnext_trans": "CNext-trans",
+    "blind": "No audio",
 }
 SIZES: Mapping[str, Mapping[str, Value]] = {
     "paper": {},
@@ -140,3 +153,13 @@ def recipe_values(given: Mapping[str, Value], size: str) -> Mapping[str, Value]:
 def with_preset(settings: Mapping[str, Value]) -> dict[str, Value]:
     """A setting that is spelled out beside a preset wins over it."""
     return {**PRESETS.get(str(settings.get("preset")), {}), **settings}
+
+
+def with_published_name(row: str) -> str:
+    """The row `preset=lhdff,encoder=cnn14` is `LHDFF, encoder=cnn14`."""
+
+    def published(found: re.Match[str]) -> str:
+        before, preset, after = found.groups()
+        return f"{', ' if before == ',' else before}{PUBLISHED_NAMES[preset]}{after and ', '}"
+
+    return re.sub(rf"(^|,|: )preset=({'|'.join(PUBLISHED_NAMES)})(,|$)", published, row, count=1)

@@ -33,11 +33,15 @@ def with_corpus_names(definition: _Definition, flags: Flags) -> tuple[_Definitio
     rename = _Renamer([each.name for each in flags.data] or list(BUILT_IN), bool(flags.data))
     parts = {name: rename(own) for name, own in vars(definition).items() if name in _WITH_SETTINGS}
     flags = replace(flags, set=rename(flags.set))
+    renamed: Any = definition
+    if isinstance(renamed.labels, Mapping) and renamed.labels:
+        # With a renamer of their own, so that a label never changes what is trained.
+        own = _Renamer(rename.names, bool(flags.data))
+        renamed = replace(renamed, labels={name: own(at) for name, at in renamed.labels.items()})
     if not rename.was_needed:
-        return definition, flags
+        return renamed, flags
     if len(flags.data) < 2 and isinstance(base := parts["base"], Experiment):
         parts["base"] = Experiment({CORPUS: rename.names[0]} | given(base))
-    renamed: Any = definition
     return replace(renamed, **parts), flags
 
 

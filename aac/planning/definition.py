@@ -27,6 +27,9 @@ class SweepDefinition:
     `published` rows stand under the main table, marked as quoted. Each maps `system`, `source` and
     metrics to values. One that also has a `corpus` is shown only where the sweep runs on that.
 
+    `labels` maps a name to the settings of the rows that it names in every report and in MLflow,
+    as in `{"Ours": {"lambda": 0.5}}`. Changing a name retrains nothing.
+
     `seed_stages` and `stage_metric` are defaults for the flags of those names.
     """
 
@@ -36,5 +39,6 @@ class SweepDefinition:
     baseline: Mapping[str, object] = field(default_factory=dict)
     tiny_grid: Product | Sequence[Product] = field(default_factory=dict)
     published: Sequence[Mapping[str, object]] = ()
+    labels: Mapping[str, Product] = field(default_factory=dict)
     seed_stages: Sequence[int] = ()
     stage_metric: str | None = None

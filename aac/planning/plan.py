@@ -147,6 +147,11 @@ def make_plan(
         configurations=configurations,
         left_out=[vars(clip).copy() for clip in left_out_clips(chains, splits)],
         extra_metrics=list(dict.fromkeys(own.column for own in metrics)),
+        better={
+            own.column: better
+            for own in metrics
+            if (better := getattr(own.cls, "better", None)) in ("higher", "lower")
+        },
         shared={
             name: sorted(job.step.key for job in read if job.step.stage == name)
             for name, stage in STAGES.items()

@@ -12,11 +12,13 @@ from aac.planning.blocks import with_test_sets
 from aac.planning.chains import ChainPlanner
 from aac.planning.corpora import CommandCorpora
 from aac.planning.data_checks import check_data
+from aac.planning.definition import Product
 from aac.planning.edits import apply_flags, check_kept_edits
 from aac.planning.ensembles import ensembled_cells
 from aac.planning.grid import Grid
 from aac.planning.plan import Plan, make_plan
 from aac.planning.recipe_notes import recipe_notes
+from aac.planning.row_labels import checked_labels, with_labels
 from aac.planning.seed_stages import design_of, earned_seeds
 from aac.planning.sources import SourceFinder
 from aac.planning.sweep_names import NamedAfter, default_name, usual_name
@@ -39,9 +41,11 @@ class Planner:
         experiments: Sequence[Experiment],
         published: Sequence[Mapping[str, object]],
         lifetime: ExitStack,
+        labels: Mapping[str, Product] = {},
     ) -> None:
         """Between them, the `experiments` name every corpus that any plan will use."""
         self.flags, self._experiments, self._published = flags, experiments, published
+        self._labels = checked_labels(labels)
         self.corpora, self._find = CommandCorpora(flags, experiments, lifetime), SourceFinder()
         read = self.corpora.by_name
         own = dict.fromkeys((trained_on(each) or list(read))[0] for each in experiments)
@@ -120,7 +124,7 @@ class Planner:
             corpus_place=corpus.place,
             usual_name="" if flags.name else usual_name(flags, corpus.name),
         )
-        return replace(plan, manifest=manifest)
+        return replace(plan, manifest=with_labels(manifest, grid, self._labels))
 
     def _chains(self) -> ChainPlanner:
         corpora = self.corpora.by_name

@@ -51,6 +51,8 @@ class Options:
     correction: str = "holm"
     digits: int | None = None
     x100: bool = False
+    #: `std`, `n` or both: what the tables of scores leave out.
+    hide: tuple[str, ...] = ()
     #: The number of resamples.
     bootstrap: int = 0
 
@@ -221,6 +223,17 @@ class Analysis:
     def chosen(self) -> int | None:
         return self.ranking[0] if len(self.ranking) > 1 else None
 
+    @property
+    def contender(self) -> int | None:
+        """The row to set against the baseline, if one can be named without a test score."""
+        if self.chosen is not None:
+            return next(index for index in self.ranking if index != self.baseline)
+        return int(self.others[0]) if len(self.others) == 1 else None
+
+    def place(self, index: int) -> int:
+        """Where a configuration is in `others`."""
+        return index - (index > self.baseline)
+
     def leading(self, count: int) -> list[int]:
         """The baseline and `count` others, in the grid's order. Test scores are not used."""
         begun = np.flatnonzero(self.summaries[self.lead].n).tolist()
@@ -231,6 +244,10 @@ class Analysis:
     @cached_property
     def featured(self) -> list[int]:
         """The configurations that a table shows."""
+        if self.sweep.shown:
+            places = {config: index for index, config in enumerate(self.configs)}
+            chosen = (places[row] for row in self.sweep.shown if isinstance(row, str))
+            return list(dict.fromkeys(chosen)) or [self.baseline]
         return self.leading(FEATURED if len(self.names) > MOST_ROWS else MOST_ROWS)
 
     def _by_seed(self, scores: "pd.DataFrame", metric: str) -> Floats:

@@ -18,6 +18,7 @@ from aac.config.fields import show
 from aac.metrics.names import USUAL
 from aac.reports.analysis import Analysis
 from aac.reports.bootstrap import Bootstrap
+from aac.reports.clip_comparison import ClipComparison, clip_rows
 from aac.reports.layout.stages import stop_of
 from aac.reports.rows import SweepRows
 from aac.reports.sources.columns import ABOUT, ABOUT_IF_SET, TEST_SET, TRAILING, escaped
@@ -26,7 +27,7 @@ from aac.store.results import COSTS
 from aac.store.study import SearchTrial, Study
 
 FILES = ("runs.csv", "summary.csv", "ttest.csv", "baseline.csv")
-TRIALS, ENSEMBLES = "search.csv", "ensembles.csv"
+TRIALS, ENSEMBLES, CLIPS = "search.csv", "ensembles.csv", "clips.csv"
 _COMPARISON = ("metric", "a", "b", "difference", "p", "p_adjusted")
 # About a gigabyte.
 _MOST_PAIRS = 6_000_000
@@ -47,6 +48,12 @@ def write_csv_files(
         _write(folder / TRIALS, _trials(study))
     if ensembles := [row for each in analyses for row in _ensembles(each)]:
         _write(folder / ENSEMBLES, pd.DataFrame(ensembles))
+
+
+def write_clips(comparisons: Sequence[ClipComparison], folder: Path) -> None:
+    if rows := [row for each in comparisons for row in clip_rows(each)]:
+        table = pd.DataFrame(rows)
+        _write(folder / CLIPS, table[[*table.columns.drop(TEST_SET), TEST_SET]])
 
 
 def metrics_of_pairs(analyses: Sequence[Analysis]) -> list[list[str]]:

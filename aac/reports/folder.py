@@ -4,6 +4,7 @@ import filecmp
 import itertools
 import os
 import re
+import shutil
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -13,7 +14,7 @@ from aac.common.errors import listed
 from aac.common.files import file_digest
 from aac.common.shared_disk import refresh
 from aac.store.layout import plan_label
-from aac.store.report_index import ReportIndex, read_index
+from aac.store.report_index import ReportIndex, read_index, report_names
 
 #: Format 1 wrote no index. Its report files are recognised by their name and first bytes.
 _UNINDEXED = {
@@ -37,15 +38,21 @@ _BACKUP = "before-upgrade"
 
 
 def install(
-    files: Sequence[Path], folder: Path, shows: ReportIndex, kept: Collection[str] = ()
+    source: Path,
+    names: Collection[str],
+    folder: Path,
+    shows: ReportIndex,
+    kept: Collection[str] = (),
 ) -> tuple[dict[str, Path], list[str]]:
-    """Move `files` into `folder`, replacing the report there except for its `kept` files.
+    """Move the named files of `source` into `folder`, replacing all but the `kept` files there.
 
     Returns where each name has gone, and lines that the user must see.
     """
     index, ours = read_index(folder), own_files(folder)
-    places = {file.name: _place(file, folder, ours) for file in files}
-    digests = {places[file.name].name: file_digest(file) for file in files}
+    for subfolder in {(folder / name).parent for name in names}:
+        subfolder.mkdir(parents=True, exist_ok=True)
+    places = {name: _place(source, name, folder, ours) for name in names}
+    digests = {place: file_digest(source / name) for name, place in places.items()}
     outgoing = [name for name, sha in ours.items() if name not in kept and digests.get(name) != sha]
     lines = _back_up(folder, outgoing) if index.files is None else []
     staying = {name: [ours[name]] for name in ours.keys() & set(kept)}
@@ -53,18 +60,18 @@ def install(
     # After a stop half-way, both reports' files must still be known as aac's.
     both = final | {name: [sha, *final.get(name, ())] for name, sha in ours.items()}
     replace(shows, files=both).save(folder)
-    for file in files:
-        file.replace(places[file.name])
+    for name, place in places.items():
+        shutil.move(source / name, folder / place)
     for name in ours.keys() - final.keys():
         (folder / name).unlink(missing_ok=True)
     replace(shows, files=final).save(folder)
     lines += [
         f"warning: {folder / name} is your own file, or has your edits, so it is left as it is and "
-        f"does not have these results. They are in {place.name} beside it."
+        f"does not have these results. They are in {Path(place).name} beside it."
         for name, place in places.items()
-        if place.name != name
+        if place != name
     ]
-    return places, lines
+    return {name: folder / place for name, place in places.items()}, lines
 
 
 def move_aside(folder: Path) -> list[str]:
@@ -73,7 +80,7 @@ def move_aside(folder: Path) -> list[str]:
     if not ours:
         return []
     aside = folder.with_name(plan_label(folder.name, index.plan))
-    _, lines = install([folder / name for name in ours], aside, index)
+    _, lines = install(folder, ours, aside, index)
     if index.files is None:  # they may still hold edits, so the next report there backs them up
         index.save(aside)
     return [f"The report that was there is kept in {aside}", *lines]
@@ -85,20 +92,21 @@ def own_files(folder: Path) -> dict[str, str]:
     recorded = read_index(folder).files
     if recorded is None:
         return {file.name: file_digest(file) for file in _unindexed_report(folder)}
-    present = (file for file in folder.iterdir() if file.name in recorded and _is_plain(file))
-    digests = {file.name: file_digest(file) for file in present}
+    present = (name for name in report_names(folder) if name in recorded)
+    digests = {name: file_digest(folder / name) for name in present if _is_plain(folder / name)}
     return {name: sha for name, sha in digests.items() if sha in recorded[name]}
 
 
-def _place(file: Path, folder: Path, ours: Collection[str]) -> Path:
+def _place(source: Path, name: str, folder: Path, ours: Collection[str]) -> str:
     """Its own name, or else the first of `NAME.new.EXT`, `NAME.new2.EXT`… that is safe to use."""
     marks = itertools.chain(["", ".new"], (f".new{n}" for n in itertools.count(2)))
+    stem, _, suffix = name.rpartition(".")
     return next(
         place
-        for place in (folder / f"{file.stem}{mark}{file.suffix}" for mark in marks)
-        if place.name in ours
-        or not os.path.lexists(place)
-        or (_is_plain(place) and filecmp.cmp(file, place, shallow=False))
+        for place in (f"{stem}{mark}.{suffix}" for mark in marks)
+        if place in ours
+        or not os.path.lexists(file := folder / place)
+        or (_is_plain(file) and filecmp.cmp(source / name, file, shallow=False))
     )
 
 

@@ -14,6 +14,7 @@ from aac.metrics.names import FLUENCY
 from aac.metrics.sbert import find_sentence_model, similarity_by
 from aac.metrics.score import Outside, Unavailable
 from aac.metrics.spice import Spice
+from aac.reports.layout.audience import aside
 from aac.reports.rows import HEADINGS, SweepRows, heading
 from aac.reports.sources.clips import clips_folder, read_clips
 from aac.store.layout import parses_folder
@@ -43,7 +44,9 @@ def with_human_row(sweep: SweepRows, root: Path, manifests: list[Manifest]) -> S
             outside |= fense_parts(find_fense())
         split = spelled_out if tokens == {"characters"} else None
         kept, found = score_humans(list(clips.references.values()), outside, wanted, split)
-    notes = [f"The human row lacks {heading(m)}: {why}." for m, why in found.unavailable.items()]
+    notes: list[str] = [
+        aside(f"The human row lacks {heading(m)}: {why}.") for m, why in found.unavailable.items()
+    ]
     if len(kept) < len(clips.references):
         notes.append(
             f"The human row is of the {len(kept)} of {len(clips.references)} test clips that have "

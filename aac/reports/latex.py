@@ -1,23 +1,25 @@
-"""Tables as booktabs floats, in an ASCII file that compiles alone and also under `\\input`."""
+"""Tables for a paper: each as a bare `tabular` with its caption, and all as floats in one file."""
 
 import re
-import unicodedata
 from collections.abc import Iterator, Sequence
 
+from aac.reports.latex_text import latex_text
 from aac.reports.layout.blocks import Part, stacked
 from aac.reports.layout.long_names import label_letters, with_axis_columns, with_label_notes
 from aac.reports.layout.report import Report
 from aac.reports.layout.table import Cell, Table
 from aac.reports.layout.wording import with_symbols
-from aac.reports.render import plain
 
 _ROWS_PER_PAGE = 40
 # LaTeX holds back only so many floats before it gives up.
 _FLOATS_AT_ONCE = 30
 # A table of more columns spans both columns of a two-column paper.
 _NARROW = 5
+# A table of more columns is set tightly, with each ± as a subscript, to fit a two-column page.
+_ROOMY = 7
 # A longer name takes several lines, so that no table outgrows what TeX can measure.
 _LONGEST_CELL = 150
+_HEADINGS = {"configuration": "Model"}
 
 _OPENING = r"""% Compile this file with pdflatex, \input it, or copy any table from it.
 % The tables need \usepackage{booktabs}; with graphicx, wide ones shrink to fit.
@@ -31,76 +33,77 @@ _OPENING = r"""% Compile this file with pdflatex, \input it, or copy any table f
 \aacopen
 \providecommand{\resizebox}[3]{#3}
 """
-_GREEK = (
-    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi o pi rho varsigma"
-)
-_GREEK += " sigma tau upsilon phi chi psi omega"
-_MATH = {chr(0x3B1 + i): f"\\{name}" for i, name in enumerate(_GREEK.split())} | {"ο": "o"}
-_MATH |= {c.upper(): _MATH[c].title() for c in "γδθλξπσυφψω"}
-_MATH |= {"±": r"\pm", "×": r"\times", "−": "-", "·": r"\cdot", "µ": r"\mu", "†": r"^\dagger"}
-_MATH |= {"≤": r"\leq", "≥": r"\geq", "≠": r"\neq", "≈": r"\approx", "→": r"\to", "∞": r"\infty"}
-_MATH |= {"²": "^2", "³": "^3", "°": r"^\circ", "<": "<", ">": ">", "|": "|", "$": r"\$"}
-_MATH |= {"\\": r"\backslash", "{": r"\{", "}": r"\}", "~": r"\sim"}
-_TEXT = {c: f"${math}$" for c, math in _MATH.items()} | {c: f"\\{c}" for c in "#%&_"}
-# After a row's end, a bracket or a star would be read as an option of it.
-_TEXT |= {c: f"{{{c}}}" for c in "[]*"}
-_TEXT |= {"^": r"\^{}", '"': r"{\ttfamily\char34}", "`": r"\`{}", "–": "--{}", "—": "---{}"}
-_TEXT |= {"‘": "{}`{}", "’": "'{}", "“": "{}``", "”": "''", "…": r"\ldots{}", "ı": r"{\i}"}
-_TEXT |= {
-    c: f"{{\\{name}}}"
-    for c, name in zip("ßæÆœŒøØłŁ", "ss ae AE oe OE o O l L".split(), strict=True)
-}
-_ACCENTS = dict(
-    zip(
-        "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327",
-        "`'^~=u.\"rHvc",
-        strict=True,
-    )
-)
-# Two of these in a row would be set as one other sign.
-_LIGATURE = re.compile(r"([-,'])(?=\1)")
 
 
-def as_latex(report: Report) -> str:
-    letters, floats = label_letters(report.analyses), list[str]()
+def paper_tables(report: Report) -> list[Table]:
+    """With short names, and without the notes that are for whoever runs the sweep."""
+    letters, tables = label_letters(report.analyses), []
     for parts in report.written:
-        lettered = [Part(each, with_label_notes(each, table, letters)) for each, table in parts]
-        table = stacked(with_axis_columns(lettered))
-        floats += _floats(table.headed(range(0, len(table.rows), _ROWS_PER_PAGE)), report.name)
+        own = [Part(each, with_label_notes(each, t.for_paper(), letters)) for each, t in parts]
+        tables += [table] if (table := stacked(with_axis_columns(own))).rows else []
+    return tables
+
+
+def as_latex(tables: Sequence[Table], sweep: str) -> str:
+    """The file compiles alone, and also under `\\input`."""
+    pages = (table.headed(range(0, len(table.rows), _ROWS_PER_PAGE)) for table in tables)
+    floats = [each for table in pages for each in _floats(table, sweep)]
     for place in reversed(range(_FLOATS_AT_ONCE, len(floats), _FLOATS_AT_ONCE)):
         floats.insert(place, "\\clearpage\n")
     return "\n".join([_OPENING, *floats, "\\aacclose\n"])
 
 
+def bare_tabular(table: Table) -> str:
+    """The last `%` keeps a space from following it, which would put it off centre."""
+    return _tabular(table.headed(), range(len(table.rows))) + "%\n"
+
+
+def caption(table: Table) -> str:
+    return " ".join([f"{prose(table.title)}.", *map(prose, table.notes)]) + "%\n"
+
+
+def prose(text: str) -> str:
+    return latex_text(re.sub(r"`([^`]+)`", r"‘\1’", with_symbols(text)))
+
+
 def _floats(table: Table, sweep: str) -> Iterator[str]:
     kind = "table*" if len(table.header) > _NARROW else "table"
     label = re.sub(r"[^A-Za-z0-9]+", "-", f"{sweep}-{table.key}").strip("-")
-    columns = ("l" * table.text_columns).ljust(len(table.header), "c" if table.legend else "r")
     for start in range(0, len(table.rows), _ROWS_PER_PAGE):
-        caption = _prose(table.title) + (", continued." if start else f".\\label{{tab:{label}}}")
-        body = [
-            (_rule(table, index) if index > start else "") + _row(row, table)
-            for index, row in enumerate(table.rows[start : start + _ROWS_PER_PAGE], start)
-        ]
-        last = start + _ROWS_PER_PAGE >= len(table.rows)
-        notes = " ".join(map(_prose, table.notes)) if last else ""
+        title = prose(table.title) + (", continued." if start else f".\\label{{tab:{label}}}")
+        end = min(start + _ROWS_PER_PAGE, len(table.rows))
+        notes = " ".join(map(prose, table.notes)) if end == len(table.rows) else ""
         lines = [
             f"\\begin{{{kind}}}[!tp]",
             "\\centering",
-            f"\\caption{{{caption}}}",
-            "\\smallskip\\small\\setlength{\\tabcolsep}{6pt}",
-            f"\\sbox0{{\\begin{{tabular}}{{{columns}}}",
-            "\\toprule",
-            " & ".join(_short(text) for text in table.header) + " \\\\",
-            "\\midrule",
-            *body,
-            "\\bottomrule",
-            "\\end{tabular}}",
+            f"\\caption{{{title}}}",
+            "\\smallskip\\footnotesize\\setlength{\\tabcolsep}{6pt}",
+            f"\\sbox0{{{_tabular(table, range(start, end))}}}",
             "\\ifdim\\wd0>\\linewidth\\resizebox{\\linewidth}{!}{\\usebox0}\\else\\usebox0\\fi",
             notes and f"\\par\\smallskip\\parbox{{\\linewidth}}{{\\footnotesize {notes}}}",
             f"\\end{{{kind}}}",
         ]
         yield "\n".join(filter(None, lines)) + "\n"
+
+
+def _tabular(table: Table, rows: range) -> str:
+    sides = ("l" * table.text_columns).ljust(len(table.header), "c" if table.legend else "r")
+    tight = len(sides) > _ROOMY and any(cell.spread for row in table.rows for cell in row)
+    columns = "@{}" + "@{\\hspace{0.6em}}".join(sides) + "@{}" if tight else sides
+    words = (_short(_HEADINGS.get(text, text)) for text in table.header)
+    header = [
+        f"\\multicolumn{{1}}{{{'@{}c@{}' if tight else 'c'}}}{{{text}}}"
+        if index >= table.text_columns
+        and any(row[index].spread for row in table.rows if row[index:])
+        else text
+        for index, text in enumerate(words)
+    ]
+    body = (
+        (_rule(table, index) if index > rows.start else "") + _row(table.rows[index], table, tight)
+        for index in rows
+    )
+    opening = [f"\\begin{{tabular}}{{{columns}}}", "\\toprule", " & ".join(header) + " \\\\"]
+    return "\n".join([*opening, "\\midrule", *body, "\\bottomrule", "\\end{tabular}"])
 
 
 def _rule(table: Table, index: int) -> str:
@@ -110,11 +113,11 @@ def _rule(table: Table, index: int) -> str:
     return "\\midrule\n" if index in table.rules or index in table.blocks else ""
 
 
-def _row(row: Sequence[Cell], table: Table) -> str:
+def _row(row: Sequence[Cell], table: Table, tight: bool) -> str:
     cells = [
-        _score(cell, "" if table.legend else table.filler(cell, index))
+        _score(cell, "" if table.legend else table.filler(cell, index), tight)
         if index >= table.text_columns
-        else _short(with_symbols(cell.text) if cell.is_name else cell.text)
+        else _name(cell)
         for index, cell in enumerate(row)
     ]
     if (span := len(table.header) - len(row) + 1) > 1:
@@ -122,15 +125,38 @@ def _row(row: Sequence[Cell], table: Table) -> str:
     return " & ".join(cells) + " \\\\"
 
 
-def _score(cell: Cell, filler: str) -> str:
+def _name(cell: Cell) -> str:
+    """Only what the user has written after `tex:` goes through as it is."""
+
+    def escaped(text: str) -> str:
+        words = _short(with_symbols(text) if cell.is_name else text)
+        return " " * text.startswith(" ") + words + " " * (text.endswith(" ") and bool(words))
+
+    pieces, rest = list[str](), cell.text
+    for label in (label for label in cell.labels if label.latex):
+        before, found, after = rest.partition(label.text)
+        if found:
+            pieces, rest = [*pieces, escaped(before), f"{{{label.latex}}}"], after
+    return "".join([*pieces, escaped(rest)])
+
+
+def _score(cell: Cell, filler: str, tight: bool) -> str:
     mean = latex_text(cell.text.removesuffix(cell.spread).replace("-", "−"))
+    mean = f"\\textbf{{{mean}}}" if cell.bold else mean
     mark = f"\\rlap{{{latex_text(cell.mark)}}}" if cell.mark else ""
-    return mean + _small(cell.spread) + mark + (f"\\phantom{{{_small(filler)}}}" if filler else "")
+    padding = f"\\phantom{{{_spread(filler, tight)}}}" if filler else ""
+    # The star stands above a subscript, and so takes no room.
+    spread = _spread(cell.spread, tight)
+    return mean + (mark + spread if tight else spread + mark) + padding
 
 
-def _small(spread: str) -> str:
+def _spread(spread: str, tight: bool) -> str:
+    if not spread:
+        return ""
+    if tight:
+        return f"\\textsubscript{{{latex_text(spread.replace(' ± 0.', '±.').replace(' ± ', '±'))}}}"
     thin = "\\,".join(map(latex_text, spread.split(" ")))
-    return f"{{\\scriptsize {thin}}}" if spread else ""
+    return f"{{\\scriptsize {thin}}}"
 
 
 def _short(text: str) -> str:
@@ -138,22 +164,3 @@ def _short(text: str) -> str:
         return latex_text(text)
     parts = (text[start : start + _LONGEST_CELL] for start in range(0, len(text), _LONGEST_CELL))
     return "\\shortstack[l]{" + "\\\\".join(map(latex_text, parts)) + "}"
-
-
-def _prose(text: str) -> str:
-    return latex_text(re.sub(r"`([^`]+)`", r"‘\1’", with_symbols(text)))
-
-
-def latex_text(text: str) -> str:
-    """A character that TeX's basic fonts lack is written as its code point, such as [U+732B]."""
-    pieces = _LIGATURE.sub("\\1\0", plain(unicodedata.normalize("NFC", text)))
-    return "".join(map(_character, pieces))
-
-
-def _character(character: str) -> str:
-    if character in _TEXT or character.isascii():
-        return "{}" if character == "\0" else _TEXT.get(character, character)
-    letter, *accents = list(unicodedata.normalize("NFD", character))
-    if letter.isascii() and letter.isalpha() and len(accents) == 1 and accents[0] in _ACCENTS:
-        return f"\\{_ACCENTS[accents[0]]}{{{letter}}}"
-    return f"{{[}}U+{ord(character):04X}{{]}}"

@@ -1,15 +1,55 @@
-"""The names of a block's rows, without what its heading and its notes say already."""
+"""What the tables call a block's rows."""
 
 import re
+from collections import Counter
 
+from aac.config.labels import Label, read_label
+from aac.config.presets import PUBLISHED_NAMES, with_published_name
 from aac.reports.rows import SweepRows
+from aac.reports.sources.public_corpora import corpus_key
+from aac.store.manifest import Quoted
 
 #: The axis that says which sweep a row of a joined table came from.
 SWEEP = "sweep"
 
 
 def shown_names(sweep: SweepRows) -> dict[str, str]:
-    """By configuration. A corpus other than the test set's stays in the names."""
+    """By configuration. Rows that share a label also show the axes on which they differ."""
+    plain = unlabelled_names(sweep)
+    names = {config: with_published_name(name) for config, name in plain.items()}
+    axes, sharing = {row.config: row.axes for row in sweep.rows}, dict[str, list[str]]()
+    for config in (config for config in plain if sweep.called.get(config)):
+        label = ", ".join(each.text for each in labels_of(sweep, config))
+        sharing.setdefault(label, []).append(config)
+    for label, configs in sharing.items():
+        keys = dict.fromkeys(key for config in configs for key in axes[config])
+        differing = [key for key in keys if len({axes[c].get(key) for c in configs}) > 1]
+        for config in configs:
+            rest = [f"{key}={axes[config][key]}" for key in differing if key in axes[config]]
+            names[config] = ", ".join([label, *map(with_published_name, rest)])
+    uses = Counter(names.values())
+    return {
+        config: name if uses[name] == 1 or name == plain[config] else f"{name} ({plain[config]})"
+        for config, name in names.items()
+    }
+
+
+def labels_of(sweep: SweepRows, config: str) -> tuple[Label, ...]:
+    return tuple(map(read_label, sweep.called.get(config, ())))
+
+
+def quoted_name(sweep: SweepRows, row: Quoted) -> str:
+    system = read_label(PUBLISHED_NAMES.get(row.system, row.system)).text
+    place = "" if is_of_corpus(sweep, row) or not row.corpus else f" on {row.corpus}"
+    return f"{system}{place} (quoted)"
+
+
+def is_of_corpus(sweep: SweepRows, row: Quoted) -> bool:
+    return corpus_key(row.corpus) == corpus_key(sweep.known_corpus) != ""
+
+
+def unlabelled_names(sweep: SweepRows) -> dict[str, str]:
+    """Without what the block's heading and notes say already. Another corpus stays in a name."""
     names = {row.config: row.config for row in sweep.rows}
     if "corpus" in (implied := implied_axes(sweep)):
         names = {name: without_corpus(name, implied["corpus"]) for name in names}

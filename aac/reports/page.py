@@ -12,13 +12,15 @@ from jinja2 import Environment, StrictUndefined
 
 from aac.common.files import read_by_clip
 from aac.reports.analysis import Analysis
+from aac.reports.clip_comparison import ClipComparison
 from aac.reports.figures.drawing import Drawing, shade
 from aac.reports.layout import wording
 from aac.reports.layout.blocks import Part, stacked
 from aac.reports.layout.costs import cost_parts
 from aac.reports.layout.long_names import with_axis_columns
 from aac.reports.layout.report import Report
-from aac.reports.sources.clips import read_clips
+from aac.reports.rows import heading
+from aac.reports.sources.clips import audio_of, read_clips
 from aac.store.layout import CAPTION_COLUMNS
 
 
@@ -47,7 +49,9 @@ def as_html(report: Report, drawings: Sequence[Drawing]) -> str:
         drawings={drawing.key: drawing for drawing in drawings},
         cost=cost_parts(report.analyses),
         samples=samples,
-        titled=wording.titled,
+        compared=[(each, _extreme_audio(each)) for each in report.clips],
+        wording=wording,
+        heading=heading,
         style=asset("report.css"),
         script=script,
         script_hash=_base64(hashlib.sha256(script.encode()).digest()),
@@ -70,6 +74,12 @@ def samples(analysis: Analysis) -> list[SampleClip]:
             caption = captions[clip][CAPTION_COLUMNS[1]]
             found[folder, clip].captions.append((name.text, run.seed, caption))
     return list(found.values())
+
+
+def _extreme_audio(comparison: ClipComparison) -> dict[str, str]:
+    names = [clip.name for side in comparison.extremes for clip in side]
+    files = audio_of(comparison.folder, names)
+    return {name: _base64(file.read_bytes()) for name, file in files.items()}
 
 
 def _base64(content: bytes) -> str:

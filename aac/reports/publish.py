@@ -12,14 +12,14 @@ from aac.common.errors import InputError, and_list
 from aac.common.files import replacing, temporary_beside, write_text
 from aac.reports.analysis import Options, analyse
 from aac.reports.bootstrap import bootstrap
-from aac.reports.csv_files import TRIALS, metrics_of_pairs, write_csv_files
+from aac.reports.csv_files import TRIALS, metrics_of_pairs, write_clips, write_csv_files
 from aac.reports.folder import install, move_aside, own_files
-from aac.reports.latex import as_latex
+from aac.reports.latex import as_latex, bare_tabular, caption, paper_tables, prose
 from aac.reports.layout.report import Report
-from aac.reports.render import as_markdown, as_text
+from aac.reports.render import as_markdown, as_text, captioned_markdown, summary_markdown
 from aac.reports.rows import SweepRows, by_config
 from aac.store.layout import plan_label
-from aac.store.report_index import ReportIndex, read_index
+from aac.store.report_index import LONGEST_SUMMARY, TABLES, ReportIndex, read_index, report_names
 
 _PAGE = "report.html"
 
@@ -32,14 +32,18 @@ def prepare_report(blocks: Sequence[SweepRows], options: Options) -> Report:
 
 
 def publish_report(
-    report: Report, folder: Path, write: bool = True, keeps_earlier: bool = False
+    report: Report,
+    folder: Path,
+    write: bool = True,
+    keeps_earlier: bool = False,
+    whole: bool = False,
 ) -> None:
-    """The terminal gets one metric's matrix; the files get them all.
+    """The terminal gets the answer and the main table, unless `whole`. The files get everything.
 
     With `keeps_earlier`, another plan's report in `folder` is moved aside and not replaced.
     """
     width = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
-    print_text(as_text(report, width))
+    print_text(as_text(report, width, whole))
     page = folder / _PAGE
     try:
         page = _write_report(report, folder, keeps_earlier) if write else page
@@ -52,6 +56,9 @@ def publish_report(
         alone = and_list(list(dict.fromkeys(metrics[0] for metrics in paired)))
         print_text(f"note: for its size, ttest.csv has {alone} alone. --metrics names others.")
     print_text(f"Report: {page}, with Markdown, LaTeX, CSV and PDF beside it")
+    print_text(f"For a paper: {page.parent / TABLES / 'scores.tex'}, with its caption beside it")
+    if not whole:
+        print_text("`python -m aac.reports.tables --all` prints the t-tests and the other tables.")
 
 
 def _write_report(report: Report, folder: Path, keeps_earlier: bool) -> Path:
@@ -74,8 +81,15 @@ def _write_report(report: Report, folder: Path, keeps_earlier: bool) -> Path:
         # A source that lacks a search's trials cannot write its table and its figures again.
         searches = [*folder.glob(TRIALS), *folder.glob("figure-search-*.pdf")]
         kept = [file.name for file in searches if sweep.searched and not sweep.study]
-        shows = ReportIndex(sweep.plan, done=done)
-        places, warnings = install(sorted(draft.iterdir()), folder, shows, kept)
+        kept += [n for n in report_names(folder) if kept and n.startswith(f"{TABLES}/search-")]
+        shows = ReportIndex(
+            sweep.plan,
+            done=done,
+            summary=summary_markdown(report, LONGEST_SUMMARY),
+            metric=report.analyses[0].lead,
+            chosen=[a.runs[a.chosen][0].config for a in report.analyses if a.chosen is not None],
+        )
+        places, warnings = install(draft, report_names(draft), folder, shows, kept)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
     for line in lines + warnings:
@@ -86,7 +100,15 @@ def _write_report(report: Report, folder: Path, keeps_earlier: bool) -> Path:
 def _write_files(report: Report, folder: Path) -> None:
     write_csv_files(report.analyses, folder, report.resampled)
     write_text(folder / "report.md", as_markdown(report))
-    write_text(folder / "tables.tex", as_latex(report))
+    write_clips(report.clips, folder)
+    tables = paper_tables(report)
+    write_text(folder / "tables.tex", as_latex(tables, report.name))
+    for table in tables:
+        write_text(folder / TABLES / f"{table.key}.tex", bare_tabular(table))
+        write_text(folder / TABLES / f"{table.key}.caption.tex", caption(table))
+        write_text(folder / TABLES / f"{table.key}.md", captioned_markdown(table.headed()))
+    if report.methods:
+        write_text(folder / "methods.tex", prose(report.methods) + "\n")
     _write_pictures(report, folder)
 
 

@@ -3,16 +3,20 @@
 import re
 import textwrap
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from rich.cells import cell_len
 
 from aac.reports.layout.blocks import stacked
 from aac.reports.layout.report import Report
-from aac.reports.layout.table import Table
+from aac.reports.layout.scores import BOLD
+from aac.reports.layout.table import Cell, Table
+from aac.reports.rows import heading
 
 # An underscore inside a word is no markup, and names are full of them.
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])")
 _GAP = "  "
+_LEGEND = "* is significant, and † was chosen on validation. The run called report has the notes."
 
 
 def plain(text: str) -> str:
@@ -21,8 +25,11 @@ def plain(text: str) -> str:
     return text if text.isprintable() else "".join(c if c.isprintable() else "\ufffd" for c in text)
 
 
-def as_text(report: Report, width: int | None) -> str:
-    """With a `width`, prose is wrapped, and a wider table is cut between columns."""
+def as_text(report: Report, width: int | None, whole: bool = True) -> str:
+    """With a `width`, prose is wrapped, and a wider table is cut between columns.
+
+    Unless `whole`, it has only the answer and the main table.
+    """
 
     def wrapped(texts: Sequence[str]) -> list[str]:
         if width is None:
@@ -32,28 +39,75 @@ def as_text(report: Report, width: int | None) -> str:
         )
         return [wrapper.fill(plain(text)) for text in texts]
 
-    blocks = [wrapped([report.name, report.setup]), wrapped(report.verdict)]
-    for table in (stacked(parts).headed() for parts in report.printed):
+    blocks = [wrapped([report.name, report.setup, *_labels(report)]), wrapped(report.answer)]
+    blocks.append(wrapped(report.verdict if whole else report.advice))
+    for table in (
+        stacked(parts).headed() for parts in (report.printed if whole else [report.main])
+    ):
         grid = [*_grid(table, width)] if table.rows else []
-        blocks.append([*wrapped([table.title]), *grid, *wrapped(table.notes)])
-    return "\n\n".join("\n".join(lines) for lines in blocks) + "\n"
+        notes = [note for note in table.notes if not note.startswith(BOLD)]  # nothing is, here
+        blocks.append([*wrapped([table.title]), *grid, *wrapped(notes)])
+    if whole and report.methods:
+        blocks.append(wrapped(["Methods", report.methods]))
+    return "\n\n".join("\n".join(lines) for lines in blocks if lines) + "\n"
 
 
 def as_markdown(report: Report) -> str:
-    blocks = [f"# {_escape(report.name)}", _escape(report.setup), _bullets(report.verdict)]
+    blocks = [f"# {_escape(report.name)}", _escape(report.setup), *_opening(report)]
+    blocks.append(_bullets(report.verdict))
     for table in (stacked(parts).headed() for parts in report.written):
-        blocks.append(f"## {_escape(table.title)}")
-        if table.rows:
-            texts = [table.header, *([str(cell) for cell in row] for row in table.rows)]
-            header, *rows = _padded(
-                [list(map(_escape, row)) for row in texts], table.text_columns, least=3
-            )
-            rule = [
-                "-" * (cell_len(cell) - 1) + ("-" if index < table.text_columns else ":")
-                for index, cell in enumerate(header)
-            ]
-            blocks.append("\n".join(f"| {' | '.join(row)} |" for row in [header, rule, *rows]))
-        blocks.append(_bullets(table.notes))
+        blocks += [f"## {_escape(table.title)}", markdown_table(table), _bullets(table.notes)]
+    blocks += ["## Methods", _escape(report.methods)] if report.methods else []
+    return _paragraphs(blocks)
+
+
+def captioned_markdown(table: Table) -> str:
+    return _paragraphs([markdown_table(table), _escape(f"{table.title}. {' '.join(table.notes)}")])
+
+
+def summary_markdown(report: Report, most_bytes: int) -> str:
+    """The answer and the main table, or as much of them as fits: fewer columns, then no table."""
+    table, opening = stacked(report.main).headed(), _opening(report)
+    lead = heading(report.analyses[0].lead)
+    kept = [i for i, text in enumerate(table.header) if i <= table.text_columns or text == lead]
+    narrow = replace(
+        table,
+        header=[table.header[i] for i in kept],
+        rows=[[r[i] for i in kept] for r in table.rows],
+    )
+    legend = _escape(f"{table.title}. {_LEGEND}")
+    choices = [[*opening, markdown_table(each, False), legend] for each in (table, narrow)]
+    fitting = (text for text in map(_paragraphs, choices) if len(text.encode()) <= most_bytes)
+    return next(fitting, _paragraphs(opening))
+
+
+def markdown_table(table: Table, aligned: bool = True) -> str:
+    def written(cell: Cell) -> str:
+        mean, rest = cell.text.removesuffix(cell.spread), _escape(cell.spread + cell.mark)
+        if not cell.bold:
+            return _escape(str(cell))
+        return f"**{_escape(mean)}**{' ' * bool(cell.spread)}{rest}"
+
+    if not table.rows:
+        return ""
+    texts = [list(map(_escape, table.header)), *(list(map(written, row)) for row in table.rows)]
+    header, *rows = _padded(texts, table.text_columns, least=3) if aligned else texts
+    rule = [
+        "-" * max(2, cell_len(cell) - 1) + ("-" if index < table.text_columns else ":")
+        for index, cell in enumerate(header)
+    ]
+    return "\n".join(f"| {' | '.join(row)} |" for row in [header, rule, *rows])
+
+
+def _labels(report: Report) -> list[str]:
+    return [f"Conditions: {', '.join(report.labels)}."] if report.labels else []
+
+
+def _opening(report: Report) -> list[str]:
+    return [*(f"**{_escape(line)}**" for line in _labels(report)), *map(_escape, report.answer)]
+
+
+def _paragraphs(blocks: Sequence[str]) -> str:
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 

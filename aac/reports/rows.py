@@ -93,11 +93,23 @@ class SweepRows:
     human: dict[str, float] = field(default_factory=dict)
     #: For some configurations, all their seeds as one model. No statistic reads these.
     ensembles: list[RunRow] = field(default_factory=list)
+    #: By configuration, the labels that the user has given it, as they were written.
+    called: dict[str, list[str]] = field(default_factory=dict)
+    #: `higher` or `lower`, for the plug-in metrics that say which scores are better.
+    better: dict[str, str] = field(default_factory=dict)
+    #: If the user has chosen the rows to show: those, in order. Every test still covers them all.
+    shown: list[str | Quoted] = field(default_factory=list)
+    #: The configurations that the user wants compared with the baseline clip by clip.
+    compared: list[str] = field(default_factory=list)
 
     @property
     def title(self) -> str:
         """What a message calls it."""
         return f"{self.name} on {self.test_set}" if self.is_block else self.name
+
+    def sense(self, metric: str) -> int:
+        """1 where a higher score is better, −1 where a lower one is, and 0 where none is known."""
+        return {"higher": 1, "lower": -1}.get(BETTER.get(metric) or self.better.get(metric, ""), 0)
 
     @property
     def done(self) -> list[RunRow]:

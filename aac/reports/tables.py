@@ -16,16 +16,22 @@ from aac.config.fields import Spec
 from aac.config.flags import choose_root
 from aac.metrics.names import METRICS
 from aac.reports.analysis import Options
-from aac.reports.csv_files import FILES, TRIALS
+from aac.reports.csv_files import CLIPS, FILES, TRIALS
 from aac.reports.memory import REMEDY
 from aac.reports.publish import prepare_report, print_text, publish_report
 from aac.reports.render import plain
 from aac.reports.rows import SweepRows
+from aac.reports.sources.named_rows import (
+    with_baseline,
+    with_compared,
+    with_labels,
+    with_shown_rows,
+)
 from aac.reports.sources.published import with_published_blocks
 from aac.reports.sources.results.published_file import read_published
 from aac.reports.sources.results.reader import Choices, Results, read_results
 from aac.reports.sources.runs import mirrored_blocks, read_blocks
-from aac.reports.sources.selection import filtered, joined, with_baseline
+from aac.reports.sources.selection import filtered, joined
 from aac.reports.stats.t_tests import TESTS
 from aac.store.blocks import by_test_set
 from aac.store.layout import report_folder
@@ -47,6 +53,7 @@ _OF_A_FILE |= {"name_case": "from_csv", "system_column": "published"}
 _EXAMPLES = """examples:
   %(prog)s grid_fusion-clotho-paper --metric bleu_4 --test welch
   %(prog)s grid_full-clotho-paper --where encoder=cnn14 --metrics bleu_4 cider_d --x100
+  %(prog)s grid_m_lambda-clotho-paper --label m=4,lambda=0.5 Ours --rows lambda=0 Ours --hide n
   %(prog)s --from-csv results.csv --out tables
   %(prog)s --from-csv wandb_export.csv --config-column encoder lr --seed-column trainer.seed"""
 
@@ -102,6 +109,38 @@ def make_parser() -> Parser:
         metavar="AXIS=V[,V...]",
         help="keep the baseline and the rows with these values; repeatable",
     )
+    add(
+        "--label",
+        action="append",
+        nargs=2,
+        default=[],
+        metavar=("ROW", "NAME"),
+        help="rename a row, or all rows with AXIS=V; LaTeX after 'tex:' in NAME is passed through; "
+        "repeatable",
+    )
+    add(
+        "--rows",
+        nargs="+",
+        default=[],
+        metavar="ROW",
+        help="show only these rows, in this order; the correction still covers all rows",
+    )
+    add(
+        "--hide",
+        nargs="+",
+        default=[],
+        choices=("std", "n"),
+        metavar="std|n",
+        help="leave the standard deviations or the number of seeds out of the tables of scores",
+    )
+    add(
+        "--compare",
+        nargs="+",
+        default=[],
+        metavar="ROW",
+        help="compare these rows with the baseline clip by clip (default: the best on validation)",
+    )
+    add("--all", action="store_true", help="print every table, and not only the main one")
     add("--published", metavar="FILE", help="quote the rows of a table of system and metrics")
     add("--system-column", metavar="NAME", help="that table's column of systems")
     add(
@@ -179,14 +218,19 @@ def _report(flags: argparse.Namespace, options: Options, root: Path) -> None:
         quoted, summary = read_published(_path(flags.published), flags.system_column)
         sweeps = [with_published_blocks(blocks, quoted) for blocks in sweeps]
         summaries.append(summary)
+    sweeps = [with_labels(blocks, flags.label) for blocks in sweeps]
     if flags.baseline:
         sweeps = [with_baseline(blocks, flags.baseline) for blocks in sweeps]
+    sweeps = [filtered(blocks, flags.where) for blocks in sweeps]
+    if flags.rows:
+        sweeps = [with_shown_rows(blocks, flags.rows) for blocks in sweeps]
+    sweeps = [with_compared(blocks, flags.compare) for blocks in sweeps]
     # Every sweep is checked before any report is replaced.
-    reports = [prepare_report(filtered(blocks, flags.where), options) for blocks in sweeps]
+    reports = [prepare_report(blocks, options) for blocks in sweeps]
     folders = [_folder(flags, root, name, len(sweeps) > 1) for name in names]
     for index, folder in enumerate(folders):
         print(end="\n" if index else "")
-        publish_report(reports.pop(0), folder, keeps_earlier=not flags.out)
+        publish_report(reports.pop(0), folder, keeps_earlier=not flags.out, whole=flags.all)
     for summary in summaries:
         print_text(plain(summary))
 
@@ -206,6 +250,7 @@ def _options(flags: argparse.Namespace) -> Options:
         correction=flags.correction,
         digits=flags.digits,
         x100=flags.x100,
+        hide=tuple(flags.hide),
         bootstrap=flags.bootstrap or 0,
     )
 
@@ -280,7 +325,7 @@ def _folder(flags: argparse.Namespace, root: Path, name: str, several: bool) -> 
     for given in filter(None, (flags.from_csv, flags.published)):
         if any(
             (folder / file).exists() and (folder / file).samefile(_path(given))
-            for file in (*FILES, TRIALS)
+            for file in (*FILES, TRIALS, CLIPS)
         ):
             raise InputError(
                 f"The report in {folder} would replace {given}, which it is made from. "

@@ -59,7 +59,9 @@ class _Command:
         self._request = request = request_of(definition, flags)
         baseline = [cell.experiment for cell in request.field.confirmation([]).cells]
         experiments = [*request.field.probes, *baseline]
-        self._planner = planner = Planner(flags, experiments, definition.published, backend)
+        self._planner = planner = Planner(
+            flags, experiments, definition.published, backend, definition.labels
+        )
         self._folder = study_file(flags.root, planner.name).parent
         self._notes = check_data(planner.chains, request.field.probes)
         self._code_notes = planner.apply_code_flags()

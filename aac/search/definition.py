@@ -30,7 +30,7 @@ class SearchDefinition:
 
     The best `confirm` settings and the baseline are then trained on the usual seeds, and make the
     tables. The baseline is `base` with the single values of `space`, and over both the settings in
-    `baseline`. `published` is as in `Sweep`.
+    `baseline`. `published` and `labels` are as in `Sweep`.
     """
 
     base: Experiment = field(default_factory=Experiment)
@@ -42,3 +42,4 @@ class SearchDefinition:
     hours: float | None = None
     confirm: int = CONFIRMED
     published: Sequence[Mapping[str, object]] = ()
+    labels: Mapping[str, Product] = field(default_factory=dict)

@@ -1,5 +1,6 @@
 """From a run's weights to its captions for one evaluation set."""
 
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -67,12 +68,21 @@ class DecodeJob(Job):
         models, vocabulary = [model for model, _ in trained], trained[0][1]
         for index, job in enumerate(self.splits):
             audio = [each.splits[index].open() for each in self.members]
+            begun = time.perf_counter()
             texts = caption_together(models, vocabulary, audio, experiment.decode)
+            seconds = time.perf_counter() - begun
             names = [clip.name for clip in job.split.clips]
             files.append(captions_file(job.split.name))
             write_csv(claim.draft / files[-1], CAPTION_COLUMNS, zip(names, texts, strict=True))
         others = {s.key: s.require().content for s in (job.training.step for job in self.others)}
-        return Outputs(files, hardware.facts() | {"details": {SIBLINGS: others} if others else {}})
+        # The test split came last. Its stored outputs stand for the encoder's share of the time.
+        test = self.splits[-1]
+        if test.step.stage == "encode":
+            seconds += test.step.require().seconds
+        details = (
+            {SIBLINGS: others} if others else {"clip_seconds": seconds / len(test.split.clips)}
+        )
+        return Outputs(files, hardware.facts() | {"details": details})
 
 
 def decodings_of(trained: Step) -> list[Decode]:

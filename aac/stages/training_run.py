@@ -120,6 +120,8 @@ def _attempt(
         "compiled": hardware.compile,
         "checkpointed_epochs": checkpointing.epochs,
         "checkpointing_reason": checkpointing.reason,
+        "trained_parameters": sum(w.numel() for w in trainer.model.parameters() if w.requires_grad),
+        "total_parameters": sum(w.numel() for w in trainer.model.parameters()),
         **parent_details(job.parent),
     }
     if encodings := [above for above in upstream if above.stage == "encode"]:

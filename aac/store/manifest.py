@@ -94,6 +94,8 @@ class Configuration:
     parents: list[Ancestor] = field(default_factory=list)
     #: The steps of all its seeds as one model, if asked for. They lie in the lowest seed's folder.
     ensemble: Run | None = None
+    #: The sweep file's labels that name it, as they were written.
+    called: list[str] = field(default_factory=list)
 
     @property
     def scored(self) -> list[Run]:
@@ -149,6 +151,8 @@ class Manifest:
     configurations: list[Configuration]
     #: The columns of plug-in metrics.
     extra_metrics: list[str] = field(default_factory=list)
+    #: `higher` or `lower`, for those of them that say which scores are better.
+    better: dict[str, str] = field(default_factory=dict)
     published: list[Quoted] = field(default_factory=list)
     #: The name under which published rows fit the corpus, whatever its folder is called.
     known_corpus: str = ""

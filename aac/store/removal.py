@@ -25,7 +25,7 @@ _OWN = {
     **dict.fromkeys(STAGES, _OF_A_STEP),
     "study": r"study\.json | changes\.jsonl | optuna\.log",
     "cancellations": rf"{KEY.pattern}\.json",
-    "clips": r"references\.json | sample_\d+\.mp3",
+    "clips": r"(references|sources)\.json | sample_\d+\.mp3 | compared/\w+\.mp3",
     "litter": r".+",
 }
 _INNER_STEPS = re.compile(rf"(({'|'.join(STAGES)})/{KEY.pattern}/)*")

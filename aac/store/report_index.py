@@ -1,6 +1,6 @@
 """What a report's folder says of itself: the plan that it shows, and the files that aac wrote."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 
 from aac.common.files import read_json, write_json
@@ -8,6 +8,10 @@ from aac.common.shared_disk import exists
 from aac.store.layout import FORMAT, check_format, plan_label, report_folder
 
 INDEX = ".aac-report.json"
+#: The one folder inside a report's, with a file for each table.
+TABLES = "tables"
+#: In bytes. MLflow takes no longer description.
+LONGEST_SUMMARY = 5000
 
 
 @dataclass(frozen=True)
@@ -19,6 +23,11 @@ class ReportIndex:
     files: dict[str, list[str]] | None = None
     #: How many finished runs it shows.
     done: int = 0
+    #: For MLflow: the answer and the main table in Markdown, the lead metric, and the
+    #: configuration that validation chose in each block.
+    summary: str = ""
+    metric: str = ""
+    chosen: list[str] = field(default_factory=list)
     format: int = FORMAT
 
     def save(self, folder: Path) -> None:
@@ -33,7 +42,14 @@ def read_index(folder: Path) -> ReportIndex:
     except (OSError, ValueError, KeyError, TypeError):
         return ReportIndex()
     check_format(found, folder / INDEX)
-    return ReportIndex(content.get("plan", ""), content.get("files"), content.get("done", 0))
+    known = {each.name for each in fields(ReportIndex)} - {"format"}
+    return ReportIndex(**{key: value for key, value in content.items() if key in known})
+
+
+def report_names(folder: Path) -> list[str]:
+    """The names of all that lies where a report's files may, as the index writes them."""
+    paths = [*folder.glob("*"), *folder.glob(f"{TABLES}/*")]
+    return sorted(path.relative_to(folder).as_posix() for path in paths if not path.is_dir())
 
 
 def folder_showing(root: Path, sweep: str, plan: str) -> Path | None:

@@ -27,6 +27,9 @@ COSTS = (
     "encode_seconds",
     "checkpointed_epochs",
     "parent_seconds",
+    "trained_parameters",
+    "total_parameters",
+    "clip_seconds",
 )
 
 
@@ -145,9 +148,8 @@ def _cost(root: Path, result: Result) -> dict[str, float]:
         "decode_seconds": decoded.seconds,
         "weights_bytes": trained.outputs[WEIGHTS]["bytes"],
     }
-    for name in ("encode_seconds", "checkpointed_epochs"):
-        if trained.details.get(name):
-            cost[name] = trained.details[name]
+    details = trained.details | decoded.details
+    cost |= {name: details[name] for name in COSTS if details.get(name)}
     if proxy := proxy_behind(root, trained):
         cost["stage1_seconds"] = proxy.seconds
     return cost

@@ -8,7 +8,7 @@ from aac.reports.analysis import Options, analyse
 from aac.reports.layout.blocks import stacked
 from aac.reports.layout.costs import cost_parts
 from aac.reports.rows import RunRow, SweepRows
-from aac.reports.sources.selection import with_baseline
+from aac.reports.sources.named_rows import with_baseline
 from tests import made_up_plans as plans
 
 #: The first two have standard deviations of .0060 and .0072, and differ at p = .0610.

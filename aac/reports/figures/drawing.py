@@ -12,6 +12,7 @@ from matplotlib import colormaps, rc_context, rcdefaults
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
+from aac.reports.layout.audience import for_paper
 from aac.reports.render import plain
 
 _STYLE: dict[Any, Any] = {
@@ -51,13 +52,24 @@ def styled() -> Iterator[None]:
 
 def canvas(title: str, width: float, height: float, foot: str = "") -> tuple[Figure, float]:
     """A figure with `height` inches free under its title, and that space's bottom edge."""
-    above, below = (textwrap.wrap(plain(text), int(width / 0.062)) for text in (title, foot))
+    above, below = (_wrapped(for_paper(text), width) for text in (title, foot))
     floor = len(below) * LINE + (0.05 if below else 0)
     figure = Figure((width, floor + height + len(above) * LINE + 0.1))
     inches = figure.dpi_scale_trans
     figure.text(0.05, floor + height + 0.05, "\n".join(above), transform=inches, va="bottom")
     figure.text(0.05, 0.03, "\n".join(below), transform=inches, va="bottom", fontsize=7)
     return figure, floor
+
+
+def drawn(key: str, title: str, figure: Figure) -> Drawing:
+    """The PDF stands alone, so its title has the rows' labels. The page gives those once."""
+    pdf = saved(figure, "pdf")
+    figure.texts[0].set_text("\n".join(_wrapped(title, figure.get_figwidth())))
+    return Drawing(key, title, pdf, saved(figure, "svg"))
+
+
+def _wrapped(text: str, inches: float) -> list[str]:
+    return textwrap.wrap(plain(text), int(inches / 0.062))
 
 
 def place(figure: Figure, left: float, bottom: float, width: float, height: float) -> Any:

@@ -17,9 +17,9 @@ from aac.reports.figures.drawing import (
     SERIES,
     Drawing,
     canvas,
+    drawn,
     label,
     place,
-    saved,
 )
 from aac.reports.layout import wording
 from aac.reports.layout.search import importance_notes, importance_title, metric_of, objective
@@ -72,7 +72,7 @@ def _progress(analysis: Analysis, study: Study) -> Drawing:
     axes.set(xlabel="epochs spent by the search", ylabel=objective(study), xlim=(0, None))
     axes.locator_params("x", integer=True)
     axes.legend(loc="center left", bbox_to_anchor=(1, 0.5))
-    return Drawing("search-progress", title, saved(figure, "pdf"), saved(figure, "svg"))
+    return drawn("search-progress", title, figure)
 
 
 def _settings(analysis: Analysis, study: Study) -> Drawing:
@@ -109,7 +109,7 @@ def _settings(analysis: Analysis, study: Study) -> Drawing:
         axes.tick_params(labelleft=not across)
     spot = 0, floor / figure.get_size_inches()[1]
     figure.legend(list(handles.values()), handles, loc="lower left", bbox_to_anchor=spot, ncols=4)
-    return Drawing("search-settings", title, saved(figure, "pdf"), saved(figure, "svg"))
+    return drawn("search-settings", title, figure)
 
 
 def _choices(dimension: Dimension) -> list[Any]:
@@ -163,7 +163,7 @@ def _importance(analysis: Analysis, study: Study, found: list[Importance]) -> Dr
         axes.text((each.share if known else 0) + 0.015, down, text, va="center", fontsize=7)
     axes.set_yticks(range(len(found)), names)
     axes.set(xlim=(0, 1), ylim=(len(found) - 0.5, -0.5), xlabel="importance")
-    return Drawing("search-importance-bars", title, saved(figure, "pdf"), saved(figure, "svg"))
+    return drawn("search-importance-bars", title, figure)
 
 
 def _style(level: int) -> dict[str, Any]:

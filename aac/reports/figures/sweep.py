@@ -19,12 +19,14 @@ from aac.reports.figures.drawing import (
     SERIES,
     Drawing,
     canvas,
+    drawn,
     label,
     place,
     saved,
     shade,
 )
 from aac.reports.layout import wording
+from aac.reports.layout.audience import for_paper
 from aac.reports.layout.caveats import reminder
 from aac.reports.layout.grid import confounding_notes, coverage_note, grid_axes, margin_of
 from aac.reports.layout.table import Table
@@ -44,7 +46,7 @@ def heat_map(table: Table) -> Drawing:
     widths = [CHARACTER * max(map(len, column)) + 0.1 for column in zip(*whole, strict=True)]
     widths[0] = CHARACTER * max(len(row[0]) for row in texts) + 0.1
     edges, height = np.cumsum([0, *widths]), _ROW * len(texts)
-    foot = " ".join([*table.notes, table.legend])
+    foot = " ".join([*table.for_paper().notes, table.legend])
     figure, floor = canvas(table.title, max(edges[-1] + 0.1, 4.5), height, foot)
     axes = place(figure, 0.05, floor, edges[-1], height)
     axes.set(xlim=(0, edges[-1]), ylim=(len(texts), 0))
@@ -85,7 +87,7 @@ def lambda_plot(analysis: Analysis) -> Drawing | None:
         over = and_list([wording.symbol(axis) for axis in found.over])
         foot += f" Each averages the same {count(found.settings, 'setting')} of {over}."
         foot = f"{foot} {coverage_note(found)}".strip()
-    foot = " ".join([foot, *confounding_notes(analysis), *reminder(analysis)])
+    foot = " ".join([foot, *confounding_notes(analysis), *map(for_paper, reminder(analysis))])
     figure, floor = canvas(title, 4.6 + legend, 2.9, foot)
     axes = place(figure, 0.7, floor + 0.45, 3.8, 2.4)
 
@@ -109,7 +111,7 @@ def lambda_plot(analysis: Analysis) -> Drawing | None:
     if len(handles) > 1:
         named = [label(name, 40) for name in handles]
         axes.legend(handles.values(), named, loc="center left", bbox_to_anchor=(1, 0.5))
-    return Drawing("lambda", title, saved(figure, "pdf"), saved(figure, "svg"))
+    return drawn("lambda", title, figure)
 
 
 def _by_lambda(analysis: Analysis) -> Margin | None:
@@ -167,7 +169,7 @@ def learning_curves(analysis: Analysis) -> Drawing | None:
     figure.legend(
         list(handles.values()), named, loc="lower left", bbox_to_anchor=spot, ncols=columns
     )
-    return Drawing("learning-curves", title, saved(figure, "pdf"), saved(figure, "svg"))
+    return drawn("learning-curves", title, figure)
 
 
 def _is_dual(analysis: Analysis, index: int) -> bool:

@@ -8,6 +8,7 @@ from aac.common.errors import and_list, count, listed
 from aac.metrics.signature import UNVERIFIED, differences
 from aac.reports.analysis import Analysis, times_100
 from aac.reports.code_versions import code_of, conflicts
+from aac.reports.layout.audience import Prose, stored_note, with_hint
 from aac.reports.layout.wording import distinct, finished
 from aac.reports.rows import RunRow, heading
 from aac.store.results import TORCH
@@ -21,7 +22,7 @@ class Caveat(NamedTuple):
 
 def footnotes(analysis: Analysis) -> list[str]:
     own = [*_missing(analysis), *(each.text for each in caveats(analysis))]
-    return [*own, *_other_corpus(analysis), *analysis.sweep.notes]
+    return [*own, *_other_corpus(analysis), *map(stored_note, analysis.sweep.notes)]
 
 
 def reminder(analysis: Analysis) -> list[str]:
@@ -39,17 +40,20 @@ def _other_corpus(analysis: Analysis) -> list[str]:
         return []
     which = "All rows" if len(corpora) == len(analysis.names) else count(len(corpora), "row")
     belong, are = ("belongs", "is") if which == "1 row" else ("belong", "are")
-    return [
+    note = (
         f"{which} {belong} to another corpus ({and_list(distinct(corpora))}), and {are} scored on "
-        "this test set through test_on."
-    ]
+        "this test set"
+    )
+    return [Prose(f"{note} through test_on.", f"{note}.")]
 
 
 def caveats(analysis: Analysis) -> Iterator[Caveat]:
     rows, done = analysis.sweep.rows, analysis.sweep.done
     shown = dict(zip(analysis.configs, analysis.names, strict=True))
     if failed := [f"{shown[row.config]} seed {row.seed}" for row in rows if row.state == "failed"]:
-        text = f"Failed, and left out: {listed(failed)}. runs.csv has the causes."
+        text: str = with_hint(
+            f"Failed, and left out: {listed(failed)}.", "runs.csv has the causes."
+        )
         yield Caveat("failed runs", text)
     if pending := sum(row.state == "pending" for row in rows):
         of = f" of the block's {len(rows):,}" if analysis.sweep.is_block else ""
@@ -57,12 +61,14 @@ def caveats(analysis: Analysis) -> Iterator[Caveat]:
     if analysis.cancelled:
         yield _cancelled(analysis)
     if stale := [row for row in done if row.stale]:
-        yield Caveat(
-            "runs that were kept through an edit",
-            f"An edit to {and_list(distinct(label for row in stale for label in row.stale))} was "
-            "declared to change no result (--keep-results), so runs from before and after it count "
-            f"as the same code, in {listed(distinct(shown[row.config] for row in stale))}.",
+        edited = and_list(distinct(label for row in stale for label in row.stale))
+        edit = f"An edit to {edited} was declared to change no result"
+        effect = (
+            "so runs from before and after it count as the same code, in "
+            f"{listed(distinct(shown[row.config] for row in stale))}."
         )
+        text = Prose(f"{edit} (--keep-results), {effect}", f"{edit}, {effect}")
+        yield Caveat("runs that were kept through an edit", text)
     yield from _mixed(done)
     yield from _signatures(analysis, done)
     if large := times_100(analysis.sweep):
@@ -100,12 +106,13 @@ def _missing(analysis: Analysis) -> list[str]:
         ]
         for why in distinct(reasons):
             shared.setdefault((why.rstrip("."), reasons.count(why)), []).append(heading(metric))
-    return [
-        f"{and_list(names)} {'are' if len(names) > 1 else 'is'} n/a"
-        + ("" if runs == len(done) else f" in {count(runs, 'run')}")
-        + f": {why}."
-        for (why, runs), names in shared.items()
-    ]
+    notes: list[str] = []
+    for (why, runs), names in shared.items():
+        note = f"{and_list(names)} {'are' if len(names) > 1 else 'is'} n/a"
+        note += "" if runs == len(done) else f" in {count(runs, 'run')}"
+        # A metric that no run has is no column, so a paper's reader does not miss it.
+        notes.append(Prose(f"{note}: {why}.", "" if runs == len(done) else f"{note}."))
+    return notes
 
 
 def _mixed(done: Sequence[RunRow]) -> Iterator[Caveat]:
@@ -122,8 +129,11 @@ def _mixed(done: Sequence[RunRow]) -> Iterator[Caveat]:
     if mixed := conflicts(code_of(done)):
         yield Caveat(
             "runs from different code",
-            f"Runs that were made by different code ({listed(mixed)}) are not tested against each "
-            "other. The code column of runs.csv says which run had which.",
+            with_hint(
+                f"Runs that were made by different code ({listed(mixed)}) are not tested against "
+                "each other.",
+                "The code column of runs.csv says which run had which.",
+            ),
         )
 
 
@@ -147,6 +157,9 @@ def _signatures(analysis: Analysis, done: Sequence[RunRow]) -> Iterator[Caveat]:
     if any(UNVERIFIED in signature for signature in signatures):
         yield Caveat(
             "captions that were tokenized without Java",
-            "Some captions have unusual characters and were tokenized without Java, so scores may "
-            "differ slightly from pycocoevalcap's. Install Java and run the sweep again.",
+            with_hint(
+                "Some captions have unusual characters and were tokenized without Java, so scores "
+                "may differ slightly from pycocoevalcap's.",
+                "Install Java and run the sweep again.",
+            ),
         )

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from decimal import Decimal
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from aac.reports.layout.search import edge_notes, summary
 from aac.reports.layout.stages import stages_note, stop_of, stops_note, suggestion
 from aac.reports.layout.table import Cell, Table, table_key
 from aac.reports.layout.wording import number, p_text
-from aac.reports.rows import direction, heading
+from aac.reports.rows import heading
 from aac.reports.stats.t_tests import ALPHA
 
 _MOST_SEEDS = 1000
@@ -75,12 +74,11 @@ def baseline_table(analysis: Analysis) -> Table | None:
         ]
     if analysis.options.test == "paired":
         notes.append("A paired difference is over the seeds that both sides have.")
-    coverage = f"{(100 - 100 * Decimal(repr(power.alpha))).normalize():f}" if staged else "95"
     return Table(
         key="baseline",
         title=wording.titled(analysis, f"{heading(metric)} against the baseline", [metric]),
         header=[
-            *("configuration", "n", "difference", f"{coverage}% interval"),
+            *("configuration", "n", "difference", f"{wording.coverage(analysis)} interval"),
             *("p", "adjusted p", "detectable", "seeds needed"),
             *["stopped"] * staged,
         ],
@@ -139,7 +137,7 @@ def matrix_table(analysis: Analysis, metric: str) -> Table:
     counts = analysis.summaries[metric].n
     rows = [
         [
-            Cell(f"[{place + 1}] {analysis.names[index]}", is_name=True),
+            wording.name_cell(analysis, index, f"[{place + 1}] {analysis.names[index]}"),
             wording.seeds_cell(analysis, index, int(counts[index])),
             *(cell(index, other) for other in shown),
         ]
@@ -163,7 +161,7 @@ def _against(analysis: Analysis) -> Iterator[tuple[int, int, Cell]]:
     """For each featured configuration: its place in `analysis.others`, its index and its name."""
     for name in wording.name_cells(analysis, analysis.featured):
         if (index := int(name.value)) != analysis.baseline:
-            yield index - (index > analysis.baseline), index, name
+            yield analysis.place(index), index, name
 
 
 def _needed(seeds: float) -> Cell:
@@ -196,21 +194,21 @@ def verdict(analysis: Analysis) -> list[str]:
         lines.append(f"These are {wording.split_name(analysis).lower()} scores.")
     if not done or not len(analysis.others):
         return lines
-    metric, base = analysis.lead, analysis.names[analysis.baseline]
+    metric = analysis.lead
     family = analysis.against_baseline[metric]
     if not family.size:
         return [
             *lines,
-            f"No difference in {heading(metric)} is shown: the gaps to the baseline ({base}) are "
-            "not testable. A test needs every planned seed, at least two on each side, the same "
-            "clips, and some variance.",
+            f"No difference in {heading(metric)} is shown: the gaps to "
+            f"{wording.the_baseline(analysis)} are not testable. A test needs every planned seed, "
+            "at least two on each side, the same clips, and some variance.",
             *_incomplete(analysis),
         ]
-    starred, against = family.p_adjusted < ALPHA, f"the baseline ({base})"
+    starred, against = family.p_adjusted < ALPHA, wording.the_baseline(analysis)
     for word, side in (("higher", family.difference > 0), ("lower", family.difference < 0)):
         if names := [analysis.names[index] for index in analysis.others[starred & side]]:
             which = wording.first_names(names, _NAMED)
-            meaning = _LOWER_IS_BETTER[word] if direction(metric) < 0 else ""
+            meaning = _LOWER_IS_BETTER[word] if analysis.sweep.sense(metric) < 0 else ""
             lines.append(
                 f"{heading(metric)} is significantly {word}{meaning} than {against} in: {which}."
             )

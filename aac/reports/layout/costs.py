@@ -1,24 +1,29 @@
-"""What each configuration cost."""
+"""What each configuration cost: in full, and as a paper's table of its size and speed."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean
 
-from aac.common.errors import count
+from aac.common.errors import and_list, count
 from aac.reports.analysis import Analysis
 from aac.reports.layout import wording
 from aac.reports.layout.blocks import Part
 from aac.reports.layout.table import Cell, Table
 from aac.reports.rows import RunRow
+from aac.store.results import COSTS
+
+
+def _unit_of(seconds: float) -> tuple[str, float]:
+    return ("h", 3600) if seconds >= 5400 else ("min", 60) if seconds >= 120 else ("s", 1)
 
 
 def _in_one_unit(seconds: float) -> str:
-    unit, size = ("h", 3600) if seconds >= 5400 else ("min", 60) if seconds >= 120 else ("s", 1)
+    unit, size = _unit_of(seconds)
     return f"{seconds / size:,.1f} {unit}"
 
 
 _COLUMNS: dict[str, tuple[str, Callable[[float], str]]] = {
-    "trained_epochs": ("epochs", "{:.0f}".format),
+    "trained_epochs": ("epochs", "{:.1f}".format),
     "chosen_epoch": ("epoch kept", "{:.1f}".format),
     "train_seconds": ("training", _in_one_unit),
     "parent_seconds": ("parents", _in_one_unit),
@@ -35,6 +40,11 @@ _SHARED = {
     "encode_seconds": "Runs with the same encoder share its outputs for the training and "
     "validation clips.",
 }
+_BEFORE_TRAINING = {
+    "parent_seconds": "the earlier runs of a chain",
+    "stage1_seconds": "stage 1 of the proxy loss",
+    "encode_seconds": "storing a frozen encoder's outputs",
+}
 
 
 def _device_text(run: RunRow) -> str:
@@ -45,8 +55,8 @@ def _device_text(run: RunRow) -> str:
     return f"{how} ({'partly ' if partly else ''}checkpointed)".strip()
 
 
-def cost_parts(analyses: Sequence[Analysis]) -> list[Part]:
-    """The cost table, in which a configuration stands once: in its own corpus's block, if any."""
+def _placed(analyses: Sequence[Analysis]) -> list[tuple[Analysis, list[int]]]:
+    """A configuration stands once: in its own corpus's block, if there is one."""
     placed = {name for a in analyses for name in a.configs if name not in a.sweep.other_corpus}
     shown = []
     for analysis in analyses:
@@ -54,6 +64,68 @@ def cost_parts(analyses: Sequence[Analysis]) -> list[Part]:
         own = [i for i, name in enumerate(names) if analysis.own_corpus[i] or name not in placed]
         placed.update(names)
         shown += [(analysis, own)] if own else []
+    return shown
+
+
+def efficiency_parts(analyses: Sequence[Analysis]) -> list[Part]:
+    """Parameters, training time and inference time, for the rows that the main table has."""
+    shown = [(a, [i for i in a.featured if i in own]) for a, own in _placed(analyses)]
+    shown = [(analysis, own) for analysis, own in shown if own]
+    every = [run for a, own in shown for index in own for run in a.runs[index] if run.cost]
+    if not every:
+        return []
+    largest = {key: max(run.cost.get(key, 0) for run in every) for key in COSTS}
+    many, size = ("M", 1e6) if largest["total_parameters"] >= 1e7 else ("k", 1e3)
+    unit, seconds = _unit_of(largest["train_seconds"])
+    columns = {
+        "trained_parameters": (f"trained parameters ({many})", size),
+        "total_parameters": (f"total parameters ({many})", size),
+        "train_seconds": (f"training ({unit})", seconds),
+        "clip_seconds": ("inference (ms per clip)", 1e-3),
+    }
+
+    def row(analysis: Analysis, name: Cell) -> list[Cell]:
+        runs, cells = analysis.runs[int(name.value)], [name]
+        for key, (_, divisor) in columns.items():
+            values = [run.cost[key] / divisor for run in runs if key in run.cost]
+            cells.append(
+                Cell(f"{fmean(values):,.1f}", value=fmean(values)) if values else Cell("–")
+            )
+        return cells
+
+    table = Table(
+        key="efficiency",
+        title=wording.title_of_blocks([analysis for analysis, _ in shown], "Model size and speed"),
+        header=["configuration", *(title for title, _ in columns.values())],
+        notes=_efficiency_notes(every, largest, list(columns)),
+    )
+    return [
+        Part(a, replace(table, rows=[row(a, name) for name in wording.name_cells(a, own)]))
+        for a, own in shown
+    ]
+
+
+def _efficiency_notes(
+    every: Sequence[RunRow], largest: Mapping[str, float], columns: Sequence[str]
+) -> list[str]:
+    devices = wording.distinct(filter(None, map(_device_text, every)))
+    where = f" ({'; '.join(devices)})" if devices else ""
+    notes = [
+        f"Times are wall-clock means over seeds{where}, on a machine that other runs may have "
+        "shared. Training includes each epoch's validation. Inference is batched, and covers the "
+        "encoder and the beam search on the test clips, but not the audio features."
+    ]
+    if devices[1:]:
+        notes.append("The runs differ in device or precision, so their times may not compare.")
+    if before := [text for key, text in _BEFORE_TRAINING.items() if largest[key]]:
+        notes.append(f"Training leaves out {and_list(before)}.")
+    if any(key not in run.cost for run in every for key in columns):
+        notes.append("A figure is left out where the runs did not record it.")
+    return notes
+
+
+def cost_parts(analyses: Sequence[Analysis]) -> list[Part]:
+    shown = _placed(analyses)
     every = [run for a, own in shown for index in own for run in a.runs[index] if run.cost]
     if not (columns := [key for key in _COLUMNS if any(key in row.cost for row in every)]):
         return []

@@ -5,10 +5,13 @@ from functools import cached_property
 
 from aac.reports.analysis import Analysis
 from aac.reports.bootstrap import Bootstrap
+from aac.reports.layout.answer import answer
 from aac.reports.layout.comparisons import baseline_table, bootstrap_table, matrix_table, verdict
+from aac.reports.layout.differences import forest
 from aac.reports.layout.grid import effects_table, pivot_tables
 from aac.reports.layout.scores import diversity_table
-from aac.reports.layout.search import search_tables
+from aac.reports.layout.search import edge_notes, search_tables
+from aac.reports.layout.stages import suggestion
 from aac.reports.layout.table import Table
 from aac.reports.stats.importance import importances
 
@@ -21,7 +24,10 @@ class Document:
         self.analysis, self.bootstrap, study = analysis, bootstrap, analysis.sweep.study
         self.suffix = suffix
         self.abridged = len(analysis.featured) < len(analysis.names)
-        self.verdict = verdict(analysis)
+        self.answer, self.verdict = answer(analysis), verdict(analysis)
+        #: What the user may want to do next.
+        self.advice = (edge_notes(analysis, study) if study else []) + suggestion(analysis)
+        self.forest = forest(analysis)
         self.diversity = self._keyed(diversity_table(analysis))
         resampled = bootstrap_table(analysis, bootstrap) if bootstrap else None
         self.comparisons = self._keyed(baseline_table(analysis), resampled)

@@ -11,7 +11,7 @@ from aac.reports.layout.caveats import reminder
 from aac.reports.layout.table import Cell, Table, table_key
 from aac.reports.layout.wording import first_names, symbol
 from aac.reports.names import SWEEP, implied_axes
-from aac.reports.rows import direction, heading
+from aac.reports.rows import heading
 from aac.reports.stats.margins import Average, Margin, confounded_axes, margin, varying
 
 #: An axis with more values gets no table.
@@ -97,7 +97,7 @@ def _pivot(analysis: Analysis, found: Margin) -> Table:
     under = [average for row in below.values() for average in row.values()]
     averages = [a for a in (*found.cells.values(), *under) if not math.isnan(a.mean)]
     # The deepest colour is the best score.
-    low, high = _colour_range(averages)[:: direction(metric)]
+    low, high = _colour_range(averages)[:: analysis.sweep.sense(metric) or 1]
     n = max(average.n for average in averages)
     starred = analysis.starred(metric)
 
@@ -106,7 +106,7 @@ def _pivot(analysis: Analysis, found: Margin) -> Table:
             return Cell("–")
         heat = (average.mean - low) / (high - low) if high != low else 0.5
         if not found.exact:
-            text = wording.mean_std(analysis, metric, average.mean, average.std, found.settings > 1)
+            text = wording.mean_std(analysis, metric, average.mean, average.std)
             return Cell(text, heat=heat)
         (index,) = average.members
         own = wording.score_cell(analysis, metric, index, index in starred, n)
@@ -122,7 +122,8 @@ def _pivot(analysis: Analysis, found: Margin) -> Table:
         columns = [""] if "" in row else found.levels[1]
         rows.append([Cell(label, is_name=True), *(cell(row.get(column)) for column in columns)])
     marks = "".join(each.mark for row in rows for each in row)
-    notes = [f"Mean ± std over {n} seeds." if n > 1 else "One seed."]
+    statistic = "Mean" if "std" in analysis.options.hide else "Mean ± std"
+    notes = [f"{statistic} over {n} seeds." if n > 1 else "One seed."]
     if not found.exact:
         notes.append(
             f"Every cell averages the same {count(found.settings, 'setting')} of "
@@ -217,7 +218,6 @@ def effects_table(analysis: Analysis) -> Table | None:
 
 def _effect(analysis: Analysis, found: Margin) -> list[list[Cell]]:
     (axis,), metric, rows = found.axes, analysis.lead, []
-    finer = found.settings > 1
     usual = (grid_points(analysis)[analysis.baseline].get(axis, ""),)
     origin = found.cells.get(usual) or next(iter(found.cells.values()))
     for place, level in enumerate(found.levels[0]):
@@ -228,8 +228,8 @@ def _effect(analysis: Analysis, found: Margin) -> list[list[Cell]]:
             cells = [
                 Cell(f"{found.settings:,}"),
                 Cell(str(average.n)),
-                Cell(wording.mean_std(analysis, metric, average.mean, average.std, finer)),
-                Cell(wording.number(analysis, metric, gap, "+", finer) if shown else "·"),
+                Cell(wording.mean_std(analysis, metric, average.mean, average.std)),
+                Cell(wording.number(analysis, metric, gap, "+") if shown else "·"),
             ]
         rows.append([Cell("" if place else symbol(axis)), Cell(level), *cells])
     return rows

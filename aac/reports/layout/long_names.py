@@ -45,7 +45,7 @@ def _split(part: Part, axes: Sequence[str], pairs: Mapping[Cell, Mapping[str, st
 
     wider = replace(
         table,
-        header=[*map(symbol, axes), "", *table.header[1:]],
+        header=[*map(symbol, axes), "note", *table.header[1:]],
         rows=[[*split(row[0]), *row[1:]] for row in table.rows],
         text_columns=table.text_columns + len(axes),
     )

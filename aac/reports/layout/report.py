@@ -1,15 +1,19 @@
 """A whole report: one main table for all its test sets, and the other tables of each."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 
-from aac.reports.analysis import Analysis
+from aac.reports.analysis import MOST_ROWS, Analysis
 from aac.reports.bootstrap import Bootstrap
+from aac.reports.clip_comparison import clip_comparisons
 from aac.reports.layout.blocks import Part
+from aac.reports.layout.costs import efficiency_parts
 from aac.reports.layout.document import Document
+from aac.reports.layout.methods import methods
 from aac.reports.layout.scores import main_table
 from aac.reports.layout.table import Table
+from aac.reports.layout.wording import labels_of_blocks
 
 _LONGEST_SUFFIX = 40
 
@@ -27,13 +31,15 @@ class Report:
             )
         ]
         #: A large grid on one test set shows its axes before its rows.
-        self.grid_first = len(analyses) == 1 and self.documents[0].abridged
+        self.grid_first = len(analyses) == 1 and len(analyses[0].names) > MOST_ROWS
         self.main = self._main(whole=False)
-        self.verdict = [
-            f"{each.analysis.sweep.test_set}: {line}" if each.suffix else line
-            for each in self.documents
-            for line in each.verdict
-        ]
+        #: Such as `tiny size`. They are given once, and not in each title.
+        self.labels = labels_of_blocks(analyses)
+        self.answer = self._by_block(lambda each: [" ".join(each.answer)])
+        self.advice = self._by_block(lambda each: each.advice)
+        self.verdict = self._by_block(lambda each: each.verdict)
+        self.efficiency, self.methods = efficiency_parts(analyses), methods(analyses)
+        self.clips = [found for analysis in analyses for found in clip_comparisons(analysis)]
 
     @cached_property
     def appendix(self) -> list[Part]:
@@ -47,12 +53,19 @@ class Report:
         for each in self.documents:
             grid = [] if self.grid_first else each.grid
             tables += _parts(each, each.diversity + each.comparisons + grid + each.lead_matrix)
-        return tables
+        return tables + ([self.efficiency] if self.efficiency else [])
 
     @property
     def written(self) -> list[list[Part]]:
         matrices = [table for each in self.documents for table in _parts(each, each.other_matrices)]
         return [*self.printed, *matrices, *filter(None, [self.appendix])]
+
+    def _by_block(self, lines_of: Callable[[Document], Sequence[str]]) -> list[str]:
+        return [
+            f"{each.analysis.sweep.test_set}: {line}" if each.suffix else line
+            for each in self.documents
+            for line in lines_of(each)
+        ]
 
     def _main(self, whole: bool) -> list[Part]:
         return [Part(each, main_table(each, whole, self.analyses)) for each in self.analyses]

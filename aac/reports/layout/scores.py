@@ -1,21 +1,29 @@
 """Configurations × metrics, with published rows beneath."""
 
+import math
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from decimal import Decimal
 
+import numpy as np
+
 from aac.common.errors import and_list, count
+from aac.config.labels import read_label
 from aac.metrics.names import DIVERSITY
 from aac.reports.analysis import Analysis
 from aac.reports.layout import wording
+from aac.reports.layout.audience import aside, with_hint
 from aac.reports.layout.caveats import footnotes, reminder
 from aac.reports.layout.stages import stages_note
 from aac.reports.layout.table import Cell, Table
 from aac.reports.layout.wording import distinct
+from aac.reports.names import is_of_corpus, quoted_name
 from aac.reports.rows import HEADINGS, heading
-from aac.reports.sources.public_corpora import PUBLIC, corpus_key
+from aac.reports.sources.public_corpora import PUBLIC
 from aac.store.manifest import Quoted
 
+BOLD = "Bold marks the best mean"
 _DIVERSITY_NOTE = (
     "vocabulary counts the different words in a run's {} captions, and distinct is the share of "
     "those captions that differ. Low values mean that a model says much the same of every clip."
@@ -40,29 +48,88 @@ def main_table(analysis: Analysis, whole: bool = False, beside: Sequence[Analysi
     `beside` has all the blocks, if this is one of several. They share their title and columns.
     """
     blocks = beside if len(beside) > 1 else [analysis]
+    sweep, metrics = analysis.sweep, _columns(blocks)
+    chosen = [] if whole else sweep.shown
     shown = range(len(analysis.names)) if whole else analysis.featured
-    metrics = _columns(blocks)
-    rows = _rows(analysis, shown, metrics)
-    quoted = [row for row in analysis.sweep.published if set(row.scores) & set(metrics)]
-    human = [_human_row(analysis, metrics)] if analysis.sweep.human else []
+    if chosen and not any(isinstance(row, str) for row in chosen):
+        shown = []
+    ours = dict(zip(shown, _rows(analysis, shown, metrics), strict=True))
+    ensembles = _ensemble_rows(analysis, shown, metrics)
+    quoted = [
+        row
+        for row in sweep.published
+        if set(row.scores) & set(metrics) and (row in chosen or not chosen)
+    ]
+    theirs = [_quoted_row(analysis, row, metrics) for row in quoted]
+    rivals = [cells for row, cells in zip(quoted, theirs, strict=True) if _is_rival(analysis, row)]
+    bold = _mark_best(analysis, shown, [*ours.values(), *ensembles, *rivals], metrics)
+    human = [_human_row(analysis, metrics)] if sweep.human else []
+    rows, below = list(ours.values()), ensembles + human + theirs
+    if chosen:
+        by_config = {analysis.runs[index][0].config: cells for index, cells in ours.items()}
+        rows = [
+            by_config[row] if isinstance(row, str) else theirs[quoted.index(row)]
+            for row in chosen
+            if isinstance(row, str) or row in quoted
+        ]
+        below = ensembles + human
     notes = [_BLOCKS_NOTE] if blocks[1:] else []
     notes += _legend(analysis, shown, [metric for metric in metrics if metric in analysis.metrics])
-    ensembles = _ensemble_rows(analysis, shown, metrics)
+    if bold:
+        where = "of its column and block" if blocks[1:] else "of its column"
+        notes.append(f"{BOLD} {where}, whether or not its lead is significant.")
     notes += [_ENSEMBLE_NOTE] if ensembles else []
     notes += _on_missing_ensembles(analysis) + _quoted_notes(analysis, quoted)
     notes += [_HUMAN_NOTE] if human else []
     spread = any((b.summaries[m].n > 1).any() for b in blocks for m in metrics if m in b.metrics)
     what = f"{wording.split_name(analysis)} scores{' of every configuration' if whole else ''}"
-    what += ", mean ± std" if spread else ""
-    return Table(
+    what += ", mean ± std" if spread and "std" not in analysis.options.hide else ""
+    table = Table(
         key="all-scores" if whole else "scores",
         title=wording.title_of_blocks(blocks, what, metrics)
         if blocks[1:]
         else wording.titled(analysis, what, metrics),
         header=["configuration", "n", *map(heading, metrics)],
-        rows=rows + ensembles + human + [_quoted_row(analysis, row, metrics) for row in quoted],
-        rules=frozenset([len(rows)] if ensembles or quoted or human else []),
+        rows=rows + below,
+        rules=frozenset([len(rows)] if below else []),
         notes=notes + (reminder(analysis) if whole else footnotes(analysis)),
+    )
+    return _without_hidden_n(analysis, table)
+
+
+def _is_rival(analysis: Analysis, row: Quoted) -> bool:
+    """Whether a quoted row may be the best: nothing says that it is of other clips than ours."""
+    sweep = analysis.sweep
+    return sweep.split == "test" and (not row.corpus or is_of_corpus(sweep, row))
+
+
+def _mark_best(
+    analysis: Analysis, shown: Sequence[int], rows: Sequence[list[Cell]], metrics: Sequence[str]
+) -> bool:
+    """Make each column's best bold, with all that print the same. Says whether any is."""
+    for column, metric in enumerate(metrics, start=2):
+        scored = [row for row in rows if not math.isnan(row[column].value)]
+        sense = analysis.sweep.sense(metric)
+        if not (sense and scored[1:] and analysis.same_clips(metric)[np.ix_(shown, shown)].all()):
+            continue
+        printed = [sense * float(wording.number(analysis, metric, r[column].value)) for r in scored]
+        best = max(printed)
+        for row, value in zip(scored, printed, strict=True):
+            row[column] = row[column]._replace(bold=value == best)
+    return any(cell.bold for row in rows for cell in row)
+
+
+def _without_hidden_n(analysis: Analysis, table: Table) -> Table:
+    """A note then gives the number of seeds, and a mean that lacks one gives its own."""
+    if "n" not in analysis.options.hide:
+        return table
+    planned = sorted({len(runs) for runs in analysis.runs})
+    least = f"{planned[0]} to " if planned[1:] else ""
+    return replace(
+        table,
+        header=[table.header[0], *table.header[2:]],
+        rows=[[row[0], *row[2:]] for row in table.rows],
+        notes=[f"Our rows are means over {least}{count(planned[-1], 'seed')}.", *table.notes],
     )
 
 
@@ -84,23 +151,28 @@ def diversity_table(analysis: Analysis) -> Table | None:
     notes = [*abridged_note(analysis, "summary.csv has them all."), _DIVERSITY_NOTE.format(split)]
     if any(map(analysis.starred, metrics)):
         notes += [wording.star_note(analysis), *wording.constant_note(analysis, metrics)]
-    return Table(
+    table = Table(
         key="diversity",
         title=wording.titled(analysis, f"Diversity of the {split} captions", metrics),
         header=["configuration", "n", *map(heading, metrics)],
         rows=_rows(analysis, analysis.featured, metrics),
         notes=notes + reminder(analysis),
     )
+    return _without_hidden_n(analysis, table)
 
 
 def abridged_note(analysis: Analysis, rest: str) -> list[str]:
     if len(analysis.featured) == len(analysis.names):
         return []
     others, total = len(analysis.featured) - 1, count(len(analysis.names), "configuration")
+    if analysis.sweep.shown:
+        return [
+            with_hint(f"Of {total}, only some are shown. The correction covers them all.", rest)
+        ]
     ranked = min(others, len(set(analysis.ranking) - {analysis.baseline}))
     parts = [f"the {ranked} best on validation"] if ranked else []
     parts += [f"{others - ranked} in the grid's order"] if ranked < others else []
-    return [f"Of {total}, these are {and_list(['the baseline', *parts])}. {rest}"]
+    return [with_hint(f"Of {total}, these are {and_list(['the baseline', *parts])}.", rest)]
 
 
 def _diversity_metrics(analysis: Analysis) -> list[str]:
@@ -113,8 +185,9 @@ def _rows(analysis: Analysis, shown: Sequence[int], metrics: Sequence[str]) -> l
     starred, rows = {m: analysis.starred(m) for m in metrics if m in analysis.metrics}, []
     for index, name in zip(shown, wording.name_cells(analysis, shown), strict=True):
         done = wording.finished(analysis, index)
+        usual = len(analysis.runs[index]) if "n" in analysis.options.hide else done
         scores = [
-            wording.score_cell(analysis, m, index, index in starred[m], done)
+            wording.score_cell(analysis, m, index, index in starred[m], usual)
             if m in starred
             else Cell("n/a" if done else "–")
             for m in metrics
@@ -127,7 +200,10 @@ def _legend(analysis: Analysis, shown: Sequence[int], metrics: Sequence[str]) ->
     notes = []
     if len(shown) < len(analysis.names):
         notes += abridged_note(analysis, "The report's files end with them all.")
-    if any((summary.n > 1).any() for summary in analysis.summaries.values()):
+    if analysis.names[1:] and analysis.baseline not in shown:
+        notes.append(f"The baseline, {analysis.names[analysis.baseline]}, is not shown.")
+    spread = any((summary.n > 1).any() for summary in analysis.summaries.values())
+    if spread and "std" not in analysis.options.hide:
         notes.append("± is the sample standard deviation (n − 1) over seeds.")
     if any(family.size for family in analysis.against_baseline.values()):
         notes += [
@@ -139,7 +215,7 @@ def _legend(analysis: Analysis, shown: Sequence[int], metrics: Sequence[str]) ->
     if len(analysis.names) > 1 and any(analysis.incomplete(metric).any() for metric in metrics):
         lacking = "A pair that lacks one of its seeds" if analysis.sweep.staging else None
         notes.append(f"{lacking or 'A mean over fewer seeds than were planned'} is in no test.")
-    if analysis.chosen is not None:
+    if analysis.chosen is not None and analysis.chosen in shown:
         ties = int((analysis.validation == analysis.validation[analysis.chosen]).sum())
         note = f"† has the best mean {heading(analysis.lead)} on validation"
         if len(analysis.ranking) < analysis.own_corpus.sum():
@@ -157,17 +233,25 @@ def _ensemble_rows(
     ensembles, rows = analysis.sweep.ensembles, []
     places = {config: index for index, config in enumerate(analysis.configs)} if ensembles else {}
     for each in ensembles:
-        if (index := places[each.config]) in shown or len(ensembles) <= len(shown):
+        if (index := places[each.config]) in shown or (
+            len(ensembles) <= len(shown) and not analysis.sweep.shown
+        ):
             marks = ", ".join(["ensemble", *wording.own_labels(analysis, [index])[0]])
-            name = Cell(f"{analysis.names[index]} ({marks})", value=index, is_name=True)
-            rows.append([name, *_single_scores(analysis, each.test, metrics)])
+            name = wording.name_cell(analysis, index, f"{analysis.names[index]} ({marks})")
+            rows.append([name._replace(value=index), *_single_scores(analysis, each.test, metrics)])
     return rows
 
 
 def _on_missing_ensembles(analysis: Analysis) -> list[str]:
     return [
-        f"The ensemble of {each.config} "
-        + (f"failed: {each.failure}" if each.failure else "has no scores yet; it needs every seed.")
+        aside(
+            f"The ensemble of {each.config} "
+            + (
+                f"failed: {each.failure}"
+                if each.failure
+                else "has no scores yet; it needs every seed."
+            )
+        )
         for each in analysis.sweep.ensembles
         if each.state != "done"
     ]
@@ -190,8 +274,8 @@ def _single_scores(
 
 
 def _quoted_row(analysis: Analysis, row: Quoted, metrics: Sequence[str]) -> list[Cell]:
-    place = "" if _same_corpus(analysis, row) or not row.corpus else f" on {row.corpus}"
-    cells = [Cell(f"{row.system}{place} (quoted)", value=len(analysis.names)), Cell("–")]
+    name, labels = quoted_name(analysis.sweep, row), (read_label(row.system),)
+    cells = [Cell(name, value=len(analysis.names), labels=labels), Cell("–")]
     for metric in metrics:
         if (value := row.scores.get(metric)) is None:
             cells.append(Cell("–"))
@@ -204,10 +288,6 @@ def _quoted_row(analysis: Analysis, row: Quoted, metrics: Sequence[str]) -> list
     return cells
 
 
-def _same_corpus(analysis: Analysis, row: Quoted) -> bool:
-    return corpus_key(row.corpus) == corpus_key(analysis.sweep.known_corpus) != ""
-
-
 def _quoted_notes(analysis: Analysis, quoted: Sequence[Quoted]) -> list[str]:
     if not quoted:
         return []
@@ -216,7 +296,9 @@ def _quoted_notes(analysis: Analysis, quoted: Sequence[Quoted]) -> list[str]:
     if analysis.sweep.split != "test":
         split = wording.split_name(analysis).lower()
         return [*notes, f"Our rows are {split} scores, so they may not be comparable."]
-    if other := distinct(r.corpus for r in quoted if r.corpus and not _same_corpus(analysis, r)):
+    if other := distinct(
+        r.corpus for r in quoted if r.corpus and not is_of_corpus(analysis.sweep, r)
+    ):
         notes.append(f"Our test clips are not known to be those of {and_list(other)}.")
     if public := PUBLIC.get(analysis.sweep.known_corpus):
         signatures = distinct(row.signature for row in analysis.sweep.rows)

@@ -9,6 +9,7 @@ from aac.config.experiment import SHORT_KEYS, SPECS
 from aac.config.fields import Value, show
 from aac.reports.analysis import Analysis
 from aac.reports.layout import wording
+from aac.reports.layout.audience import with_hint
 from aac.reports.layout.table import Cell, Table
 from aac.reports.layout.wording import symbol
 from aac.reports.rows import heading
@@ -126,11 +127,17 @@ def _trials_table(analysis: Analysis, study: Study) -> Table:
             Cell(wording.number(analysis, metric, score), value=score),
         ]
 
-    notes = [
-        f"{len(shown)} of {count(len(study.trials), 'trial')}, by how far they came and then by "
-        "score; search.csv has them all.",
-        f"Each is one run, on seed {study.terms.seed}, at its best epoch so far. The best of many "
-        "is partly luck: quote the test scores of the confirmed runs, not these.",
+    notes: list[str] = [
+        with_hint(
+            f"These are {len(shown)} of {count(len(study.trials), 'trial')}, by how far they came "
+            "and then by score.",
+            "search.csv has them all.",
+        ),
+        with_hint(
+            f"Each is one run, on seed {study.terms.seed}, at its best epoch so far. The best of "
+            "many is partly luck.",
+            "Quote the test scores of the confirmed runs, not these.",
+        ),
     ]
     return Table(
         key="search-trials",

@@ -8,6 +8,9 @@ from functools import cached_property
 from itertools import zip_longest
 from typing import NamedTuple
 
+from aac.config.labels import Label
+from aac.reports.layout.audience import for_paper
+
 
 class Cell(NamedTuple):
     text: str
@@ -19,6 +22,10 @@ class Cell(NamedTuple):
     heat: float = math.nan
     #: Whether the text is a configuration's name, in which a paper prints `lambda` as λ.
     is_name: bool = False
+    #: The user's labels that are part of the text, in its order.
+    labels: tuple[Label, ...] = ()
+    #: Whether it is the best score of its column and block.
+    bold: bool = False
 
     @property
     def spread(self) -> str:
@@ -56,8 +63,13 @@ class Table:
         for index, row in enumerate(self.rows):
             name = self.blocks.get(index, name)
             rows.append([Cell(name if index in self.blocks or index in again_at else ""), *row])
-        header = ["test set", *self.header]
+        header = ["Dataset", *self.header]
         return replace(self, header=header, rows=rows, text_columns=self.text_columns + 1)
+
+    def for_paper(self) -> "Table":
+        """With a title that can stand alone, and without the notes for whoever runs the sweep."""
+        notes = list(filter(None, map(for_paper, self.notes)))
+        return replace(self, title=for_paper(self.title), notes=notes)
 
     @property
     def names(self) -> list[Cell]:

@@ -3,18 +3,23 @@
 import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from decimal import Decimal
 
 import numpy as np
 
 from aac.common.errors import and_list, count
+from aac.config.presets import PUBLISHED_NAMES
 from aac.reports.analysis import Analysis
+from aac.reports.layout.audience import Prose
 from aac.reports.layout.table import Cell
-from aac.reports.rows import HEADINGS, SPLITS, direction, heading
+from aac.reports.names import labels_of
+from aac.reports.rows import HEADINGS, SPLITS, heading
 from aac.reports.stats.t_tests import ALPHA, TESTS
 
 SYMBOLS = {"m": "M", "lambda": "λ"}
 _AXIS = re.compile(rf"(?<![\w.])({'|'.join(SYMBOLS)})(?==)")
 _COUNT = "vocabulary_size"
+_BASELINE = PUBLISHED_NAMES["baseline"]
 
 
 def scale(analysis: Analysis, metric: str) -> int:
@@ -22,19 +27,25 @@ def scale(analysis: Analysis, metric: str) -> int:
     return 100 if analysis.options.x100 and metric in HEADINGS and metric != _COUNT else 1
 
 
-def number(
-    analysis: Analysis, metric: str, value: float, sign: str = "", finer: bool = False
-) -> str:
-    """An average of many runs is `finer`: by default it gets one more digit."""
-    digits, factor = analysis.options.digits, scale(analysis, metric)
-    digits = (1 if factor > 1 else 3) + finer if digits is None else digits
+def number(analysis: Analysis, metric: str, value: float, sign: str = "") -> str:
+    """Every score of a report has the same number of decimals."""
+    digits, x100 = analysis.options.digits, analysis.options.x100
+    digits = (1 if x100 else 3) if digits is None else digits
     # A signed number keeps its sign at zero: it says on which side an interval ends.
-    return f"{value * factor:{sign or 'z'}.{min(digits, 1) if metric == _COUNT else digits}f}"
+    return f"{value * scale(analysis, metric):{sign or 'z'}.{digits}f}"
 
 
-def mean_std(analysis: Analysis, metric: str, mean: float, std: float, finer: bool = False) -> str:
-    shown = [mean] if math.isnan(std) else [mean, std]
-    return " ± ".join(number(analysis, metric, value, finer=finer) for value in shown)
+def mean_std(analysis: Analysis, metric: str, mean: float, std: float) -> str:
+    shown = [mean] if math.isnan(std) or "std" in analysis.options.hide else [mean, std]
+    return " ± ".join(number(analysis, metric, value) for value in shown)
+
+
+def coverage(analysis: Analysis) -> str:
+    """That of the intervals around the lead metric's differences, in percent."""
+    if not analysis.sweep.staging:
+        return "95%"
+    alpha = Decimal(repr(analysis.power(analysis.lead).alpha))
+    return f"{(100 - 100 * alpha).normalize():f}%"
 
 
 def score_cell(analysis: Analysis, metric: str, index: int, starred: bool, of: int) -> Cell:
@@ -69,24 +80,51 @@ def name_cells(
     """A label that has one of `letters` is written as that."""
     indices, cells = list(indices), []
     for index, labels in zip(indices, own_labels(analysis, indices), strict=True):
-        marks = ["baseline"] if index == analysis.baseline and len(analysis.names) > 1 else []
+        name = analysis.names[index]
+        marked = index == analysis.baseline and analysis.names[1:] and name != _BASELINE
+        marks = ["baseline"] if marked else []
         marks += ["cancelled"] if index in analysis.cancelled else []
         marks += [letters.get(label, label) for label in labels]
         bracket = f" ({', '.join(marks)})" if marks else ""
-        text = analysis.names[index] + bracket + (" †" if index == analysis.chosen else "")
-        cells.append(Cell(text, value=index, is_name=True))
+        text = name + bracket + (" †" if index == analysis.chosen else "")
+        cells.append(name_cell(analysis, index, text)._replace(value=index))
     return cells
 
 
-def titled(analysis: Analysis, title: str, metrics: Sequence[str] = ()) -> str:
-    """A table may be copied out alone, so its title has its test set, scale and rows' labels."""
+def name_cell(analysis: Analysis, index: int, text: str) -> Cell:
+    """`text` has the configuration's name in it."""
+    labels = labels_of(analysis.sweep, analysis.runs[index][0].config)
+    return Cell(text, is_name=True, labels=labels)
+
+
+def the_baseline(analysis: Analysis) -> str:
+    name = analysis.names[analysis.baseline]
+    return "the baseline" if name.casefold() == "baseline" else f"the baseline ({name})"
+
+
+def titled(analysis: Analysis, title: str, metrics: Sequence[str] = ()) -> Prose:
+    """With the test set and the scale. In a paper, where it stands alone, with the labels too."""
     start = f"{analysis.sweep.test_set}: " if analysis.sweep.is_block else ""
-    return start + title_of_blocks([analysis], title, metrics)
+    return title_of_blocks([analysis], start + title, metrics)
 
 
-def title_of_blocks(analyses: Sequence[Analysis], title: str, metrics: Sequence[str] = ()) -> str:
-    analysis, labels = analyses[0], []
+def title_of_blocks(analyses: Sequence[Analysis], title: str, metrics: Sequence[str] = ()) -> Prose:
+    analysis, split = analyses[0], split_name(analyses[0]).lower()
+    unusual = [f"{split} scores"] if split != "test" and split not in title.lower() else []
+    scaled = [metric for metric in metrics if scale(analysis, metric) > 1]
+    if scaled:
+        which = "" if len(scaled) == len(metrics) else f"{and_list([HEADINGS[m] for m in scaled])} "
+        title += f", {which}×100"
+    if lower := [heading(metric) for metric in metrics if analysis.sweep.sense(metric) < 0]:
+        title += f"; lower {and_list(lower)} is better"
+    brackets = unusual, labels_of_blocks(analyses) + unusual
+    return Prose(*(title + (f" ({', '.join(own)})" if own else "") for own in brackets))
+
+
+def labels_of_blocks(analyses: Sequence[Analysis]) -> list[str]:
+    """Each label that any row has, and where it holds unless that is everywhere."""
     shared, seen = (list(map(find, analyses)) for find in (shared_labels, all_labels))
+    labels = []
     for label in distinct(label for own in seen for label in own):
         whole = [a.sweep.test_set for a, own in zip(analyses, shared, strict=True) if label in own]
         if len(whole) == len(analyses):
@@ -97,15 +135,7 @@ def title_of_blocks(analyses: Sequence[Analysis], title: str, metrics: Sequence[
         if sum(label in own for own in seen) > len(whole):
             where.append("in some others" if whole else "in some rows")
         labels.append(f"{label} {' and '.join(where)}")
-    if (split := split_name(analysis).lower()) != "test" and split not in title.lower():
-        labels.append(f"{split} scores")
-    scaled = [metric for metric in metrics if scale(analysis, metric) > 1]
-    if scaled:
-        which = "" if len(scaled) == len(metrics) else f"{and_list([HEADINGS[m] for m in scaled])} "
-        title += f", {which}×100"
-    if lower := [heading(metric) for metric in metrics if direction(metric) < 0]:
-        title += f"; lower {and_list(lower)} is better"
-    return title + (f" ({', '.join(labels)})" if labels else "")
+    return labels
 
 
 def split_name(analysis: Analysis) -> str:

@@ -41,6 +41,7 @@ ABOUT = {
 #: Its optional keys.
 ABOUT_IF_SET = {"searched": bool, "earlier_looks": list, "hidden": int, "human": dict}
 ABOUT_IF_SET |= {"is_block": bool, "other_corpus": dict, "staging": dict}
+ABOUT_IF_SET |= {"called": dict, "better": dict}
 
 _SPELLINGS = {name.replace("_", ""): name for name in METRICS | DIVERSITY}
 _SPELLINGS |= {"cider": "cider_d", "rouge": "rouge_l", "vocabulary": "vocabulary_size"}

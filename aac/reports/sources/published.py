@@ -5,6 +5,7 @@ from dataclasses import replace
 from math import inf, isfinite
 
 from aac.common.errors import InputError, and_list, listed, suggest
+from aac.config.labels import check_label
 from aac.reports.rows import HEADINGS, SweepRows
 from aac.reports.sources.columns import metric_named
 from aac.reports.sources.public_corpora import PUBLIC, corpus_key
@@ -81,6 +82,7 @@ def quoted_row(place: str, row: Mapping[str, object]) -> Quoted:
     system, corpus, source = (str(row.get(key) or "") for key in _TEXTS)
     if not system or not source:
         raise InputError(f"{place} lacks its {'source' if system else 'system'}. Give it one.")
+    check_label(system)
     scores: dict[str, float] = {}
     for key, value in row.items():
         if key in _TEXTS or value is None:

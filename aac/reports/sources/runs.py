@@ -115,6 +115,8 @@ def _sweep(manifest: Manifest, fields: Callable[[Run], Mapping[str, Any]]) -> Sw
         earlier_looks=manifest.earlier_looks,
         staging=manifest.staging,
         hidden=manifest.dropped,
+        called={each.name: each.called for each in manifest.configurations if each.called},
+        better={own[name]: better for name, better in manifest.better.items()},
     )
 
 

@@ -1,4 +1,4 @@
-"""Narrow a report to some of its rows, choose its baselines, or put several sweeps in it."""
+"""Narrow a report to some of its rows, or put several sweeps in it."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -6,10 +6,9 @@ from dataclasses import replace
 
 from aac.common.errors import InputError, listed, suggest
 from aac.common.files import digest
-from aac.reports.names import SWEEP, shown_names, without_corpus
+from aac.reports.names import SWEEP
 from aac.reports.rows import RunRow, SweepRows, by_config
 from aac.reports.sources.columns import TEST_SET, is_number
-from aac.store.ancestry import with_arrows
 from aac.store.blocks import by_test_set
 from aac.store.staging import Staging
 
@@ -18,31 +17,6 @@ _MIXED = (
     "the runs were scored by different versions of it; run each sweep's command again, which "
     "scores them all with the present one"
 )
-
-
-def with_baseline(blocks: Sequence[SweepRows], named: str) -> list[SweepRows]:
-    """Make `named` the baseline of each block that has such a row. The others keep theirs.
-
-    A row goes by its whole name, by the name that its block shows, and by its name without the
-    block's own corpus.
-    """
-    known = []
-    for block in blocks:
-        shown = shown_names(block)
-        short = {without_corpus(name, block.test_set): name for name in shown if block.is_block}
-        known.append(short | {text: name for name, text in shown.items()} | {n: n for n in shown})
-    if not any(named in names for names in known):
-        named = with_arrows(named)
-    if not any(named in names for names in known):
-        hint = suggest(named, dict.fromkeys(name for names in known for name in names))
-        raise InputError(f"{blocks[0].name} has no configuration '{named}'. {hint}")
-    note = f"No row here is {named}, which --baseline names, so the baseline is the usual one."
-    return [
-        replace(block, baseline=names[named])
-        if named in names
-        else replace(block, notes=[*block.notes, note])
-        for block, names in zip(blocks, known, strict=True)
-    ]
 
 
 def filtered(blocks: Sequence[SweepRows], conditions: Sequence[str]) -> list[SweepRows]:
@@ -120,14 +94,14 @@ def _condition(
         return axis, {written}
     found = set()
     for value in values:
-        if not (same := {level for level in levels if _same(level, value)}):
+        if not (same := {level for level in levels if same_value(level, value)}):
             hint = suggest(value, levels) if levels else "Leave --where out."
             raise InputError(f"--where {text}: {sweep.name} has no {axis}={value}. {hint}")
         found |= same
     return axis, found
 
 
-def _same(a: str, b: str) -> bool:
+def same_value(a: str, b: str) -> bool:
     return a == b or (is_number(a) and is_number(b) and float(a) == float(b))
 
 
@@ -208,6 +182,8 @@ def _joined(whole: SweepRows, sweeps: Sequence[SweepRows]) -> SweepRows:
         earlier_looks=max((sweep.earlier_looks for sweep in sweeps), key=len),
         staging=_joined_staging(sweeps),
         hidden=sum(sweep.hidden for sweep in sweeps),
+        called={f"{s.name}: {config}": own for s in sweeps for config, own in s.called.items()},
+        better={metric: better for sweep in sweeps for metric, better in sweep.better.items()},
         searched=len(sweeps) == 1 and sweeps[0].searched,
     )
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from aac.config.flags import are_stages
+from aac.config.labels import check_label
 from aac.data.io.table import Row
 from aac.reports.sources.columns import ABOUT, ABOUT_IF_SET
 from aac.reports.sources.results.sheet import Sheet, text_of
@@ -25,6 +26,10 @@ def read_about(sheet: Sheet, rows: Sequence[Row]) -> dict[str, Any]:
         about = {key: stored[key] for key in kinds}
         texts = [text for key in ("axes", "extra_metrics", "notes") for text in about[key]]
         texts += about.get("other_corpus", {}).values()
+        texts += about.get("better", {}).values()
+        if not all(isinstance(own, list) for own in about.get("called", {}).values()):
+            raise TypeError("a row's labels are no list")
+        texts += (check_label(text) for own in about.get("called", {}).values() for text in own)
         if any(not isinstance(about[key], kind) for key, kind in kinds.items()) or any(
             not isinstance(text, str) for text in texts
         ):

@@ -233,7 +233,7 @@ class _File:
         """For rows whose own `about` cell is gone. Another test set's scores are not theirs."""
         if not self.has_blocks:
             return self._about
-        shared = ("name", "setup", "axes", "extra_metrics", "staging")
+        shared = ("name", "setup", "axes", "extra_metrics", "staging", "better")
         return {key: self._about[key] for key in shared if key in self._about}
 
     def _splits(self, entries: Sequence[Entry]) -> tuple[str, str]:
