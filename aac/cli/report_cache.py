@@ -43,16 +43,19 @@ class ReportCache:
         read += cancellation_files(root, plan.manifest.name)
         self._inputs = digest([_SOURCE, with_looks(root, plan.manifest).as_json(), _stamp(read)])
 
-    def leave(self) -> None:
+    def leave(self, link: str) -> None:
+        """`link` is the line that leads to MLflow's page, which only MLflow can give."""
         with suppress(OSError):
             if outputs := self._outputs():
-                write_text(self._path, f"{self._inputs} {outputs}")
+                write_text(self._path, f"{self._inputs} {outputs}\n{link}")
 
-    def holds(self) -> bool:
+    def link(self) -> str | None:
+        """The line that was left, if nothing has changed since."""
         try:
-            return self._path.read_text(encoding="utf-8") == f"{self._inputs} {self._outputs()}"
+            stamps, _, link = self._path.read_text(encoding="utf-8").partition("\n")
+            return link if stamps == f"{self._inputs} {self._outputs()}" else None
         except (OSError, ValueError):
-            return False
+            return None
 
     def _outputs(self) -> str | None:
         """None where MLflow is no file: a server may lose runs without a trace here."""

@@ -47,8 +47,8 @@ class SweepEnding(NamedTuple):
     troubles: list[str]
     #: Whether MLflow is known to have every run.
     mirrored: bool = False
-    #: Whether the report's files and MLflow are as they would be written.
-    unchanged: bool = False
+    #: If the report's files and MLflow are as they would be written: the link to MLflow's page.
+    unchanged: str | None = None
 
 
 def run_command(definition: SweepDefinition | SearchDefinition, argv: Sequence[str] | None) -> int:
@@ -137,8 +137,8 @@ def _run_grid(
         plan = without_cancelled(planner.plan(grid))
         plan.manifest.save(flags.root)
     finished = not plan.unfinished and not any(each.pending for each in plan.ensembles)
-    if finished and ReportCache(plan).holds():
-        return SweepEnding(plan, [], unchanged=True)
+    if finished and (link := ReportCache(plan).link()):
+        return SweepEnding(plan, [], unchanged=link)
     with driving(flags.root, plan.manifest.name, at_once):
         execution = run_plan(plan, lambda: planner.plan(grid), runtime, at_once, backend)
         plan, failures = execution.plan, execution.failures
@@ -170,8 +170,8 @@ def _report(ending: SweepEnding) -> None:
     record_look(plan.root, [manifest])
     folder = report_folder(plan.root, manifest.label)
     publish_report(report, folder, not ending.unchanged, keeps_earlier=True)
-    attached = not (ending.unchanged or displaced) and attach_report(plan.root, manifest, print)
-    if receipt and attached:
-        receipt.leave()
-    for line in caption_hint(plan):
+    link = None if ending.unchanged or displaced else attach_report(plan.root, manifest, print)
+    if receipt and link:
+        receipt.leave(link)
+    for line in [*filter(None, [link or ending.unchanged]), *caption_hint(plan)]:
         print(line)

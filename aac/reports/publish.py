@@ -106,7 +106,8 @@ def _write_files(report: Report, folder: Path) -> None:
     for table in tables:
         write_text(folder / TABLES / f"{table.key}.tex", bare_tabular(table))
         write_text(folder / TABLES / f"{table.key}.caption.tex", caption(table))
-        write_text(folder / TABLES / f"{table.key}.md", captioned_markdown(table.headed()))
+        if not table.legend:
+            write_text(folder / TABLES / f"{table.key}.md", captioned_markdown(table.headed()))
     if report.methods:
         write_text(folder / "methods.tex", prose(report.methods) + "\n")
     _write_pictures(report, folder)

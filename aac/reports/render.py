@@ -53,8 +53,8 @@ def as_text(report: Report, width: int | None, whole: bool = True) -> str:
 
 
 def as_markdown(report: Report) -> str:
-    blocks = [f"# {_escape(report.name)}", _escape(report.setup), *_opening(report)]
-    blocks.append(_bullets(report.verdict))
+    blocks = [f"# {_escape(report.name)}", _escape(report.setup), *_bold_labels(report)]
+    blocks += [*map(_escape, report.answer), _bullets(report.verdict)]
     for table in (stacked(parts).headed() for parts in report.written):
         blocks += [f"## {_escape(table.title)}", markdown_table(table), _bullets(table.notes)]
     blocks += ["## Methods", _escape(report.methods)] if report.methods else []
@@ -67,7 +67,11 @@ def captioned_markdown(table: Table) -> str:
 
 def summary_markdown(report: Report, most_bytes: int) -> str:
     """The answer and the main table, or as much of them as fits: fewer columns, then no table."""
-    table, opening = stacked(report.main).headed(), _opening(report)
+    # MLflow shows only the first line until it is unfolded.
+    table, opening = (
+        stacked(report.main).headed(),
+        [*map(_escape, report.answer), *_bold_labels(report)],
+    )
     lead = heading(report.analyses[0].lead)
     kept = [i for i, text in enumerate(table.header) if i <= table.text_columns or text == lead]
     narrow = replace(
@@ -103,8 +107,8 @@ def _labels(report: Report) -> list[str]:
     return [f"Conditions: {', '.join(report.labels)}."] if report.labels else []
 
 
-def _opening(report: Report) -> list[str]:
-    return [*(f"**{_escape(line)}**" for line in _labels(report)), *map(_escape, report.answer)]
+def _bold_labels(report: Report) -> list[str]:
+    return [f"**{_escape(line)}**" for line in _labels(report)]
 
 
 def _paragraphs(blocks: Sequence[str]) -> str:

@@ -17,6 +17,8 @@ KEY = "aac.key"
 FAMILY = "aac.family"
 #: On the experiment and each run: the version of what the tags hold. Without it, 1.
 FORMAT_TAG, FORMAT = "aac.format", 1
+#: On the run of each configuration that the present plan has, and on those that validation chose.
+IN_TABLE, BEST = "in_table", "best"
 PARENT = "mlflow.parentRunId"
 RUNNING = "attributes.status = 'RUNNING'"
 # MLflow builds an object for each parameter of each run on a page.

@@ -61,25 +61,34 @@ class MirroredExperiment:
         found = self._client().get_experiment_by_name(backend.experiment_name(name))
         #: Whether MLflow held nothing of the sweep.
         self.is_new = found is None
+        self.tags: dict[str, str] = dict(found.tags) if found else _KIND | _VERSION
         if found is None:
-            self._id = self._create_experiment()
+            self.id = self._create_experiment()
             return
         check_format(found.tags, f"The experiment '{name}'")
-        self._id = found.experiment_id
+        self.id = found.experiment_id
         if found.lifecycle_stage == "deleted":
-            self._client().restore_experiment(self._id)
-        if FORMAT_TAG not in found.tags:
-            self._client().set_experiment_tag(self._id, FORMAT_TAG, str(FORMAT))
+            self._client().restore_experiment(self.id)
+        self.set_tags(
+            {tag: value for tag, value in (_KIND | _VERSION).items() if tag not in self.tags}
+        )
+
+    def set_tags(self, tags: Mapping[str, str]) -> None:
+        """Write those of the experiment's own tags that differ, in order."""
+        for tag, value in tags.items():
+            if self.tags.get(tag, "") != value:
+                self._client().set_experiment_tag(self.id, tag, value)
+                self.tags[tag] = value
 
     def entries(self, condition: str = "") -> dict[str, MirroredRun]:
         """The runs of one family, or of all, by key. Duplicates are deleted."""
-        chosen, duplicates = by_key(search(self._client, self._id, condition))
+        chosen, duplicates = by_key(search(self._client, self.id, condition))
         for duplicate in duplicates:
             self.delete(duplicate)
         return chosen
 
     def running(self) -> list[MirroredRun]:
-        return list(search(self._client, self._id, RUNNING))
+        return list(search(self._client, self.id, RUNNING))
 
     def create(self, key: str, name: str, tags: Mapping[str, str], age: float = 0.0) -> MirroredRun:
         """An empty run that began `age` seconds ago."""
@@ -89,7 +98,7 @@ class MirroredExperiment:
         tags = {tag: value for tag, value in tags.items() if value and tag != _NAME}
         tags |= _VERSION | {KEY: key}
         started = int((time.time() - age) * 1000)
-        run = self._client().create_run(self._id, started, tags, run_name(name))
+        run = self._client().create_run(self.id, started, tags, run_name(name))
         self._created[key] = run.info.run_id
         return MirroredRun.of(run)
 

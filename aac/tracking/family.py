@@ -15,8 +15,9 @@ from aac.store.layout import captions_file, per_clip_file
 from aac.store.manifest import Configuration, Manifest, Run
 from aac.store.results import Outcome, Result, outcome_of, read_history, read_result
 from aac.tracking.encoding import FURTHER, OUTCOME, packed, valid_name
-from aac.tracking.entries import FAMILY, PARENT, MirroredRun
+from aac.tracking.entries import FAMILY, IN_TABLE, PARENT, MirroredRun
 from aac.tracking.experiment import Curve, MirroredExperiment, Point, agrees
+from aac.tracking.run_names import RunNames
 from aac.tracking.trainings import parameters, state_tags, status_of, training_tags
 
 _PREFIXES = {"test": "test_", "val": "chosen_val_"}
@@ -112,10 +113,12 @@ class RunFamily:
         manifest: Manifest,
         config: Configuration,
         parents: Mapping[str, ParentTraining],
+        names: RunNames,
         running: bool,
         thorough: bool,
     ) -> None:
         self._root, self._name, self._running = root, config.name, running
+        self._names = names
         self._key, self._thorough, self._parents = identity(manifest, config), thorough, parents
         # What a self-critical run leaves to its first stage tells it from other rows too.
         second = config.parents and config.settings.get(OBJECTIVE) == SELF_CRITICAL
@@ -152,14 +155,15 @@ class RunFamily:
         self, experiment: MirroredExperiment, known: dict[str, MirroredRun]
     ) -> MirroredRun:
         summaries = [self._summary(section) for section in self._sections]
-        tags = _outdated_tags(known.get(self._key)) | self._tags
+        tags = _outdated_tags(known.get(self._key)) | self._tags | {IN_TABLE: "true"}
+        name = self._names.of(self._name)
         entry = experiment.get_or_create(
-            known, self._key, self._name, tags, lambda entry: _may_hold(entry, summaries)
+            known, self._key, name, tags, lambda entry: _may_hold(entry, summaries)
         )
         state = self._state({state for seed in self._seeds for state in seed.states})
         tags |= _stamps(summaries) | state_tags(entry, state)
         status, points = status_of(state, self._running), _unlogged(entry, summaries)
-        experiment.write(entry, self._name, status, tags, self._params, points)
+        experiment.write(entry, name, status, tags, self._params, points)
         return entry
 
     def _summary(self, section: _Section) -> _Values:
@@ -201,7 +205,7 @@ class RunFamily:
                 and not (experiment.is_in_other_root(entry) and any(due(entry, v) for v in values))
             )
 
-        name = f"{self._name} {'ensemble' if seed.is_ensemble else f'seed {run.seed}'}"
+        name = self._names.of_seed(self._name, None if seed.is_ensemble else run.seed)
         tags = _outdated_tags(known.get(run.score)) | self._tags | {PARENT: outer.run_id}
         tags |= self._readable_tags(seed)
         entry = experiment.get_or_create(known, run.score, name, tags, continues, age)

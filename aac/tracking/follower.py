@@ -21,18 +21,19 @@ _AT_THE_END = Limits(silence=15, waiting=30)
 _IN_A_HURRY = Limits(silence=5, waiting=10, wall=10)
 
 
-def attach_report(root: Path, manifest: Manifest, warn: Callable[[str], None]) -> bool:
-    """Attach the report that a sweep has just written, and say whether MLflow took it."""
-    backend = Backend(root)
+def attach_report(root: Path, manifest: Manifest, warn: Callable[[str], None]) -> str | None:
+    """Attach the report that a sweep has just written. Returns its link, or None after a fault."""
+    backend, lines = Backend(root), list[str]()
     try:
         if backend.is_stuck():
             raise TimeoutError("still no answer")
-        backend.timeouts.run(Mirror(backend, manifest).attach_report, _AT_THE_END)
+        mirror = Mirror(backend, manifest)
+        backend.timeouts.run(lambda: lines.append(mirror.attach_report()), _AT_THE_END)
     except Exception as error:
         trouble = backend.explain(error, "did not take the report")
         warn(f"warning: {trouble}. `aac sync` attaches it.")
-        return False
-    return True
+        return None
+    return lines[0]
 
 
 class Follower:

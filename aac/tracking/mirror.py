@@ -17,14 +17,16 @@ from aac.store.ancestry import parents_in
 from aac.store.drivers import is_training
 from aac.store.looks import with_looks
 from aac.store.manifest import Manifest, stored_manifest
-from aac.store.report_index import folder_showing, read_index
+from aac.store.report_index import ReportIndex, folder_showing, read_index, report_names
 from aac.store.study import load_study
 from aac.tracking.backend import Backend, Unreachable
 from aac.tracking.encoding import PLAN, packed
-from aac.tracking.entries import FAMILY, PARENT, RUNNING, MirroredRun, of_family, search
+from aac.tracking.entries import FAMILY, IN_TABLE, PARENT, RUNNING, MirroredRun, of_family, search
 from aac.tracking.experiment import MirroredExperiment
 from aac.tracking.family import RunFamily, identity
+from aac.tracking.overview import mirror_overview, page_line
 from aac.tracking.parent_runs import ParentRun
+from aac.tracking.run_names import RunNames
 from aac.tracking.search_runs import SEARCH, SearchRun, TrialRun
 from aac.tracking.timeouts import WorkCancelled
 
@@ -57,6 +59,7 @@ class Mirror:
     def __init__(self, backend: Backend, manifest: Manifest) -> None:
         self._backend, self._root, self._manifest = backend, backend.root, manifest
         self._faults: list[str] = []
+        self._names = RunNames(manifest)
 
     def update(self, only: Collection[str] | None, running: bool, thorough: bool = False) -> None:
         """Unless `running`, whatever MLflow shows as running is updated too.
@@ -76,6 +79,7 @@ class Mirror:
                     self._write(experiment, known, group, live)
                 if not shared:
                     _mark_earlier(experiment, known, _keys_of(groups))
+                    mirror_overview(experiment, manifest, _shown(self._root, manifest))
             else:
                 for group in self._groups(manifest, only, live, thorough):
                     known = experiment.entries(of_family(group.family))
@@ -85,10 +89,13 @@ class Mirror:
         if self._faults:
             raise Incomplete(f"Left out: {listed(self._faults, 3)}")
 
-    def attach_report(self) -> None:
+    def attach_report(self) -> str:
+        """Returns the line that links to the sweep in MLflow's page."""
         with _opened(self._backend, self._manifest.name) as experiment:
             entry = experiment.entries(of_family(REPORT)).get(REPORT)
             mirror_report(experiment, entry, self._root, self._manifest, attach=True)
+            mirror_overview(experiment, self._manifest, _shown(self._root, self._manifest))
+            return page_line(self._backend, experiment.id)
 
     def _as_stored(self) -> Manifest:
         """A driver changes its study from another thread, and only what it has stored counts."""
@@ -115,7 +122,8 @@ class Mirror:
                 read = partial(TrialRun, self._root, outer, trial, parents)
                 yield RunGroup(trial.label, outer.key_of(trial), (), read)
         for each in (each for each in manifest.configurations if wanted(each.name)):
-            family = partial(RunFamily, self._root, manifest, each, parents, running, thorough)
+            terms = manifest, each, parents, self._names, running, thorough
+            family = partial(RunFamily, self._root, *terms)
             children = [run.score for run in each.scored]
             yield RunGroup(each.name, identity(manifest, each), children, family)
 
@@ -158,6 +166,11 @@ class Mirror:
             _mark_earlier(experiment, known, current)
 
 
+def _shown(root: Path, manifest: Manifest) -> ReportIndex:
+    folder = folder_showing(root, manifest.name, manifest.plan)
+    return read_index(folder) if folder else ReportIndex()
+
+
 def _keys_of(groups: Sequence[RunGroup]) -> set[str]:
     return {key for group in groups for key in (group.family, *group.children)}
 
@@ -170,7 +183,7 @@ def _mark_earlier(
         if key not in current:
             status = "KILLED" if entry.status == "RUNNING" else entry.status
             parent = known.get(entry.tags[FAMILY], entry)
-            tags = {} if parent is entry else {PARENT: parent.run_id}
+            tags = {IN_TABLE: ""} | ({} if parent is entry else {PARENT: parent.run_id})
             experiment.write(entry, entry.name.removesuffix(_EARLIER) + _EARLIER, status, tags)
 
 
@@ -222,21 +235,24 @@ def mirror_report(
 ) -> None:
     """With `attach`, the run's files become those of the plan's report, if it has one."""
     folder = folder_showing(root, manifest.name, manifest.plan) if attach else None
-    files = _report_files(folder) if folder else []
-    stamp = digest({file.name: file_digest(file) for file in files})
+    files = _report_files(folder) if folder else {}
+    stamp = digest({file.name: file_digest(file) for own in files.values() for file in own})
     tags = {FAMILY: REPORT}
     if entry is None:
         entry = experiment.create(REPORT, REPORT, tags)
     elif files and (
         # Not every artifact store can delete, and an old figure must not look like a current one.
         entry.tags.get(_ATTACHED, stamp) != stamp
-        or (experiment.is_in_other_root(entry) and experiment.missing_files(entry, files))
+        or (
+            experiment.is_in_other_root(entry)
+            and any(experiment.missing_files(entry, own, place) for place, own in files.items())
+        )
     ):
         entry = experiment.replace(entry, tags)
     tags |= packed(PLAN, _without_settings(with_looks(root, manifest)).as_json(), entry.tags)
     experiment.write(entry, REPORT, "FINISHED", tags | ({_ATTACHED: stamp} if files else {}))
-    if files:
-        experiment.attach(entry, experiment.missing_files(entry, files))
+    for place, own in files.items():
+        experiment.attach(entry, experiment.missing_files(entry, own, place), place)
 
 
 def _without_settings(plan: Manifest) -> Manifest:
@@ -251,13 +267,12 @@ def _without_settings(plan: Manifest) -> Manifest:
     return replace(plan, configurations=rows, study=study)
 
 
-def _report_files(folder: Path) -> list[Path]:
-    """What the user keeps beside a report is not sent to a server."""
-    written = read_index(folder).files
-    return [
-        file
-        for file in sorted(folder.glob("*"))
-        if (file.suffix in _KINDS if written is None else file.name in written)
-        and file.is_file()
-        and file.stat().st_size <= _LARGEST_FILE
-    ]
+def _report_files(folder: Path) -> dict[str, list[Path]]:
+    """By subfolder. What the user keeps beside a report is not sent to a server."""
+    written, files = read_index(folder).files, dict[str, list[Path]]()
+    for name in report_names(folder):
+        file, place = folder / name, name.rpartition("/")[0]
+        ours = file.suffix in _KINDS and not place if written is None else name in written
+        if ours and file.is_file() and file.stat().st_size <= _LARGEST_FILE:
+            files.setdefault(place, []).append(file)
+    return files

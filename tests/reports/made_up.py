@@ -89,8 +89,8 @@ def texts(table):
 
 
 def report(capsys, *flags):
-    """What the command prints."""
-    assert tables.report([str(flag) for flag in flags]) == 0
+    """What the command prints when it is asked for every table."""
+    assert tables.report([str(flag) for flag in (*flags, "--all")]) == 0
     return capsys.readouterr().out
 
 

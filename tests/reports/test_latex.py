@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from aac.reports.analysis import Options
-from aac.reports.latex import as_latex
+from aac.reports.latex import as_latex, paper_tables
 from aac.reports.layout.report import Report
 from aac.reports.publish import prepare_report
 from tests.reports.made_up import AWKWARD, SCORES, analysis_of, blocks_of, m_lambda_rows, row
@@ -24,7 +24,9 @@ def compiled(tmp_path):
 
     def text_of(source, paper=None):
         report = source if isinstance(source, Report) else Report([source])
-        (tmp_path / "tables.tex").write_text(as_latex(report), encoding="ascii")
+        (tmp_path / "tables.tex").write_text(
+            as_latex(paper_tables(report), report.name), encoding="ascii"
+        )
         (tmp_path / "paper.tex").write_text(paper or "")
         name = "paper" if paper else "tables"
         command = ["pdflatex", "-interaction=nonstopmode", "-no-shell-escape", name]
@@ -84,7 +86,7 @@ def test_a_block_is_named_on_each_page_and_long_names_share_their_columns(compil
 
     blocks = blocks_of({"a&b": rows("a&b", 25), "c": rows("c", 20) + rows("d+e → c", 1)})
     text = compiled(prepare_report(blocks, Options())).replace("long", "")
-    assert "test set corpus encoder n CIDEr-D" in text and "a&b a&b 0 (baseline)" in text
+    assert "Dataset corpus encoder note n CIDEr-D" in text and "a&b a&b 0 (baseline)" in text
     assert "CIDEr-D c c 15 1 0.500" in text and "d+e → c 0 1 0.500" in text
 
 

@@ -47,13 +47,16 @@ def folder(tmp_path_factory, corpus):
         clip.path.unlink()
     rows = m_lambda_rows() + [row(name, 0, None, axes={"preset": name}) for name in AWKWARD]
     for index, run in enumerate(rows):
-        files = Files(root / f"{index}.csv", None, clips_folder(root, clips_key(test)))
+        paths = root / f"{index}.csv", root / f"{index}-scores.csv"
+        files = Files(*paths, clips_folder(root, clips_key(test)))
+        scores = [(clips[0].name, run.test.get("cider_d")), (clips[1].name, 1 - index / 100)]
+        write_csv(files.per_clip, ["file_name", "cider_d"], scores)
         captions = [(clip.name, f"{run.config} {clip.name} {MARKUP}") for clip in clips]
         write_csv(files.captions, ["file_name", "caption_predicted"], captions)
         more = {"files": files, "history": history(run.seed), "cost": {"train_seconds": 9}}
         rows[index] = dataclasses.replace(run, **more)
     (root / "figure-pivot-a-b.pdf").touch()
-    install([root / "figure-pivot-a-b.pdf"], root / "report", ReportIndex())
+    install(root, ["figure-pivot-a-b.pdf"], root / "report", ReportIndex())
     (root / "report" / "figure-mine.pdf").touch()
     publish_report(prepare_report([sweep_of({}, rows, name=MARKUP)], Options()), root / "report")
     return root / "report"
@@ -139,7 +142,7 @@ def test_a_sample_plays_beside_its_references_and_captions(page, corpus):
     clip, sample = corpus.test.clips[1], page.locator(".sample").nth(1)
     assert sample.locator(".references li").all_text_contents() == [*clip.captions, MARKUP]
     assert sample.locator(".caption").last.text_content() == f"m=4,lambda=1 {clip.name} {MARKUP}"
-    sample.locator("h3").click()  # a browser plays only after the reader has touched the page
+    sample.locator("h4").click()  # a browser plays only after the reader has touched the page
     play = """async audio => {
         await audio.play();
         while (!audio.currentTime) await new Promise(next => setTimeout(next, 20));
@@ -152,14 +155,20 @@ def test_a_sample_plays_beside_its_references_and_captions(page, corpus):
 def test_figures_are_pdfs_that_a_publisher_takes_and_no_old_one_stays(folder):
     figures = {path.stem.removeprefix("figure-"): path for path in folder.glob("*.pdf")}
     assert figures.pop("mine").stat().st_size == 0
-    assert set(figures) == {"pivot-m-lambda", "p-values-cider_d", "lambda", "learning-curves"}
+    assert set(figures) == {
+        "differences",
+        "pivot-m-lambda",
+        "p-values-cider_d",
+        "lambda",
+        "learning-curves",
+    }
     for content in (path.read_bytes() for path in figures.values()):
         assert content.startswith(b"%PDF") and b"/Type3" not in content
 
 
 def drawn_lines(monkeypatch, plot, analysis):
     figures = []
-    monkeypatch.setattr(f"{plot.__module__}.saved", lambda figure, _: figures.append(figure))
+    monkeypatch.setattr(f"{plot.__module__}.drawn", lambda *named: figures.append(named[-1]))
     with styled():
         plot(analysis)
     return figures[0].axes[0].lines

@@ -23,11 +23,9 @@ def answer(analysis: Analysis) -> list[str]:
     sentences, contender = [_choice(analysis)], analysis.contender
     if contender is None:
         return sentences + _of_all(analysis)
-    name = analysis.names[contender]
-    if contender == analysis.chosen:
-        subject = "it"
-    else:
-        subject = name if analysis.chosen is None else f"the runner-up, {name},"
+    name, metric = analysis.names[contender], heading(analysis.lead)
+    name = name if analysis.chosen is None else f"the runner-up ({name})"
+    subject = f"its {metric}" if contender == analysis.chosen else f"the {metric} of {name}"
     return sentences + _against_baseline(analysis, contender, subject)
 
 
@@ -36,7 +34,7 @@ def _of_one(analysis: Analysis) -> list[str]:
     n, mean, std = (column[0] for column in analysis.summaries[metric])
     score = wording.mean_std(analysis, metric, mean, std) if n else "n/a"
     return [
-        f"{analysis.names[0]} has a {wording.split_name(analysis).lower()} {heading(metric)} of "
+        f"The {wording.split_name(analysis).lower()} {heading(metric)} of {analysis.names[0]} is "
         f"{score}{_scale(analysis)} over {count(int(n), 'seed')}.",
         "There is no other configuration to compare it with.",
     ]
@@ -79,14 +77,15 @@ def _against_baseline(analysis: Analysis, index: int, subject: str) -> list[str]
         wording.the_baseline(analysis),
     )
     if not analysis.comparable(metric)[index, analysis.baseline]:
-        return [f"{on}, {subject} cannot be compared with {baseline}: their code or clips differ."]
-    if math.isnan(gap):
         return [
-            f"{on}, {subject} cannot be compared with {baseline}: one has no {heading(metric)}."
+            f"{on}, {subject} cannot be compared with that of {baseline}: "
+            "their code or clips differ."
         ]
+    if math.isnan(gap):
+        return [f"{on}, {subject} cannot be compared with that of {baseline}: one is missing."]
     size = f"{wording.number(analysis, metric, abs(gap))}{_scale(analysis)}"
     relation = f"{size} {'higher' if gap > 0 else 'lower'} than" if gap else "the same as"
-    sentence = f"{on}, {subject} has a {heading(metric)} {relation} that of {baseline}"
+    sentence = f"{on}, {subject} is {relation} that of {baseline}"
     if analysis.sweep.sense(metric) < 0 and gap:
         sentence += f", which is {'worse' if gap > 0 else 'better'}"
     if math.isnan(p):
