@@ -122,14 +122,22 @@ def pretend_edit(monkeypatch, *labels, edit="edited"):
 
 
 def mlflow_runs(root, sweep):
-    """A sweep's runs by name, which must be distinct."""
+    """A sweep's runs by name, which must be distinct. A row's runs go by its whole name here."""
     from aac.tracking.backend import Backend
 
     client = Backend(root).client()
     runs = client.search_runs([client.get_experiment_by_name(sweep).experiment_id])
-    by_name = {run.info.run_name: run for run in runs}
-    assert len(by_name) == len(runs)
+    by_name = {_whole_name(run): run for run in runs}
+    assert len(by_name) == len({run.info.run_name for run in runs}) == len(runs)
     return by_name
+
+
+def _whole_name(run):
+    name, tags, params = run.info.run_name, run.data.tags, run.data.params
+    if "config" not in tags or "trial" in name or name.startswith("parent "):
+        return name
+    which = f" seed {params['seed']}" if "seed" in params else " ensemble" * ("ensemble" in params)
+    return tags["config"] + which + " (earlier plan)" * name.endswith(" (earlier plan)")
 
 
 def trainer_for(job, precision="fp32"):

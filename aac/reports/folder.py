@@ -4,7 +4,6 @@ import filecmp
 import itertools
 import os
 import re
-import shutil
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -61,7 +60,7 @@ def install(
     both = final | {name: [sha, *final.get(name, ())] for name, sha in ours.items()}
     replace(shows, files=both).save(folder)
     for name, place in places.items():
-        shutil.move(source / name, folder / place)
+        (source / name).replace(folder / place)
     for name in ours.keys() - final.keys():
         (folder / name).unlink(missing_ok=True)
     replace(shows, files=final).save(folder)

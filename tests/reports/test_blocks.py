@@ -57,7 +57,7 @@ def p(a, b, times=1):
 
 def main_rows(printed):
     """The first table, with single spaces and without its rules."""
-    table = printed.split("\n\n")[2].splitlines()[2:]
+    table = printed.split("\n\n")[3].splitlines()[2:]
     return [" ".join(line.split()) for line in table if "±" in line[2:] or "(quoted)" in line]
 
 
@@ -84,7 +84,10 @@ def test_each_block_has_its_own_baseline_family_and_choice(run, against, tmp_pat
     assert "b: CIDEr-D against the baseline" in printed and "by corpus" not in printed
     latex = (tmp_path / "out/tables.tex").read_text()
     labels = [part.partition("}")[0] for part in latex.split("\\label{tab:two-")[1:]]
-    assert labels == "scores baseline-a p-values-cider-d-a baseline-b p-values-cider-d-b".split()
+    assert (
+        labels
+        == "scores baseline-a p-values-cider-d-a baseline-b p-values-cider-d-b efficiency".split()
+    )
 
 
 def test_a_row_of_another_corpus_is_tested_and_never_chosen(run, against):
@@ -200,7 +203,7 @@ def test_blocks_share_their_columns_and_a_blocks_own_label_is_in_the_title():
     first, second = (part.table for part in found.main)
     assert first.header == second.header == ["configuration", "n", "BLEU-1", "CIDEr-D"]
     assert (texts(first)[0][2], texts(second)[0][3]) == ("n/a", "n/a")
-    assert first.title.endswith("(synthetic data, tiny size in all rows of A)")
+    assert first.for_paper().title.endswith("(synthetic data, tiny size in all rows of A)")
     assert [each.suffix for each in found.documents] == ["-a", "-a-2"]
 
 

@@ -81,7 +81,7 @@ def test_a_report_that_was_stopped_half_way_is_still_refreshed(write, tmp_path, 
         patch.setattr(folder_module.Path, "replace", stop_at_the_summary)
         write(0.2)
     assert "your own file" not in write(0.3)
-    assert len(list((tmp_path / "paper").iterdir())) == 7
+    assert len(list((tmp_path / "paper").iterdir())) == 9
 
 
 @pytest.mark.usefixtures("no_pictures")
@@ -103,3 +103,14 @@ def test_a_copy_of_runs_csv_does_not_make_the_users_files_a_report(write, tmp_pa
         (paper / name).write_text(f"my {name}")
     write(0.2)
     assert [(paper / name).read_text() for name in OWN] == [f"my {name}" for name in OWN]
+
+
+@pytest.mark.usefixtures("no_pictures")
+def test_an_edited_table_file_is_kept_and_an_unedited_one_follows_the_results(write, tmp_path):
+    write(0.1)
+    tables = tmp_path / "paper" / "tables"
+    (tables / "scores.tex").write_text("mine")
+    assert "They are in scores.new.tex beside it" in write(0.2)
+    assert (tables / "scores.tex").read_text() == "mine"
+    assert "0.510" in (tables / "scores.new.tex").read_text()
+    assert "0.510" in (tables / "scores.md").read_text()

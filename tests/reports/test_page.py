@@ -215,3 +215,30 @@ def test_a_damaged_sound_keeps_its_references(tmp_path, corpus):
     keep_clips(tmp_path, test)
     kept, (clip,) = read_clips(clips_folder(tmp_path, clips_key(test))), test.clips
     assert kept == ({clip.name: list(clip.captions)}, {clip.name: None})
+
+
+def test_the_contents_lead_to_each_part_and_the_labels_stand_once(page):
+    links = page.eval_on_selector_all("nav a", "all => all.map(a => [a.hash, a.textContent])")
+    assert links == page.eval_on_selector_all(
+        "h2", "all => all.map(h => ['#' + h.id, h.textContent])"
+    )
+    assert page.locator("#labels span").all_text_contents() == ["synthetic data"]
+    assert not any("synthetic data" in text for text in page.locator("h2, h3").all_text_contents())
+    assert all(page.locator("th").all_text_contents())
+    assert page.locator(".forest circle").count() == 4
+
+
+@pytest.mark.parametrize("width", [360, 1280])
+def test_the_page_is_no_wider_than_the_screen(page, width):
+    page.set_viewport_size({"width": width, "height": 720})
+    assert page.evaluate("document.documentElement.scrollWidth") == width
+
+
+def test_a_comparison_by_clip_keeps_its_captions_once_the_corpus_is_gone(page):
+    compared = page.locator(".compared")
+    assert compared.locator("summary").all_text_contents() == [
+        "The largest wins",
+        "The largest losses",
+    ]
+    assert compared.locator(".caption").count() == 2 * 6 and not compared.locator("audio").count()
+    assert compared.locator(".caption").first.text_content().endswith(MARKUP)

@@ -160,7 +160,17 @@ def test_long_names_become_a_column_per_axis_unless_that_would_lose_something():
     rows = grid_rows(FULL, additive)
     analysis = analysis_of({}, rows)
     ((_, table),) = with_axis_columns([Part(analysis, main_table(analysis, whole=True))])
-    assert table.header == ["encoder", "decoder", "λ", "M", "loss", "pooling", "", "n", "CIDEr-D"]
+    assert table.header == [
+        "encoder",
+        "decoder",
+        "λ",
+        "M",
+        "loss",
+        "pooling",
+        "note",
+        "n",
+        "CIDEr-D",
+    ]
     assert [cells[:8] for cells in texts(table)[:2]] == [
         ["cnn10", "transformer", "0", "–", "–", "–", "(baseline)", "3"],
         ["cnn10", "transformer", "0.5", "2", "cosine", "mean", "", "3"],

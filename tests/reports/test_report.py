@@ -91,7 +91,7 @@ def test_digits_and_times_100_leave_a_count_alone():
     assert texts(main)[0][2:] == ["29.7 ± 0.6"] and "×100" in main.title
     assert texts(diversity)[0][2:] == ["412.0 ± 0.0", "50.0 ± 0.0"]
     (chosen,) = scores_of(analyse(sweep, Options(digits=4, metrics=("vocabulary", "CIDEr"))))
-    assert texts(chosen)[1][2:] == ["412.0 ± 0.0", "0.3110 ± 0.0072"]
+    assert texts(chosen)[1][2:] == ["412.0000 ± 0.0000", "0.3110 ± 0.0072"]
     assert analyse(sweep, Options(metric="vocabulary_size")).chosen is None
 
 
@@ -139,7 +139,8 @@ def test_every_table_carries_the_labels_and_points_to_the_caveats():
     tables = [table for ((_, table),) in Report([analysis_of({}, rows)]).written]
     assert len(tables) == 5 and texts(tables[0])[-1][0] == "m=4,lambda=1 (blind)"
     for table in tables:
-        assert table.title.endswith("(synthetic data, blind in some rows)")
+        assert table.for_paper().title.endswith("(synthetic data, blind in some rows)")
+        assert "synthetic" not in table.title
         assert "edit" in " ".join(table.notes).lower()
 
 

@@ -112,7 +112,7 @@ def test_each_dataset_has_its_own_baseline_correction_and_files(run, compared, t
     printed = run(text)
     assert compared("x") == [("ours", "Baseline", p(A, B))]
     assert compared("y") == [("ours", "old", p(A, C))]
-    assert "Test scores, mean ± std (x)" in printed and "dataset from dataset" in printed
+    assert "Conditions: x." in printed and "dataset from dataset" in printed
     (row,) = read_csv(tmp_path / "reports/r/x/baseline.csv")
     assert row["p"] == row["p_adjusted"]
     run(text, "--baseline", "ours")
@@ -170,7 +170,7 @@ def test_other_scores_are_not_called_test_scores(
     again = run((folder / "runs.csv").read_text())
     for text in (printed, *written, again):
         assert f"{title} scores" in text and "test scores" not in text.lower()
-        assert "†" not in text and "best mean" not in text
+        assert "†" not in text and "has the best mean" not in text
     assert compared() == [("lambda=1", "lambda=0", p(A, B))]
 
 

@@ -52,12 +52,12 @@ def test_quoted_rows_are_marked_never_tested_and_given_no_more_digits():
     other = dataclasses.replace(LHDFF, corpus="audiocaps")
     analysis = analyse(with_published(ours, [LHDFF, other]), Options(digits=4))
     table = main_table(analysis)
-    assert texts(table)[3:] == [["lhdff (quoted)", "–", "0.408"]]
+    assert texts(table)[3:] == [["LHDFF (quoted)", "–", "0.408"]]
     assert analysis.pairs("cider_d").size == 3 and analysis.chosen == 0
     notes = " ".join(table.notes)
     assert "from a paper" in notes and "scored on 1040 of the 1045 test clips" in notes
     unknown = main_table(analyse(with_published(sweep_of(), [LHDFF]), Options(x100=True)))
-    assert texts(unknown)[3] == ["lhdff on clotho (quoted)", "–", "40.8"]
+    assert texts(unknown)[3] == ["LHDFF on clotho (quoted)", "–", "40.8"]
     assert "not known to be those of clotho" in " ".join(unknown.notes)
 
 

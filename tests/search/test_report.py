@@ -75,7 +75,7 @@ def test_best_so_far_and_the_table_of_trials(bench):
 def test_the_files_of_a_search_keep_text_as_text(tmp_path, capsys):
     space = {"own.text": Dimension(AWKWARD), "lr": Dimension(low=1e-4, high=0.1, log=True)}
     trials = [({"own.text": AWKWARD[n % 4], "lr": 1e-3 * (n + 1)}, n / 10) for n in range(12)]
-    publish_report(report_of(study_of(space, trials)), tmp_path)
+    publish_report(report_of(study_of(space, trials)), tmp_path, whole=True)
     assert "12 trials (12 finished), which cost 12 epochs" in capsys.readouterr().out
     figures = {path.stem for path in tmp_path.glob("figure-search-*.pdf")}
     assert figures == {f"figure-search-{x}" for x in ("progress", "settings", "importance-bars")}

@@ -89,11 +89,13 @@ def test_the_report_is_attached_once_and_a_newer_one_replaces_it(
     def attached():
         attach_report(root, manifest, pytest.fail)
         client, run = Backend(root).client(), mlflow_runs(root, "study")["report"].info.run_id
-        return run, {file.path: file.file_size for file in client.list_artifacts(run)}
+        files = [*client.list_artifacts(run), *client.list_artifacts(run, "tables")]
+        return run, {file.path: file.file_size for file in files if not file.is_dir}
 
     def on_disk():
-        files = (root / "reports" / "study").glob("[!.]*")
-        return {file.name: file.stat().st_size for file in files if file.name != "mine.csv"}
+        folder = root / "reports" / "study"
+        files = (file for file in folder.rglob("[!.]*.*") if file.name != "mine.csv")
+        return {str(file.relative_to(folder)): file.stat().st_size for file in files}
 
     with monkeypatch.context() as patch:
         patch.setattr(

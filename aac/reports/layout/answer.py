@@ -2,8 +2,6 @@
 
 import math
 
-import numpy as np
-
 from aac.common.errors import count
 from aac.metrics.names import METRICS
 from aac.reports.analysis import Analysis
@@ -119,10 +117,9 @@ def _of_all(analysis: Analysis) -> list[str]:
         for word, side in (("higher", family.difference > 0), ("lower", family.difference < 0))
         if (names := [analysis.names[index] for index in analysis.others[starred & side]])
     ]
-    tested = count(int(np.count_nonzero(~np.isnan(family.p))), "tested configuration")
     return sentences or [
-        f"{split} {heading(metric)} does not differ significantly from that of {baseline} in any "
-        f"of the {tested}."
+        f"No difference in {split.lower()} {heading(metric)} from {baseline} is significant, in "
+        f"{count(family.size, 'comparison')}."
     ]
 
 

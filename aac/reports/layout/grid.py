@@ -106,7 +106,7 @@ def _pivot(analysis: Analysis, found: Margin) -> Table:
             return Cell("–")
         heat = (average.mean - low) / (high - low) if high != low else 0.5
         if not found.exact:
-            text = wording.mean_std(analysis, metric, average.mean, average.std)
+            text = wording.mean_std(analysis, metric, average.mean, average.std, found.settings > 1)
             return Cell(text, heat=heat)
         (index,) = average.members
         own = wording.score_cell(analysis, metric, index, index in starred, n)
@@ -181,11 +181,12 @@ def effects_table(analysis: Analysis) -> Table | None:
         return None
     rows: list[list[Cell]] = []
     rules, left_out, partial = set(), [], []
-    for axis in axes:
-        found = margin_of(analysis, axis)
+    margins = {axis: margin_of(analysis, axis) for axis in axes}
+    finer = any(found and found.settings > 1 for found in margins.values())
+    for axis, found in margins.items():
         if found and len(found.cells) > 1 and len(found.levels[0]) <= MOST_LEVELS:
             rules.add(len(rows))
-            rows += _effect(analysis, found)
+            rows += _effect(analysis, found, finer)
             partial += [f"{symbol(axis)}: {note}" for note in [coverage_note(found)] if note]
         else:
             left_out.append(symbol(axis))
@@ -216,7 +217,7 @@ def effects_table(analysis: Analysis) -> Table | None:
     )
 
 
-def _effect(analysis: Analysis, found: Margin) -> list[list[Cell]]:
+def _effect(analysis: Analysis, found: Margin, finer: bool) -> list[list[Cell]]:
     (axis,), metric, rows = found.axes, analysis.lead, []
     usual = (grid_points(analysis)[analysis.baseline].get(axis, ""),)
     origin = found.cells.get(usual) or next(iter(found.cells.values()))
@@ -228,8 +229,8 @@ def _effect(analysis: Analysis, found: Margin) -> list[list[Cell]]:
             cells = [
                 Cell(f"{found.settings:,}"),
                 Cell(str(average.n)),
-                Cell(wording.mean_std(analysis, metric, average.mean, average.std)),
-                Cell(wording.number(analysis, metric, gap, "+") if shown else "·"),
+                Cell(wording.mean_std(analysis, metric, average.mean, average.std, finer)),
+                Cell(wording.number(analysis, metric, gap, "+", finer) if shown else "·"),
             ]
         rows.append([Cell("" if place else symbol(axis)), Cell(level), *cells])
     return rows

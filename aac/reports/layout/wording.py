@@ -27,17 +27,19 @@ def scale(analysis: Analysis, metric: str) -> int:
     return 100 if analysis.options.x100 and metric in HEADINGS and metric != _COUNT else 1
 
 
-def number(analysis: Analysis, metric: str, value: float, sign: str = "") -> str:
-    """Every score of a report has the same number of decimals."""
+def number(
+    analysis: Analysis, metric: str, value: float, sign: str = "", finer: bool = False
+) -> str:
+    """A table of averages over many runs is `finer`: by default all of it gets one more digit."""
     digits, x100 = analysis.options.digits, analysis.options.x100
-    digits = (1 if x100 else 3) if digits is None else digits
+    digits = (1 if x100 else 3) + finer if digits is None else digits
     # A signed number keeps its sign at zero: it says on which side an interval ends.
     return f"{value * scale(analysis, metric):{sign or 'z'}.{digits}f}"
 
 
-def mean_std(analysis: Analysis, metric: str, mean: float, std: float) -> str:
+def mean_std(analysis: Analysis, metric: str, mean: float, std: float, finer: bool = False) -> str:
     shown = [mean] if math.isnan(std) or "std" in analysis.options.hide else [mean, std]
-    return " ± ".join(number(analysis, metric, value) for value in shown)
+    return " ± ".join(number(analysis, metric, value, finer=finer) for value in shown)
 
 
 def coverage(analysis: Analysis) -> str:
