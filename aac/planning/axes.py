@@ -57,6 +57,17 @@ def preset_paths(axes: Axes) -> set[str]:
     return {path for name in axes.get("preset", ()) for path in PRESETS[str(name)]}
 
 
+def replaced_axes_notes(own: Iterable[str], typed: Axes) -> list[str]:
+    """Name the sweep file's axes, `own`, that a preset in `--set` has replaced."""
+    presets, replaced = ",".join(map(str, typed.get("preset", ()))), preset_paths(typed)
+    return [
+        f"--set preset={presets} sets {key_of(path)}, so the sweep file's values for "
+        f"{key_of(path)} are not used."
+        for path in own
+        if path in replaced and path not in typed
+    ]
+
+
 def taken_from_base(axes: Axes) -> set[str]:
     """A preset that names no encoder or recipe keeps the base's, whatever the others name."""
     return preset_paths(axes) - {"encoder.name", RECIPE}

@@ -37,6 +37,7 @@ from aac.planning.axes import (
     listed_axes,
     own_products,
     preset_paths,
+    replaced_axes_notes,
     union,
 )
 from aac.planning.checks import check_pairings
@@ -129,6 +130,7 @@ def expand(
     if True in axes.get("encoder.stored", ()) and seen["encoder.stored"] == {False}:
         idle.append("With encoder.frozen=false, encoder.stored")
     notes = [f"{what} has no effect on any configuration of this sweep." for what in idle]
+    notes += replaced_axes_notes(own, typed)
     notes += [
         f"The exclude entry for {' and '.join(map(key_of, rule))} fits no cell."
         for rule in idle_rules

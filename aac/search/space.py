@@ -24,6 +24,7 @@ from aac.planning.axes import (
     fits,
     listed_axes,
     preset_paths,
+    replaced_axes_notes,
     taken_from_base,
 )
 from aac.planning.checks import check_pairings
@@ -60,7 +61,7 @@ class Space(SearchField):
         self._varied = {path: each for path, each in given.items() if path not in self._fixed}
         self._lay_base(search, given)
 
-        self.notes: list[str] = []
+        self.notes = replaced_axes_notes(own, typed)
         #: No validation score of an epoch depends on these, so the confirmation tries them.
         self._late: dict[str, list[Value]] = {}
         self.probes = self._probe()

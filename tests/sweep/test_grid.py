@@ -154,6 +154,16 @@ def test_a_typed_preset_replaces_the_files_axis():
     }
 
 
+def test_an_axis_that_a_typed_preset_replaces_is_noted():
+    sweep = Sweep(grid={"encoder": ["cnn10", "resnet38"]})
+    assert expand(sweep, "paper", {"preset": ["cnn14_trans"]}).notes == [
+        "--set preset=cnn14_trans sets encoder, so the sweep file's values for encoder are not "
+        "used."
+    ]
+    kept = expand(sweep, "paper", {"preset": ["lhdff"]})
+    assert (len(kept.cells), kept.notes) == (2, [])
+
+
 def test_a_preset_in_the_base_is_a_start_and_names_no_row():
     sweep = Sweep(base=Experiment(preset="lhdff"), grid={"decoder": ["gru", "transformer"]})
     assert systems(sweep)["decoder=gru"] == ("cnn10", "gru", "dual")
