@@ -16,6 +16,7 @@ from typing import Any, Literal, NamedTuple
 
 from aac.common.arguments import add_root_flag
 from aac.common.download import md5_fault
+from aac.common.files import nearest_existing
 from aac.common.machine import cache_folder, usable_cpus
 from aac.common.nvidia import PRETEND, gpus_are_pretend, read_machine, visible_gpus
 from aac.common.torch_builds import DEFAULT, best_build, install_command
@@ -174,7 +175,7 @@ def _mlflow(backend: Backend) -> Finding:
 
 
 def _disk(topic: str, folder: Path, remedy: str) -> Finding:
-    existing = next(path for path in (folder, *folder.parents) if path.exists())
+    existing = nearest_existing(folder)
     if not existing.is_dir() or not os.access(existing, os.W_OK):
         return Finding(f"{topic} disk", "broken", f"{folder} cannot be written; {remedy}")
     free = shutil.disk_usage(existing).free / 2**30

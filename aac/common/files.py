@@ -18,6 +18,11 @@ _CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"), allow_nan=F
 _READ_ATTEMPTS = 5
 
 
+def nearest_existing(path: Path) -> Path:
+    """The path itself if it exists, or else its closest parent that does."""
+    return next(each for each in (path, *path.parents) if each.exists())
+
+
 def temporary_beside(path: Path) -> Path:
     return path.with_name(f".{uuid.uuid4().hex}.tmp")
 

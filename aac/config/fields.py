@@ -4,6 +4,7 @@ import math
 import numbers
 import os
 from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -82,10 +83,8 @@ class Spec:
     def _number(self, key: str, value: object) -> int | float:
         number = math.nan
         if isinstance(value, str | numbers.Real) and not isinstance(value, bool):
-            try:
+            with suppress(ValueError):
                 number = float(value) + 0.0  # adding zero turns -0.0 into 0.0
-            except ValueError:
-                number = math.nan
         if not math.isfinite(number):
             raise InputError(f"{key}={value} is not a number. Try {key}={show(self.default)}.")
         whole = isinstance(self.default, int)

@@ -12,6 +12,7 @@ from typing import Any
 
 from aac.common.arguments import ROOT_HELP, Parser
 from aac.common.errors import InputError, suggest
+from aac.common.files import nearest_existing
 from aac.common.text import read_text
 from aac.config.corpora import GivenCorpus, given_corpora
 from aac.config.experiment import SHORT_KEYS, path_of
@@ -56,9 +57,8 @@ def _own_flags(table: Mapping[str, Any]) -> dict[str, Any]:
 
 def _root(flag: str, given: str) -> Path:
     root = Path(given).expanduser().resolve()
-    nearest_existing = next(path for path in (root, *root.parents) if path.exists())
-    if not nearest_existing.is_dir():
-        raise InputError(f"--root {root}: {nearest_existing} is a file. Name a folder.")
+    if not (existing := nearest_existing(root)).is_dir():
+        raise InputError(f"--root {root}: {existing} is a file. Name a folder.")
     return root
 
 

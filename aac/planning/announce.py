@@ -17,7 +17,7 @@ from aac.metrics.names import METRICS, headline
 from aac.planning.corpora import CommandCorpora
 from aac.planning.edits import edit_notes
 from aac.planning.forecast import gpu_memory_lines, gpu_memory_note, gpu_needs
-from aac.planning.plan import Plan, Trial
+from aac.planning.plan import Plan, Trial, distinct_score_jobs
 from aac.planning.resources import Node, trials_at_once
 from aac.stages.decode import decodings_of
 from aac.stages.train import ParentJob
@@ -54,7 +54,7 @@ def heading(
 
 def warnings(plan: Plan) -> list[str]:
     lines = [f"note: {note}" for note in plan.manifest.notes]
-    lines += _lacks(plan)
+    lines += _unavailable_metrics(plan)
     begun = [trial for trial in plan.unfinished if trial.training.step.folder.exists()]
     steps = {job.step for t in begun for job in t.jobs}
     steps |= {job.step for job in plan.shared}
@@ -68,12 +68,11 @@ def warnings(plan: Plan) -> list[str]:
     return lines + _cancelled(plan) + _displaced(plan) + _looks(plan) + edit_notes(plan)
 
 
-def _lacks(plan: Plan) -> list[str]:
+def _unavailable_metrics(plan: Plan) -> list[str]:
     """A line for each reason, about the runs that are still to be scored."""
-    kinds = ((t.training.experiment, t.job) for t in plan.unfinished)
-    jobs = {(each.score, each.train.characters): job for each, job in kinds}
+    jobs = distinct_score_jobs(plan.unfinished)
     names: dict[str, list[str]] = {}
-    for name, why in dict.fromkeys(lack for j in jobs.values() for lack in j.lacking().items()):
+    for name, why in dict.fromkeys(item for job in jobs for item in job.lacking().items()):
         names.setdefault(why, []).append(METRICS[name])
     return [f"note: {', '.join(each)} will be n/a: {why}." for why, each in names.items()]
 
@@ -154,11 +153,13 @@ def failures(plan: Plan, failed: Sequence[str], stopped: str | None) -> list[str
 
 def failure_lines(failed: Sequence[str], among: str, lister: str, stopped: str | None) -> list[str]:
     """A command's last lines, if all did not go well. `lister` shows what they leave out."""
-    lines = [f"{len(failed)} of {among} failed:"] * bool(failed)
+    lines = [f"{len(failed)} of {among} failed:"] if failed else []
     lines += [f"  {failure}" for failure in failed[:_MOST_FAILURES]]
     if len(failed) > _MOST_FAILURES:
         lines.append(f"  and {len(failed) - _MOST_FAILURES} more, which {lister} lists")
-    return lines + [f"{stopped} Fix the cause, and run the same command again."] * bool(stopped)
+    if stopped:
+        lines.append(f"{stopped} Fix the cause, and run the same command again.")
+    return lines
 
 
 def caption_hint(plan: Plan) -> list[str]:

@@ -2,8 +2,7 @@
 
 from dataclasses import replace
 
-from aac.planning.plan import Plan, shared_inputs
-from aac.stages.base import with_upstream
+from aac.planning.plan import Plan, due_inputs
 from aac.store.cancellations import cancelled_in
 
 
@@ -18,5 +17,4 @@ def without_cancelled(plan: Plan) -> Plan:
         for trial in plan.trials
     ]
     due = {job.step for job in plan.shared}
-    needed = shared_inputs(job for trial in trials for job in trial.pending)
-    return replace(plan, trials=trials, shared=with_upstream(needed, lambda job: job.step in due))
+    return replace(plan, trials=trials, shared=due_inputs(trials, lambda job: job.step in due))

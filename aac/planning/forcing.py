@@ -11,7 +11,7 @@ from dataclasses import replace
 from aac.common.files import write_text
 from aac.common.shared_disk import exists, refresh
 from aac.config.settings import NONE
-from aac.planning.plan import Plan, Trial, shared_inputs
+from aac.planning.plan import Plan, Trial, due_inputs
 from aac.stages.base import Job, with_upstream
 from aac.store.layout import FORCED, HISTORY
 from aac.store.lease import Held, Lease
@@ -49,8 +49,7 @@ class Forcing:
         trials, ensembles = (
             list(map(marked, own)) for own in (self._plan.trials, self._plan.ensembles)
         )
-        needed = shared_inputs(job for trial in trials for job in trial.pending)
-        shared = with_upstream(needed, lambda job: job.step in forced or job.is_due())
+        shared = due_inputs(trials, lambda job: job.step in forced or job.is_due())
         return replace(self._plan, trials=trials, shared=shared, ensembles=ensembles)
 
     def apply(self) -> bool:

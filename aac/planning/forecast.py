@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from aac.common.files import nearest_existing
 from aac.common.progress import duration, size
 from aac.config.experiment import plugins_of
 from aac.config.runtime import Runtime
@@ -70,7 +71,7 @@ def measures(job: Job, effort: Effort) -> bool:
 
 
 def free_bytes(root: Path) -> int:
-    return shutil.disk_usage(next(path for path in (root, *root.parents) if path.exists())).free
+    return shutil.disk_usage(nearest_existing(root)).free
 
 
 def disk_lines(plan: Plan, runtime: Runtime, at_once: int, always: bool) -> list[str]:
@@ -89,7 +90,9 @@ def disk_lines(plan: Plan, runtime: Runtime, at_once: int, always: bool) -> list
 
 def disk_outlook(line: str, too_small: bool, always: bool) -> list[str]:
     warning = "warning: the disk may fill up. Free some space (`aac clean`), or use another --root."
-    return [line, warning] if too_small else [line] * always
+    if too_small:
+        return [line, warning]
+    return [line] if always else []
 
 
 def time_lines(plan: Plan, runtime: Runtime, at_once: int, label: str = "Time") -> list[str]:

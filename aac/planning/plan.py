@@ -1,7 +1,7 @@
 """The plan: every trial of a sweep, and which of its steps are still to run."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
@@ -162,10 +162,17 @@ def make_plan(
     return Plan(chains.root, manifest, trials, due_inputs(trials), ensembles)
 
 
-def due_inputs(trials: Iterable[Trial]) -> list[Job]:
-    """The shared jobs that must run for them."""
-    needed = shared_inputs(job for trial in trials for job in trial.pending)
-    return with_upstream(needed, lambda job: job.is_due())
+def due_inputs(
+    trials: Iterable[Trial], is_due: Callable[[Job], bool] = lambda job: job.is_due()
+) -> list[Job]:
+    """The shared jobs that must run before these trials."""
+    return with_upstream(shared_inputs(job for trial in trials for job in trial.pending), is_due)
+
+
+def distinct_score_jobs(trials: Iterable[Trial]) -> list[ScoreJob]:
+    """One job for each combination of the settings that decide which metrics can be computed."""
+    pairs = ((trial.training.experiment, trial.job) for trial in trials)
+    return list({(each.score, each.train.characters): job for each, job in pairs}.values())
 
 
 class _Describer:

@@ -55,6 +55,7 @@ class Planner:
         self.name = flags.name or default_name(flags, self.named_after)
         self._code, self._edits_to_check = RootCode(flags.root), flags.keep_results
         self._staging: Staging | None = None
+        self._queued: Mapping[str, int] = {}
         self.chains = self._chains()
 
     def apply_code_flags(self) -> list[str]:
@@ -102,7 +103,11 @@ class Planner:
         counts = dict.fromkeys((cell.name for cell in grid.cells), stages[0])
         plan = self._plan(grid, counts)
         self._staging = self._staging or design_of(plan, self.flags)
-        earned, staging = earned_seeds(plan.manifest, self._staging, self.chains, grid, at_most)
+        earned, staging = earned_seeds(
+            plan.manifest, self._staging, self.chains, grid, at_most, self._queued
+        )
+        if not at_most:
+            self._queued = earned
         plan = plan if earned == counts else self._plan(grid, earned)
         return replace(plan, manifest=replace(plan.manifest, staging=staging))
 

@@ -5,7 +5,7 @@ Nothing is remembered between plans. The same scores give the same decisions, so
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cache, partial
 
@@ -17,7 +17,7 @@ from aac.metrics.signature import comparable
 from aac.planning.chains import ChainPlanner
 from aac.planning.definition import SweepDefinition
 from aac.planning.grid import Grid
-from aac.planning.plan import Plan
+from aac.planning.plan import Plan, distinct_score_jobs
 from aac.reports.rows import heading
 from aac.reports.sources.columns import metric_named
 from aac.store.cancellations import cancelled_in
@@ -59,9 +59,8 @@ def design_of(first: Plan, flags: Flags) -> Staging:
             "--seed-stages adds seeds where a comparison with the baseline is open, and this sweep "
             "has no comparison. Give it a second configuration, or use --seeds."
         )
-    jobs = {(t.training.experiment.score, t.training.experiment.train.characters): t.job
-            for t in first.trials}  # fmt: skip
-    built_in = set.intersection(*(job.computable() for job in jobs.values()))
+    jobs = distinct_score_jobs(first.trials)
+    built_in = set.intersection(*(job.computable() for job in jobs))
     offered = [*(metric for metric in METRICS if metric in built_in), *manifest.extra_metrics]
     # A sweep keeps its metric, also once SPICE has been installed.
     stored = stored_manifest(first.root, manifest.name)
@@ -69,7 +68,7 @@ def design_of(first: Plan, flags: Flags) -> Staging:
     named = str(flags.stage_metric or kept or headline(offered))
     metric = named if named in offered else metric_named(named) or named
     if metric not in offered:
-        lacks = (why for job in jobs.values() if (why := job.lacking().get(metric)))
+        lacks = (why for job in jobs if (why := job.lacking().get(metric)))
         raise InputError(
             f"The stages cannot be decided by {heading(metric)}: "
             f"{next(lacks, 'not every run has that score')}. Name another with --stage-metric. "
@@ -79,11 +78,17 @@ def design_of(first: Plan, flags: Flags) -> Staging:
 
 
 def earned_seeds(
-    first: Manifest, staging: Staging, chains: ChainPlanner, grid: Grid, at_most: bool
+    first: Manifest,
+    staging: Staging,
+    chains: ChainPlanner,
+    grid: Grid,
+    at_most: bool,
+    queued: Mapping[str, int],
 ) -> tuple[dict[str, int], Staging]:
     """By configuration, its number of seeds; and the design with the reasons of those that stop.
 
-    `at_most` takes every comparison that is not yet decided to the last stage.
+    `at_most` takes every comparison that is not yet decided to the last stage. `queued` has the
+    numbers of seeds that this command has planned so far.
     """
     # Other plans need not load SciPy.
     from aac.reports.stats.stages import decide, student_p, threshold
@@ -111,6 +116,14 @@ def earned_seeds(
             return math.nan
         return student_p([x for x, _ in own], [x for x, _ in other], staging.metric)
 
+    def baseline_seeds(baseline: str, name: str, reached: int) -> int:
+        """The baseline begins no stage for a cancelled row that will not finish that stage."""
+        before = max((n for n in staging.stages if n < reached), default=reached)
+        if name not in cancelled or scored(name, reached) or queued.get(baseline, 0) >= reached:
+            return reached
+        runs = chains.runs(experiments[baseline], staging.seeds[:reached])[before:]
+        return reached if any(run["train"][0].step.record() for run in runs) else before
+
     counts, stops = dict.fromkeys(experiments, staging.stages[0]), dict[str, str]()
     cancelled = cancelled_in(chains.root, first)
     for block in with_looks(chains.root, replace(first, staging=staging)).blocks:
@@ -121,8 +134,9 @@ def earned_seeds(
             reached, reason = decide(partial(p_at, block, name), staging.stages, bound)
             if at_most and not reason and name not in cancelled:
                 reached = staging.stages[-1]
-            for side in (name, block.baseline):
-                counts[side] = max(counts[side], reached)
+            counts[name] = max(counts[name], reached)
+            needed = baseline_seeds(block.baseline, name, reached)
+            counts[block.baseline] = max(counts[block.baseline], needed)
             stops |= {name: reason} if reason else {}
     return counts, replace(staging, stops=stops)
 

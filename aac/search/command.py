@@ -85,7 +85,8 @@ class _Command:
         searching = rehearsal.has_work()
         lines += sweep_lines.warnings(noted) + self._code_notes + uri_warnings(flags.root)
         if searching:
-            lines += [summary(study)] * bool(study.trials)
+            if study.trials:
+                lines.append(summary(study))
             lines += announce.forecast(study, field, self._probes[0], always=flags.dry_run)
             if flags.dry_run:
                 lines += gpu_memory_lines(self._probes, gpu_needs(self._probes))

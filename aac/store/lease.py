@@ -154,12 +154,12 @@ def _owner_in(room: Path) -> Owner | None:
             return None
         raise
     here = facts["kernel"] == _kernel()
-    if (here and _has_ended(facts["pid"])) or _disk_time(room.parents[1]) - beat > facts["silence"]:
+    if (here and _has_ended(facts["pid"])) or disk_time(room.parents[1]) - beat > facts["silence"]:
         return None
     return Owner(facts["host"], facts["pid"], here and facts["pid"] == os.getpid(), facts["notes"])
 
 
-def _disk_time(folder: Path) -> float:
+def disk_time(folder: Path) -> float:
     """The clock that stamps the heartbeats. On a shared disk it is not this machine's."""
     try:
         with tempfile.TemporaryFile(dir=folder) as probe:

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 from aac.common.progress import duration
 from aac.common.shared_disk import exists, refresh
 from aac.store.drivers import drivers_by_folder
-from aac.store.lease import _disk_time
+from aac.store.lease import disk_time
 from aac.store.position import Position
 from aac.store.watchdog import DUMP_HEADING
 
@@ -93,7 +93,7 @@ def read_silence(file: Path) -> Silence | None:
     if not content:
         return None
     record = json.loads(content)
-    seconds = record["silent"] + max(0, _disk_time(file.parent) - written)
+    seconds = record["silent"] + max(0, disk_time(file.parent) - written)
     log = file.parents[2] / record["log"]
     # The step's process decides that it is stalled, by dumping its stack. A stopped one cannot.
     dump = _dump_in(log, record["log_bytes"]) if seconds >= record["threshold"] else ""

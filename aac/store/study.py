@@ -168,7 +168,7 @@ class Study:
     def state(self, trial: SearchTrial) -> TrialState:
         if trial.failure:
             return "diverged" if trial.diverged else "failed"
-        if trial.level == len(trial.rungs):
+        if trial.finished:
             return "finished"
         if trial.busy:
             return "pending"

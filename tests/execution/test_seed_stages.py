@@ -106,6 +106,27 @@ def test_stages_after_a_report_are_a_further_look_and_reuse_its_runs(study):
     )
 
 
+@pytest.mark.usefixtures("scripted")
+def test_the_baseline_begins_no_stage_for_a_cancelled_row(study, before_epoch):
+    grid, begun = GRID | {"lambda": [0, 0.3]}, []
+
+    def hook(experiment, seed, epoch):
+        begun.extend([(experiment.proxy.weight, seed)] * (epoch == 1))
+        if len(begun) == 5 and epoch == 1:
+            raise KeyboardInterrupt
+
+    before_epoch(hook)
+    study.run(grid, *FLAGS, status=130)
+    cancel = ("cancel", "study", "lambda=0.3", "--root", study.root)
+    assert run_aac(*cancel)[0] == 0
+    study.run(grid, *FLAGS)
+    assert (begun[5:], seeds_of(study.root)) == ([], [2, 3])
+
+    assert run_aac(*cancel, "--undo")[0] == 0
+    study.run(grid, *FLAGS)
+    assert begun[5:] == [(0, 2), (0.3, 2)]
+
+
 def test_rows_that_cannot_be_compared_get_no_more_seeds(study):
     printed = study.run(
         {"train.tokens": ["words", "characters"]}, *FLAGS, "--stage-metric", "BLEU-1"
