@@ -20,15 +20,19 @@ _MOST_CHOICES = 40
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("name", metavar="NAME", help="the sweep")
+    parser.add_argument("name", metavar="NAME", help="the sweep's name")
     parser.add_argument(
         "config",
         metavar="CONFIG",
         nargs="+",
-        help="the configuration's name, or enough of its KEY=VALUE parts to tell it from the rest. "
-        "Put a chain in quotes, as 'audiocaps -> clotho'",
+        help="the configuration's name, or enough of its KEY=VALUE parts to identify it. Put "
+        "a chain in quotes, as in 'audiocaps -> clotho'",
     )
-    parser.add_argument("--undo", action="store_true", help="let it run again")
+    parser.add_argument(
+        "--undo",
+        action="store_true",
+        help="undo the cancellation, so that the configuration runs again",
+    )
     add_root_flag(parser)
 
 
@@ -37,8 +41,8 @@ def run(flags: argparse.Namespace) -> int:
     (plan,) = load_manifests(root, [flags.name])
     if plan.study and not plan.study.over and not flags.undo:
         raise InputError(
-            f"{plan.label} is still searching, and stops its poor trials by itself. A finalist can "
-            "be cancelled once the confirmation has begun."
+            f"{plan.label} is still searching, and it stops poor trials automatically. You can "
+            "cancel a finalist once the confirmation has begun."
         )
     chosen = find_configuration(plan, " ".join(flags.config))
     if flags.undo:
@@ -67,7 +71,7 @@ def find_configuration(plan: Manifest, given: str) -> Configuration:
     if re.search(r"\bseed\b", given):
         problem += " A configuration is cancelled at all its seeds, so leave the seed out."
     if re.search(r"-($|\s)", given):
-        problem += " The shell takes the > of -> for a redirection, so put the name in quotes."
+        problem += " The shell reads the > of -> as a redirection, so put the name in quotes."
     raise InputError("\n".join([f"{problem} Name one of these:", *_choices(plan, fitting or rows)]))
 
 

@@ -13,22 +13,31 @@ from aac.store.layout import CAPTION_COLUMNS
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("run_dir", metavar="RUN_DIR", help="a run_dir of runs.csv, or a copy of it")
+    add(
+        "run_dir",
+        metavar="RUN_DIR",
+        help="a trained run's folder (the run_dir column of runs.csv), or a copy of it",
+    )
     add("audio", nargs="+", metavar="AUDIO", help="audio or video files, or folders of them")
     add("--out", metavar="FILE", help="write a DCASE submission file instead of printing it")
-    add("--window", metavar="SECONDS", help="caption each stretch of this length, with its times")
-    add("--beam", metavar="N", help="the beam's width (default: the run's own)")
+    add(
+        "--window",
+        metavar="SECONDS",
+        help="split the audio into windows of this length, and caption each with its start and "
+        "end time",
+    )
+    add("--beam", metavar="N", help="the beam width (default: the run's own)")
     add(
         "--set",
         action="append",
         default=[],
         metavar="KEY=V",
-        help="another decode setting than the run's own, as in decode.no_repeat=true; repeatable",
+        help="override one of the run's decoding settings, as in decode.no_repeat=true; repeatable",
     )
     add(
         "--ensemble",
         action="store_true",
-        help="caption with all seeds of the run's configuration together",
+        help="caption with an ensemble of all seeds of the run's configuration",
     )
     add(
         "--with",
@@ -36,14 +45,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="RUN_DIR",
-        help="a further run of the ensemble, in place of those seeds; repeatable",
+        help="add this run to the ensemble, instead of the other seeds; repeatable",
     )
     add(
         "--base-model",
         metavar="DIR",
-        help="a copy of an hf: decoder's language model, if that is no longer found",
+        help="a copy of an hf: decoder's language model, if the original has moved or changed",
     )
-    add("--skip-bad", action="store_true", help="leave out unusable files, and name them")
+    add("--skip-bad", action="store_true", help="skip unusable files, and list them")
     add(
         "--plugins",
         action="append",

@@ -48,7 +48,7 @@ _WHAT = {
 
 
 class Choice(NamedTuple):
-    #: Each with its description, as are the next two.
+    #: This mapping and the next two give a description of each entry.
     removable: dict[Unused, str]
     #: The files of the forgotten plans and searches, which go once their runs have.
     records: dict[Unused, str]
@@ -140,13 +140,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         action="append",
         default=[],
-        help="also remove this sweep, or the one plan NAME@ID, with the runs that no other plan "
-        "holds; repeatable",
+        help="also remove this sweep, or the single plan NAME@ID, and the runs that no other "
+        "plan uses; repeatable",
     )
     parser.add_argument(
-        "--unplanned", action="store_true", help="also remove finished runs that no plan holds"
+        "--unplanned", action="store_true", help="also remove finished runs that belong to no plan"
     )
-    parser.add_argument("--yes", action="store_true", help="do not ask")
+    parser.add_argument("--yes", action="store_true", help="do not ask for confirmation")
 
 
 def run(flags: argparse.Namespace) -> int:
@@ -164,10 +164,10 @@ def run(flags: argparse.Namespace) -> int:
     if not shown:
         return 0
     total = size(sum(contents.size for contents in shown.values()))
-    if not (flags.yes or _agrees(f"Remove them for good, and free {total}?")):
+    if not (flags.yes or _agrees(f"Remove them permanently, and free {total}?")):
         print("Nothing was removed.")
         return 0
-    # The answer may have been long in coming.
+    # Choose again, because the store may have changed while the user was deciding.
     return _remove(root, choose(root, flags.forget, flags.unplanned), shown)
 
 
@@ -226,5 +226,5 @@ def _agrees(question: str) -> bool:
     try:
         return input(f"{question} [y/N] ").strip().lower() in ("y", "yes")
     except EOFError:
-        print("\nThere was no answer; --yes gives one.")
+        print("\nThere was no answer. Add --yes to remove them without being asked.")
         return False

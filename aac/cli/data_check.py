@@ -18,7 +18,9 @@ from aac.data.vocabulary import Vocabulary, lacks_spaces
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("data", metavar="DIR", help="the corpus's folder, or its one table")
+    parser.add_argument(
+        "data", metavar="DIR", help="the corpus's folder, or a single table of its captions"
+    )
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     add_flags(parser)
 

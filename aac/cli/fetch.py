@@ -28,7 +28,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "name", metavar="NAME", help=f"{', '.join(NAMES)}; panns is cnn10, cnn14 and resnet38"
     )
     parser.add_argument(
-        "--to", metavar="DIR", help="for clotho: its folder (default: in the cache)"
+        "--to",
+        metavar="DIR",
+        help="for clotho: the folder to download it to (default: in the cache)",
     )
     parser.add_argument(
         "--from",
@@ -69,7 +71,7 @@ def run(flags: argparse.Namespace) -> int:
             _fetch_checkpoint(spec)
     except (DownloadError, OSError) as error:
         print(
-            f"error: {error}. The same command continues from here. Or {instead}.", file=sys.stderr
+            f"error: {error}. Run the same command again to resume. Or {instead}.", file=sys.stderr
         )
         return 1
     return 0

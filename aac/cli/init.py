@@ -25,7 +25,10 @@ _MOVED = {
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    text = "made if missing. Unedited files of an earlier release are updated; edited ones are kept"
+    text = (
+        "the folder, which is created if needed. Files from an earlier release are updated, "
+        "unless you have edited them"
+    )
     parser.add_argument("folder", metavar="DIR", help=text)
 
 

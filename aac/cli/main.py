@@ -12,7 +12,10 @@ from aac.common.errors import exit_with
 
 #: Each one's summary and example. Its module has `add_arguments` and `run`.
 COMMANDS = {
-    "init": ("make or update a working folder with the shipped sweeps/ and cluster/", "work"),
+    "init": (
+        "create or update a working folder with the example sweep files and cluster scripts",
+        "work",
+    ),
     "doctor": ("show what this machine can run, and how to fix what is missing", ""),
     "fetch": (
         "download an encoder's weights, CoreNLP for SPICE, FENSE's models, or Clotho",
@@ -24,11 +27,14 @@ COMMANDS = {
         "--root /scratch/aac",
     ),
     "cancel": (
-        "stop one configuration of a sweep, at all its seeds, and let the rest go on",
+        "stop all seeds of one configuration, while the rest of the sweep continues",
         "study m=4,lambda=2",
     ),
     "sync": ("bring MLflow up to date with the run folders", "--root /scratch/aac"),
-    "clean": ("list what no plan needs, ask, and remove it", "--forget first-try"),
+    "clean": (
+        "list the stored files that no sweep needs, and remove them after confirmation",
+        "--forget first-try",
+    ),
     "caption": (
         "caption audio files with a trained run",
         "runs/train/KEY recordings/ --out submission.csv",
@@ -42,7 +48,7 @@ COMMANDS = {
 CLUSTER_COMMANDS = {
     "head": ("start a Ray head, as cluster/local.sh does", "aac.execution.ray.head:run_head"),
     "slurm": (
-        "run a sweep in a job, as cluster/slurm.sbatch does",
+        "run a sweep in a Slurm job, as cluster/slurm.sbatch does",
         "aac.execution.slurm.job:run_job",
     ),
 }
@@ -50,7 +56,11 @@ CLUSTER_COMMANDS = {
 
 def make_parsers(wanted: Collection[str]) -> dict[str, Parser]:
     """By command, and `aac`'s own under "". Only the `wanted` are loaded, so help is quick."""
-    top = Parser(prog="aac", description="Tools beside the sweeps.", epilog=_example("doctor"))
+    top = Parser(
+        prog="aac",
+        description="Set up, monitor and clean up sweeps, caption audio, and score captions.",
+        epilog=_example("doctor"),
+    )
     top.add_argument("--version", action="version", version=f"aac-sweep {aac.__version__}")
     parsers, groups = {"": top}, {"": top.add_subparsers(metavar="COMMAND", required=True)}
     for name, (summary, _) in COMMANDS.items():

@@ -15,19 +15,22 @@ from aac.data.io.tree import AUDIO_SUFFIXES
 from aac.metrics.names import METRICS
 from aac.store.layout import CAPTION_COLUMNS
 
-#: By flag, what its table may have beside the files' names.
+#: For each flag, the columns that its table may have besides the file names.
 _COLUMNS = {"--out": {CAPTION_COLUMNS[1], "start", "end"}, "--per-clip": set(METRICS)}
 
 
 def checked_output(flag: str, named: str | None, inputs: Iterable[str]) -> Path | None:
-    """Refused before any work, if writing there would destroy something."""
+    """Refuse an output path before any work is done, if writing there would destroy a file."""
     if named is None:
         return None
     out = Path(named).expanduser().resolve()
     if out in {Path(name).expanduser().resolve() for name in inputs}:
         raise InputError(f"{flag} {named} is one of the files being read. Name another file.")
     if (out.exists() and not out.is_file()) or out.suffix.lower() in AUDIO_SUFFIXES:
-        raise InputError(f"{flag} {named} is no place for a table. Name a file, such as out.csv.")
+        raise InputError(
+            f"{flag} {named} is a folder, a device or an audio file. Name a CSV file, such as "
+            "out.csv."
+        )
     if out.is_file() and out.stat().st_size and not _is_earlier_output(out, flag):
         raise InputError(
             f"{flag} {named} would replace a file that this command did not write. Name another "

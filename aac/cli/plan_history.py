@@ -33,7 +33,7 @@ def earlier_plan_lines(root: Path, current: Manifest) -> Iterator[str]:
 
 
 def _design(plan: Manifest, other: Manifest) -> str:
-    """Its size, and what sets it apart from `other`."""
+    """Describe the plan's size, and how it differs from `other`."""
     size = count(len(plan.configurations), "configuration")
     parts = [f"{size}, {plan.seeds_text}"]
     ours, theirs = _values(plan), _values(other)

@@ -25,7 +25,7 @@ def _stamp(paths: Iterable[Path]) -> str:
     return digest(seen)
 
 
-#: As it was loaded. It may be edited while a sweep runs.
+#: Taken at import, because the source may be edited while a sweep runs.
 _SOURCE = _stamp(path for path in PACKAGE.rglob("*.*") if path.suffix != ".pyc")
 
 
@@ -58,7 +58,7 @@ class ReportCache:
             return None
 
     def _outputs(self) -> str | None:
-        """None where MLflow is no file: a server may lose runs without a trace here."""
+        """None if MLflow is a server, which could lose runs without any local file changing."""
         root = self._plan.root
         if (database := Backend(root).database) is None:
             return None

@@ -15,9 +15,14 @@ from aac.metrics.names import DIVERSITY, METRICS, ON_REQUEST
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    forms = "a table of Clotho's or AudioCaps' form, or JSON"
+    forms = "the reference captions: a table in Clotho's or AudioCaps' format, or JSON"
     files = [
-        add("predictions", metavar="PREDICTIONS", help="file_name,caption_predicted, or COCO JSON"),
+        add(
+            "predictions",
+            metavar="PREDICTIONS",
+            help="the system's captions: a table with the columns file_name and "
+            "caption_predicted, or COCO JSON",
+        ),
         add("references", metavar="REFERENCES", help=forms),
     ]
     for file in files:
@@ -25,7 +30,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--human",
         metavar="REFERENCES",
-        help="in place of the two files: score each reference against its clip's others",
+        help="estimate human performance: score each reference against the other references "
+        "of its clip. Give this instead of the two files",
     )
     add(
         "--metrics",
@@ -34,18 +40,33 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help=f"{', '.join(METRICS | DIVERSITY)} (default: all but {', '.join(ON_REQUEST)})",
     )
     for side, what in (("id", "the clips' ids, in either file"), ("reference", "the references")):
-        text = f"the column of {what}, if its name does not say so; repeatable"
+        text = f"the column of {what}, if it is not detected from its name; repeatable"
         add(f"--{side}-column", action="append", default=[], metavar="NAME", help=text)
     add("--prediction-column", metavar="NAME", help="the column of the system's captions")
-    add("--json", action="store_true", help="print one object from metric to score, null if n/a")
+    add(
+        "--json",
+        action="store_true",
+        help="print the scores as one JSON object, with null for an unavailable metric",
+    )
     add("--per-clip", metavar="FILE", help="also write each clip's scores, as CSV")
     add("--overlap", action="store_true", help="score the clips whose ids match, and skip the rest")
     tokens = partial(
         parser.add_mutually_exclusive_group().add_argument, dest="characters", action="store_const"
     )
-    tokens("--characters", const=True, help="for scripts without spaces: score by character")
-    tokens("--words", const=False, help="for such a script, if it is already split into words")
-    add("--sbert-model", metavar="NAME", help=f"adds sbert_sim (default: {SENTENCE_MODEL})")
+    tokens(
+        "--characters", const=True, help="score by character, for writing systems without spaces"
+    )
+    tokens(
+        "--words",
+        const=False,
+        help="score by word, for such captions if they are already split into words",
+    )
+    add(
+        "--sbert-model",
+        metavar="NAME",
+        help="also compute sbert_sim, with this Sentence Transformers model (default: "
+        f"{SENTENCE_MODEL})",
+    )
 
 
 def run(flags: argparse.Namespace) -> int:

@@ -30,7 +30,10 @@ _MOST_WAITING = 10
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "names", metavar="NAME", nargs="*", help="only these sweeps, or plans as NAME@ID"
+        "names",
+        metavar="NAME",
+        nargs="*",
+        help="show only these sweeps; NAME@ID names an earlier plan",
     )
     add_root_flag(parser)
 
@@ -117,7 +120,7 @@ def _tally(statuses: Sequence[TrialStatus]) -> str:
 
 
 def _training_lines(status: SweepStatus) -> Iterator[str]:
-    """What runs, and then the parents that wait. Each has the trials that wait for it."""
+    """List the running trainings, then the waiting parents, each with its waiting trials."""
     children, every = dict(status.waiting), status.parents + status.trials
     for each in every:
         if each.state == "running" and each.step:
@@ -194,7 +197,7 @@ def _running_lines(what: str, step: Step, silence: Silence | None) -> Iterator[s
 
 
 def _nearest_log(step: Step) -> Path | None:
-    """A step that the driver runs may have none, and then its training's stands for it."""
+    """A step that the driver runs may have no log, so fall back to its training's."""
     if exists(step.log):
         return step.log
     return _nearest_log(step.parent) if step.parent else None

@@ -21,7 +21,7 @@ from aac.search.definition import SearchDefinition
 
 _OPTIONS = {each.name: each.metadata["argparse"] for each in fields(Flags) if each.metadata}
 _INTERRUPTED = (
-    "\nInterrupted. The same call continues from here, and aac.results() has the finished runs."
+    "\nInterrupted. The same call continues from here, and aac.results() returns the finished runs."
 )
 
 

@@ -126,7 +126,7 @@ def fetch_jar(coordinates: str, path: Path, fault: Fault) -> None:
         jars = list(Path(folder).glob("*.jar"))
         if done.returncode or len(jars) != 1:
             cause = _cause(f"{done.stdout}\n{done.stderr}")
-            raise DownloadError(f"Maven did not give {coordinates}: {cause}")
+            raise DownloadError(f"Maven could not download {coordinates}: {cause}")
         if found := fault(jars[0]):
             raise DownloadError(
                 f"Maven's {coordinates} is not the published file: {found}. Remove it from Maven's "

@@ -66,11 +66,15 @@ def locate_model(name: str, place: str, sha256: str) -> Path:
             if (found := find_model(candidate, revision=revision)).sha256 == sha256:
                 return found.folder
         except InputError:
-            cause = "is missing or has changed, and the hub did not give it" if revision else cause
+            cause = (
+                "is missing or has changed, and could not be downloaded from the hub"
+                if revision
+                else cause
+            )
     raise InputError(
-        f"The run holds only what was trained, and needs the language model {name} with the digest "
-        f"{sha256}. The one in {place} {cause}. Put it back there, or name a copy of it with "
-        "--base-model (in Python, base_model=). On a cluster, every node must see it."
+        f"The run stores only the weights that were trained, and needs the language model {name} "
+        f"with the digest {sha256}. The one in {place} {cause}. Put it back there, or name a copy "
+        "of it with --base-model (in Python, base_model=). On a cluster, every node must see it."
     )
 
 
@@ -80,9 +84,11 @@ def copy_model(name: str, folder: Path, also: Sequence[str] = ()) -> None:
         snapshot = _snapshot(name, also)
     except InputError as error:
         cause = _cause(error.__cause__)
-        raise DownloadError(f"the Hugging Face hub did not give {name} ({cause})") from error
+        raise DownloadError(
+            f"{name} could not be downloaded from the Hugging Face hub ({cause})"
+        ) from error
     if not _is_complete(snapshot, also):
-        raise DownloadError(f"the Hugging Face hub gave only a part of {name}")
+        raise DownloadError(f"the download of {name} from the Hugging Face hub is incomplete")
     with creating_folder(folder) as draft:
         for file in _model_files(snapshot, also):
             with replacing(draft / file.relative_to(snapshot)) as temporary:
@@ -102,7 +108,8 @@ def copy_file(name: str, path: Path, fault: Fault) -> None:
         file = _download(hf_hub_download, name, path.name)
     except Exception as error:  # the hub's errors share no type with its HTTP library's
         raise DownloadError(
-            f"the Hugging Face hub did not give {name}'s {path.name} ({_cause(error)})"
+            f"{name}'s {path.name} could not be downloaded from the Hugging Face hub "
+            f"({_cause(error)})"
         ) from error
     if found := fault(file):
         raise DownloadError(f"{name}'s {path.name} is not the published file: {found}")
@@ -203,7 +210,7 @@ def _is_complete(folder: Path, also: Sequence[str]) -> bool:
 
 @contextmanager
 def quiet_transformers() -> Iterator[None]:
-    """Without its progress bars, and its reports of keys that the caller checks itself."""
+    """Hide `transformers`' progress bars and missing-key warnings. The caller checks the keys."""
     from transformers.utils import logging
 
     level, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()

@@ -105,8 +105,8 @@ def remedy(machine: Machine) -> str:
         return f"{driver_remedy(machine)} Then run `{install_command(build.name)}`."
     cards = " and ".join(dict.fromkeys(map(str, machine.cards)))
     return (
-        f"No build of torch {PAIR['torch']} serves {cards}. Name only the cards that one build "
-        "serves in CUDA_VISIBLE_DEVICES; docs/gpus.md lists them."
+        f"No build of torch {PAIR['torch']} supports {cards}. Set CUDA_VISIBLE_DEVICES to GPUs "
+        "that a single build supports; docs/gpus.md lists them."
     )
 
 

@@ -41,7 +41,7 @@ def trained_on(experiment: Experiment) -> list[str]:
 
 
 def own_corpus(experiment: Experiment) -> str:
-    """The one that validates and tests it, or "" where the command's only corpus is meant."""
+    """The corpus for validation and testing, or "" for the command's only corpus."""
     return next(iter(trained_on(experiment)), "")
 
 
@@ -52,7 +52,7 @@ def tested_on(experiment: Experiment) -> list[str]:
 
 
 def settings_in_effect(experiment: Experiment) -> dict[str, Value]:
-    """Those that have an effect on it, or on an ancestor that takes them from it."""
+    """The settings that affect the experiment, or an ancestor that inherits them."""
     own, named = effective(experiment), experiment.train.init
     if not (parent := parent_of(experiment)) or not isinstance(named, Parent):
         return own

@@ -225,11 +225,14 @@ def _criterion(value: object) -> str:
         return found
     if text.startswith("test_"):
         raise InputError(
-            f"train.select_by={text} would choose the epoch on the test split, which would then be "
-            f"no test. Use a validation score, such as {groups.BY_CIDER} or {groups.BY_LOSS}."
+            f"train.select_by={text} would choose the epoch on the test split, which would bias "
+            f"the test scores. Use a validation score, such as {groups.BY_CIDER} or "
+            f"{groups.BY_LOSS}."
         )
     hint = suggest(f"val_{text.removeprefix('val_')}", list(dict.fromkeys(known.values())))
-    raise InputError(f"train.select_by={text} is not a score that can be best. {hint}")
+    raise InputError(
+        f"train.select_by={text} is not a validation score that can select an epoch. {hint}"
+    )
 
 
 def checked(settings: Mapping[str, object]) -> dict[str, Value]:
@@ -269,7 +272,7 @@ def listed_settings(experiment: Experiment) -> dict[str, Value]:
 
 
 def components_of(experiment: Experiment, kind: type[_Component]) -> list[_Component]:
-    """Those that its settings name, a plug-in after its base. An `hf:` encoder is not one."""
+    """Its components of this kind, with a plug-in after its base. `hf:` encoders are left out."""
     return [used for used in experiment.__dict__["_components"] if isinstance(used, kind)]
 
 
@@ -281,7 +284,7 @@ def spectrogram_of(experiment: Experiment) -> Spectrogram:
 
 
 def plugins_of(experiment: Experiment, *kinds: str) -> list[Component]:
-    """Of these kinds, or of all."""
+    """The experiment's plug-ins of these kinds, or of all kinds if none is named."""
     own = (used for used in experiment.__dict__["_components"] if used.cls)
     return [used for used in own if used.kind in (kinds or KINDS)]
 
@@ -334,7 +337,7 @@ def spelled(experiment: Experiment) -> dict[str, Value]:
 
 
 def respelled(experiment: Experiment, settings: dict[str, Value]) -> Experiment:
-    """One of the same size, from settings that are checked already."""
+    """A new experiment of the same size, from settings that are already checked."""
     return _at(experiment.__dict__["_size"], settings)
 
 

@@ -64,7 +64,7 @@ class Spec:
         """`value` in this setting's type, so that `1`, `1.0` and `"1"` name the same run."""
         if isinstance(self.default, bool):
             if str(value).lower() not in _TRUTH:
-                raise InputError(f"{key}={value} is not a switch. Use true or false.")
+                raise InputError(f"{key}={value} is not a boolean. Use true or false.")
             return _TRUTH[str(value).lower()]
         if isinstance(self.default, str):
             return self._text(key, value)

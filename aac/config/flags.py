@@ -97,8 +97,9 @@ def read_stages(flag: str, given: object) -> list[int]:
     counts = [int(COUNT.check(flag, each)) for each in written.replace(",", " ").split()]
     if not are_stages(counts):
         raise InputError(
-            f"{flag} {written}: give the number of seeds after each of two stages or more, rising "
-            f"from at least 2 to at most {MOST_SEEDS}, as in 3 6 9."
+            f"{flag} {written}: give the total number of seeds after each stage, as in 3 6 9. "
+            "There must be two stages or more, and the numbers must increase, from at least 2 to "
+            f"at most {MOST_SEEDS}."
         )
     return counts
 
@@ -180,25 +181,30 @@ def _column(what: str) -> Any:
 class CorpusFlags:
     """How to read a corpus. `aac data check` takes these too."""
 
-    audio_column: str | None = _column("files or ids, if its name does not say so")
+    audio_column: str | None = _column("audio files or ids, if it is not detected from its name")
     caption_column: list[str] = _flag(
         "NAME", _names, "the corpus's column of captions; repeatable", [], action="append"
     )
-    split_column: str | None = _column("splits; none has them drawn")
+    split_column: str | None = _column("splits; none ignores it and draws the splits automatically")
     #: By a value, its split.
     split_values: dict[str, str] | None = _flag(
         "SPLIT=V[,...]",
         _split_values,
-        "the values of that column that are held out, as in val=4,test=5; the rest is for training",
+        "the values of the split column that mark validation and test clips, as in val=4,test=5; "
+        "all other clips are for training",
     )
     start_column: str | None = _column("the times at which clips start; none ignores all times")
     end_column: str | None = _column("the times at which clips end")
-    duration_column: str | None = _column("the clips' durations, in place of their ends")
+    duration_column: str | None = _column("the clips' durations, as an alternative to end times")
     time_unit: str | None = _flag(
-        "s|ms|samples", _one_of("s", "ms", "samples"), "the unit of the times that name none"
+        "s|ms|samples",
+        _one_of("s", "ms", "samples"),
+        "the unit of the times, where the table gives none",
     )
     max_seconds: float | None = _flag(
-        "S", Spec(30.0, "", low=0.1, high=600).check, "leave out longer clips, and count them"
+        "S",
+        Spec(30.0, "", low=0.1, high=600).check,
+        "leave out clips longer than S seconds, and report how many",
     )
 
 
@@ -207,18 +213,19 @@ class Flags(CorpusFlags):
     data: tuple[GivenCorpus, ...] = _flag(
         "[NAME=]DIR",
         _data,
-        "a corpus; repeatable. With several and no corpus setting, corpus is an axis (default: "
-        "the built-in synthetic one)",
+        "a corpus; repeatable. If there are several and no setting chooses one, the sweep runs on "
+        "each (default: the built-in synthetic corpus)",
         [],
         action="append",
     )
     skip_bad: bool = _switch(
-        "leave out clips that are missing, damaged or without captions, and record it"
+        "leave out clips that are missing, damaged or without captions, and record which"
     )
     size: str = _flag(
         "|".join(SIZES),
         _one_of(*SIZES),
-        "the settings' starting values (default: tiny without --data, paper with it)",
+        "the default settings: paper for full-size models, tiny for quick runs on a CPU (default: "
+        "tiny without --data, paper with it)",
     )
     root: Path = _flag("DIR", _root, ROOT_HELP)
     name: str | None = _flag(
@@ -227,7 +234,7 @@ class Flags(CorpusFlags):
     seeds: list[int] = _flag(
         "N",
         _seeds,
-        "each configuration is trained at each of these (default: 0 1 2)",
+        "train each configuration once with each of these seeds (default: 0 1 2)",
         [0, 1, 2],
         nargs="+",
     )
@@ -235,22 +242,22 @@ class Flags(CorpusFlags):
     seed_stages: list[int] | None = _flag(
         "N",
         read_stages,
-        "add seeds in stages, up to each of these numbers, only where the comparison with the "
-        "baseline is still open; none turns a file's stages off",
+        "add seeds in stages, as in 3 6 9: a configuration gets the next stage's seeds only while "
+        "its comparison with the baseline is undecided. none turns off the sweep file's stages",
         nargs="+",
     )
     stage_metric: str | None = _flag(
         "METRIC",
         Spec("spider", "").check,
-        "the test score that decides after each stage (default: spider where it can be computed, "
-        "else cider_d)",
+        "the test metric that is compared with the baseline after each stage (default: spider "
+        "where it can be computed, else cider_d)",
     )
     #: By dotted path.
     set: dict[str, list[object]] = _flag(
         "KEY=V[,V...]",
         _overrides,
-        "one value fixes a setting, several make it an axis; repeatable. KEY is a dotted path, or "
-        f"one of: {', '.join(SHORT_KEYS)}",
+        "override a setting with one value, or sweep over several; repeatable. KEY is a dotted "
+        f"path, or one of: {', '.join(SHORT_KEYS)}",
         [],
         action="append",
     )
@@ -258,34 +265,41 @@ class Flags(CorpusFlags):
     ensemble: list[str] | None = _flag(
         "CONFIG",
         _ensembled,
-        "add a row in which all seeds of each of these configurations decode together (without a "
-        "name: of every configuration)",
+        "for each of these configurations, add a row for the ensemble of all its seeds (without a "
+        "name: for every configuration)",
         nargs="*",
     )
-    dry_run: bool = _switch("print the plan, its GPU memory, disk and time; run nothing", False)
+    dry_run: bool = _switch(
+        "print the plan with estimates of GPU memory, disk space and time, and run nothing", False
+    )
     local: bool = _switch(
         "run the trials one by one in this process, without Ray, so that print, breakpoint() and "
         "profilers work; the results are the same"
     )
     keep_results: bool = _switch(
-        "declare that your edit to aac's source changes no result, and reuse the runs from before",
+        "declare that your edit to aac's source changes no result, and reuse the runs from before "
+        "the edit",
         toml=False,
     )
     redo: frozenset[str] = _stages(
         list(STAGES),
-        "withdraw --keep-results for the code of STAGE, and so run it again with today's source; "
-        f"repeatable: {', '.join(STAGES)}",
+        "undo --keep-results for the code of STAGE, so that it runs again with the current "
+        f"source; repeatable: {', '.join(STAGES)}",
     )
     force: frozenset[str] = _stages(
         [*STAGES, NONE],
-        "run STAGE again although it is done, and all that is made from it; repeatable. none "
-        "gives up an unfinished one",
+        "rerun STAGE even if it is done, and every step that depends on it; repeatable. none "
+        "cancels an unfinished --force",
     )
     gpus_per_trial: float | None = _flag(
-        "F", _share, "a trial's share of a GPU, from 0 to 1 (default: 1 where the cluster has any)"
+        "F",
+        _share,
+        "the fraction of a GPU for each trial, from 0 to 1 (default: 1 where the cluster has any)",
     )
     cpus_per_trial: int | None = _flag(
-        "N", COUNT.check, "a trial's CPUs and torch's threads (default: 1, or up to 4 beside a GPU)"
+        "N",
+        COUNT.check,
+        "the number of CPUs and torch threads for each trial (default: 1, or up to 4 with a GPU)",
     )
     max_concurrent: int | None = _flag(
         "N", COUNT.check, "run at most N trials at once (default: all that fit)"
@@ -297,19 +311,25 @@ class Flags(CorpusFlags):
     activation_checkpointing: str = _flag(
         "|".join(CHECKPOINTING),
         _one_of(*CHECKPOINTING),
-        "recompute activations in the backward pass: the same result in less memory and more time "
-        "(default: auto, which is on where a trial would not fit its GPU or has run out)",
+        "recompute activations in the backward pass: this saves memory, takes longer and gives "
+        "the same result (default: auto, which turns it on if a trial would not fit its GPU or "
+        "has run out of memory)",
         "auto",
     )
     screen: bool = _switch(
-        "try a grid's cells on one seed, stop poor ones early, and confirm the best"
+        "screen a grid with successive halving: try every configuration on one seed, stop poor "
+        "ones early, and retrain the best on all seeds"
     )
     trials: int | None = _flag(
-        "N", COUNT.check, "a search's budget in proposals; a larger one extends it"
+        "N", COUNT.check, "a search's budget in trials; raise it to extend a finished search"
     )
-    hours: float | None = _flag("H", HOURS.check, "a search's budget in hours, over all its starts")
+    hours: float | None = _flag(
+        "H", HOURS.check, "a search's budget in hours, summed over restarts"
+    )
     confirm: int | None = _flag(
-        "N", COUNT.check, "how many of a search's best settings to confirm (default: 3)"
+        "N",
+        COUNT.check,
+        "how many of a search's best configurations to retrain on all seeds (default: 3)",
     )
     #: No flag: the stem of the sweep file, which begins the default name.
     origin: str = field(default="", kw_only=True)
@@ -380,7 +400,7 @@ def checked_flags(typed: Mapping[str, Any], searches: bool, origin: str) -> Flag
 
 
 def _check_search_flags(typed: Mapping[str, Any], searches: bool, screen: bool) -> None:
-    """Only typed ones: `aac.toml` serves grids and searches alike."""
+    """Check only the command line, because one `aac.toml` serves both grids and searches."""
     if searches and typed.get("screen"):
         raise InputError("--screen is for a grid, and this file is a search. Leave it out.")
     for flag in ("trials", "hours"):
@@ -392,8 +412,8 @@ def _check_search_flags(typed: Mapping[str, Any], searches: bool, screen: bool) 
     forced = (STAGES[name] for name in typed.get("force", ()) if name != NONE)
     if (searches or screen) and not all(stage.inside for stage in forced):
         raise InputError(
-            "A search's decisions rest on its trials, so --force takes only decode or score here. "
-            "To search anew, remove the search with `aac clean --forget NAME`."
+            "A search's decisions depend on its trained runs, so --force takes only decode or "
+            "score here. To start again, remove the search with `aac clean --forget NAME`."
         )
     if (searches or screen) and typed.get("ensemble", False) is not False:
         raise InputError(
@@ -406,7 +426,10 @@ def _check_search_flags(typed: Mapping[str, Any], searches: bool, screen: bool) 
             "Put the finalists' settings in a Sweep, which finds their runs."
         )
     if "confirm" in typed and not (searches or screen):
-        raise InputError("--confirm counts the finalists of a screening. Add --screen, or drop it.")
+        raise InputError(
+            "--confirm sets the number of finalists of a screening. Add --screen, or remove "
+            "--confirm."
+        )
 
 
 def read_defaults() -> dict[str, Any]:

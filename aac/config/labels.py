@@ -25,11 +25,13 @@ def read_label(written: str) -> Label:
 def check_label(written: object) -> str:
     """A mistake in its LaTeX would otherwise show only as an error in the user's paper."""
     if not isinstance(written, str) or not read_label(written).text:
-        raise InputError(f"The label {written!r} is no name. Give it some text, such as 'Ours'.")
+        raise InputError(
+            f"The label {written!r} is empty or is not text. Give it some text, such as 'Ours'."
+        )
     if re.search(r"[\a\b\f\r\t\v\n]", written) and read_label(written).latex:
         raise InputError(
-            f"The label {written!r} has a control character, which Python makes of a backslash "
-            "in an ordinary string. Write it as a raw string: r'...'."
+            f"The label {written!r} has a control character, because Python reads a backslash in "
+            "an ordinary string as an escape. Write it as a raw string: r'...'."
         )
     bare = _ESCAPED.sub("", read_label(written).latex)
     depths = [0, *accumulate((c == "{") - (c == "}") for c in bare)]

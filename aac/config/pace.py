@@ -21,7 +21,7 @@ def pace_of(experiment: Experiment) -> str:
 
 
 def sets_pace(key: str) -> bool:
-    """Whether a setting is one of those, or stands for some."""
+    """Whether a setting changes how fast a run learns, directly or through a recipe."""
     return key in (*_PACE, "recipe") or SHORT_KEYS.get(key) in _PACE
 
 

@@ -81,7 +81,10 @@ def plugin(
     def register(cls: _Class) -> _Class:
         name = getattr(cls, "__name__", "")
         if not inspect.isclass(cls) or not name[:1].isupper():
-            raise InputError(f"A plug-in is a class whose name has a capital, and {name} is not.")
+            raise InputError(
+                f"A plug-in must be a class whose name begins with a capital letter, and {name} "
+                "is not."
+            )
         if (known := plugin_named(name)) and known.cls.__module__ != cls.__module__:
             raise InputError(
                 f"{cls.__module__} and {known.cls.__module__} both define the plug-in {name}. "
@@ -112,7 +115,7 @@ def _listed(given: _Path | Iterable[_Path]) -> Iterable[_Path]:
 
 
 def _checked(kind: str, **arguments: Any) -> dict[str, Any]:
-    """Those that were given, as fields of the kind's spec."""
+    """Check the arguments that were given, and return them as fields of the kind's spec."""
     given = {name: value for name, value in arguments.items() if value is not None}
     if wrong := [name for name in given if kind not in _ONLY_FOR[name]]:
         kinds = " or ".join(map(repr, _ONLY_FOR[wrong[0]]))
@@ -145,7 +148,10 @@ def checked_base(kind: type[Component], key: str, value: object) -> str:
     if kind.kind == "encoder" and text.startswith(HUB_PREFIX) and text != HUB_PREFIX:
         return text
     if plugin_named(text):
-        raise InputError(f"{key}={text} is a plug-in. To build on that, subclass it or hold one.")
+        raise InputError(
+            f"{key}={text} is a plug-in. To build on a plug-in, subclass it or use it as a "
+            "submodule."
+        )
     built_in = tuple(name for name in choices(kind) if not registered(kind)[name].cls)
     return str(Spec("", "", choices=built_in).check(key, text))
 

@@ -160,7 +160,7 @@ class AugmentSpec(Component):
     """
 
     kind, setting = "augment", "train.extra_augment"
-    #: Whether its audio is what the encoder reads, or what the encoder gives.
+    #: Whether it augments the encoder's input features or the encoder's outputs.
     on: Literal["features", "outputs"] = "outputs"
 
 

@@ -602,7 +602,7 @@ class Decode:
 
 
 def check_decoding(settings: Decode, whole_words: bool) -> None:
-    """`whole_words` is whether the decoder's tokens are."""
+    """`whole_words` says whether the decoder's tokens are words, not subwords or characters."""
     if settings.min_tokens >= settings.max_tokens:
         raise InputError(
             f"decode.min_tokens={settings.min_tokens} leaves no room for the end token in "
@@ -610,9 +610,9 @@ def check_decoding(settings: Decode, whole_words: bool) -> None:
         )
     if settings.no_repeat and not whole_words:
         raise InputError(
-            "decode.no_repeat forbids words, and this decoder writes parts of words or characters, "
-            "which captions need more than once. Use decode.no_repeat=false, and see that "
-            f"decode.max_tokens={settings.max_tokens} is enough for such tokens."
+            "decode.no_repeat forbids repeated words, but this decoder's tokens are subwords or "
+            "characters, which a caption must be able to repeat. Use decode.no_repeat=false, and "
+            f"check that decode.max_tokens={settings.max_tokens} is enough for such tokens."
         )
 
 

@@ -62,8 +62,8 @@ def warnings(plan: Plan) -> list[str]:
         lines.append(f"warning: a file in {folder} was changed or removed; that step runs again.")
     if forced := sum(step.is_forced() for step in steps):
         lines.append(
-            f"note: an earlier --force has {count(forced, 'step')} left, and goes on. "
-            "To keep their old results instead: --force none"
+            f"note: an earlier --force has {count(forced, 'step')} left, which will run now. To "
+            "keep their old results instead: --force none"
         )
     return lines + _cancelled(plan) + _displaced(plan) + _looks(plan) + edit_notes(plan)
 
@@ -102,8 +102,8 @@ def _displaced(plan: Plan) -> list[str]:
 def _looks(plan: Plan) -> list[str]:
     looks = with_looks(plan.root, plan.manifest).earlier_looks
     line = (
-        f"note: these configurations have been reported at other seeds, so this is look "
-        f"{len(looks) + 1} at them, and its stars are held to a stricter level."
+        "note: these configurations have been reported at other seeds, so this is look "
+        f"{len(looks) + 1} at them, and significance is tested at a stricter level."
     )
     return [line] if looks else []
 

@@ -43,7 +43,7 @@ def check_weights_load(
 
 
 def _pretrained_parts(job: TrainJob) -> set[object]:
-    """Each with the settings that decide whether it loads."""
+    """The job's pretrained parts, each with the settings that decide whether it loads."""
     experiment, sources = job.experiment, job.sources
     init = sources.init and sources.init.sha256
     parts: set[object] = {

@@ -33,8 +33,8 @@ class CommandCorpora:
         links = [link for each in experiments for link in chain_of(each)]
         if flags.data[1:] and not all(map(trained_on, links)):
             raise InputError(
-                f"--data gives {and_list(list(offered))}, and a search is judged on one validation "
-                f"split. Choose its corpus, as with --set corpus={flags.data[0].name}."
+                f"--data gives {and_list(list(offered))}, but a search uses one validation split. "
+                f"Choose its corpus, as with --set corpus={flags.data[0].name}."
             )
         lone = list(offered)[:1]
         trained = dict.fromkeys(name for link in links for name in trained_on(link) or lone)
@@ -104,7 +104,7 @@ class CommandCorpora:
 
 
 def _to_plan_with(kept: GivenCorpus, lifetime: ExitStack) -> GivenCorpus:
-    """The root's copy, or a passing one: a dry run or a refusal leaves the root as it was."""
+    """Use the root's copy or a temporary one, so that planning never writes under the root."""
     if (kept.path / SYNTHETIC_MARK).exists():
         return kept
     folder = Path(lifetime.enter_context(tempfile.TemporaryDirectory())).resolve() / kept.path.name

@@ -73,9 +73,9 @@ def _check_script(data: RunData, experiments: Sequence[Experiment]) -> list[str]
         return []
     if any("train.tokens" not in given(each) for each in experiments):
         raise InputError(
-            f"The captions of {name} are in a script without spaces, so whole phrases "
-            "would be learnt and scored as words. Use --set train.tokens=characters; or, if "
-            "the captions are already split into words, --set train.tokens=words."
+            f"The captions of {name} are in a writing system without spaces, so whole phrases "
+            "would be learnt and scored as words. Use --set train.tokens=characters; or, if the "
+            "captions are already split into words, --set train.tokens=words."
         )
     return [
         "The captions' script has no spaces, so whole phrases count as words; "
@@ -94,7 +94,8 @@ def _check_m(data: RunData, experiments: Sequence[Experiment], are_parents: bool
         without = "lambda_=0 in the parent's Experiment to train that without the proxy loss"
     if len(data.captions) < 2:
         raise InputError(
-            f"Stage 1 tells training clips apart, and {title} has one. Add clips, or use {without}."
+            f"Stage 1 learns to tell training clips apart, and {title} has only one. Add clips, "
+            f"or use {without}."
         )
     largest = largest_m(data.captions)
     if above := [m for m in wanted if m > largest]:

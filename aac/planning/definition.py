@@ -17,7 +17,8 @@ class SweepDefinition:
     """The cells of `grid`, laid over `base`, at each seed.
 
     A mapping from settings to lists is every combination of them; a single value needs no list.
-    A list of such mappings is their sum. A cell that fits a mapping in `exclude` is left out.
+    Pass a list of such mappings to run all of them in one sweep. A cell that matches a mapping in
+    `exclude` is left out.
     Keys are short keys such as `"lambda"`, or dotted paths such as `"decoder.layers"`.
 
     `baseline` holds enough settings to pick the configuration that the others are compared with;

@@ -20,8 +20,8 @@ def apply_flags(code: RootCode, flags: Flags, sweep: str, jobs: Iterable[Job]) -
     if flags.redo and not redone & code.kept.keys():
         forcing = " ".join(f"--force {stage}" for stage in sorted(flags.redo))
         notes.append(
-            f"note: nothing here was made by an older source of {', '.join(sorted(flags.redo))}. "
-            f"To run it again all the same: {forcing}"
+            "note: --redo has nothing to do, because no result here comes from older code of "
+            f"{', '.join(sorted(flags.redo))}. To run it again anyway: {forcing}"
         )
     code.withdraw(redone)
     if flags.keep_results:
@@ -78,12 +78,12 @@ def edit_notes(plan: Plan) -> list[str]:
         stored = stored_manifest(plan.root, manifest.name)
         if stored and plan.unfinished and any(stored.code.get(k) != used[k] for k in edited):
             lines[-1] += (
-                " The runs that use them are made anew, and the earlier ones stay. If the edits "
-                "change no result, --keep-results reuses those."
+                " The runs that use this code will run again, and the earlier runs are kept. If "
+                "the edits change no result, add --keep-results to reuse the earlier runs."
             )
     if kept:
         lines.append(
             f"note: by --keep-results, the edits in {listed(kept)} count as changing no result. "
-            "--redo STAGE withdraws that."
+            "--redo STAGE undoes that."
         )
     return lines

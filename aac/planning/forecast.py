@@ -75,7 +75,7 @@ def free_bytes(root: Path) -> int:
 
 
 def disk_lines(plan: Plan, runtime: Runtime, at_once: int, always: bool) -> list[str]:
-    """Unless `always`, only where the disk looks too small."""
+    """Describe the disk space needed. Unless `always`, say nothing if there is enough."""
     if not plan.unfinished:
         return []
     effort = effort_for(plan.manifest.size, dry_run=always)
@@ -135,7 +135,7 @@ class GpuNeed(NamedTuple):
 
 
 def gpu_needs(jobs: Iterable[TrainJob]) -> list[GpuNeed | NotKnown]:
-    """Each job's. `auto` counts as mixed precision, as on every card since Volta."""
+    """Estimate each job's GPU memory. `auto` counts as mixed precision, as on Volta and later."""
     kinds = [((shape_of(job), job.experiment.decode, _is_mixed(job)), job) for job in jobs]
     distinct = dict(kinds)
     if len(distinct) > _MANY and sys.stderr.isatty():

@@ -151,8 +151,8 @@ def _trained_on(corpus: Corpus, job: TrainJob, init: Weights) -> _TrainedOn:
     for name, folder in lineage.fingerprints.items():
         if (clips := read_identities(init.path / name, Path(folder))) is None:
             raise InputError(
-                f"train.init={job.experiment.train.init} has a damaged {name}, so what it was "
-                "trained on is not known. Name a whole copy of that run."
+                f"train.init={job.experiment.train.init} has a damaged {name}, so its training "
+                "clips are not known. Name an undamaged copy of that run."
             )
         trained.clips += clips
     listed = [*corpus.splits, *corpus.as_listed]

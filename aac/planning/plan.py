@@ -97,7 +97,7 @@ class Plan:
 
     @property
     def parents(self) -> list[ParentJob]:
-        """Those that must be trained."""
+        """The parents that must be trained."""
         return [job for job in self.shared if isinstance(job, ParentJob)]
 
     def due(self, stage: str) -> list[Trial]:

@@ -97,7 +97,7 @@ class Planner:
         return self.chains.runs(experiment, [seed])[0]["train"][0]
 
     def plan(self, grid: Grid, at_most: bool = False) -> Plan:
-        """With stages it has the seeds that are earned, or `at_most` all that still can be."""
+        """With seed stages, plan the seeds earned so far, or with `at_most` all that may follow."""
         if not (stages := self.flags.seed_stages):
             return self._plan(grid, None)
         counts = dict.fromkeys((cell.name for cell in grid.cells), stages[0])
@@ -137,7 +137,7 @@ class Planner:
 
 
 def _check_nothing_is_retrained(plan: Plan) -> None:
-    """`test_on` only scores, so a finished run that has heard its audio must not be replaced."""
+    """`test_on` only scores, so never silently retrain a run that was trained on its audio."""
     rows = {each.name: each for each in plan.manifest.configurations if each.tests}
     stored = stored_manifest(plan.root, plan.manifest.name) if rows else None
     before = {each.name: each for each in stored.configurations} if stored else {}

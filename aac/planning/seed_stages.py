@@ -33,12 +33,16 @@ def with_stages(flags: Flags, sweep: SweepDefinition) -> Flags:
     stages = read_stages("seed_stages", sweep.seed_stages or []) if stages is None else stages
     if not stages:
         if flags.stage_metric and flags.seed_stages is None:
-            raise InputError("--stage-metric decides between stages. Add --seed-stages 3 6 9.")
+            raise InputError(
+                "--stage-metric applies only when seeds are added in stages. Add --seed-stages 3 "
+                "6 9."
+            )
         return flags
     if flags.ensemble is not None:
         raise InputError(
-            "With seeds in stages, the rows' ensembles would differ in size. Leave --ensemble out; "
-            "a sweep with another --name and no stages finds the same runs, and can have it."
+            "With seeds in stages, the rows' ensembles would differ in size. Leave --ensemble "
+            "out, or use it in a sweep with another --name and no stages, which reuses the same "
+            "runs."
         )
     if len(flags.seeds) > stages[-1]:
         raise InputError(

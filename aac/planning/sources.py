@@ -153,14 +153,14 @@ def _check_audio_model(experiment: Experiment, model: Weights) -> None:
 
 
 def _check_language_model(experiment: Experiment, model: Weights) -> None:
-    """Whether it also works as one is tried when its weights are loaded."""
+    """Check the configuration only. The model itself is tested when its weights are loaded."""
     classes = model.config.get("architectures") or ["ForCausalLM"]
     causal = any(name.endswith(("ForCausalLM", "LMHeadModel")) for name in classes)
     if not causal or "vocab_size" not in model.config:
         raise InputError(
-            f"decoder={experiment.decoder.name} is a {classes[0]}, and no causal language model "
-            "for text alone. Name one such as hf:HuggingFaceTB/SmolLM2-135M-Instruct. For BERT, "
-            "use decoder=bert and decoder.weights=NAME."
+            f"decoder={experiment.decoder.name} is a {classes[0]}, which is not a text-only "
+            "causal language model. Name one such as hf:HuggingFaceTB/SmolLM2-135M-Instruct. For "
+            "BERT, use decoder=bert and decoder.weights=NAME."
         )
 
 
@@ -169,8 +169,8 @@ def _trained_run(named: str) -> tuple[Weights, Record, Lineage]:
     record = Step("train", folder).record() if exists(folder) and folder.is_dir() else None
     if record is None or record.stage != "train":
         raise InputError(
-            f"train.init={named} is not a whole, trained run. Name a run_dir of a runs.csv, such "
-            "as ROOT/runs/train/KEY."
+            f"train.init={named} is not the folder of a finished run. Name one from the run_dir "
+            "column of a runs.csv, such as ROOT/runs/train/KEY."
         )
     return Weights(folder, weights_digest(record)), record, lineage_of(folder, record)
 
@@ -190,12 +190,12 @@ def _check_same_model(
     ]
     if differing and parent_of(experiment):
         raise InputError(
-            f"The parent in {chain_name(experiment, in_full=True)} is another model than its "
-            f"child: {listed(differing, 3)}. Leave that out of the parent's Experiment, which then "
-            "has the child's value."
+            f"The parent in {chain_name(experiment, in_full=True)} has a different architecture "
+            f"from its child: {listed(differing, 3)}. Remove that setting from the parent's "
+            "Experiment, so that it inherits the child's value."
         )
     if differing:
         raise InputError(
-            f"train.init={experiment.train.init} is another model: {listed(differing, 3)}. "
-            "Use that run's settings, or start from a run that has these."
+            f"train.init={experiment.train.init} has a different architecture: "
+            f"{listed(differing, 3)}. Use that run's settings, or start from a run that has these."
         )

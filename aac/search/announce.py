@@ -54,7 +54,7 @@ def _cuts(field: SearchField) -> str:
 
 
 def forecast(study: Study, field: SearchField, job: TrainJob, always: bool) -> list[str]:
-    """`job` is a usual trial. Unless `always`, only where the disk looks too small."""
+    """Estimate epochs and disk from a typical `job`. Unless `always`, only warn of a full disk."""
     if not (trials := study.most_trials):
         return ["Search: as many trials as the hours allow, beside those counted below"] * always
     usual, sizes = list(map(fmean, zip(*_rungs(field), strict=True))), field.pace_sizes(trials)

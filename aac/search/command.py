@@ -162,8 +162,8 @@ class _Command:
             return self._backend.enter_context(Lease(self._folder, patience))
         except Held:
             raise InputError(
-                f"{self._planner.name} is being run by {owner or owner_of(self._folder)}. A study "
-                "has one driver, which uses the whole cluster: wait for it, or use another --name."
+                f"{self._planner.name} is being run by {owner or owner_of(self._folder)}. Only "
+                "one process can run a search at a time. Wait for it, or use another --name."
             ) from None
 
     def _study(self) -> Study:

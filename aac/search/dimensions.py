@@ -52,8 +52,8 @@ def _range(path: str, given: Range) -> Dimension:
     numbers = isinstance(given.low, int | float) and isinstance(given.high, int | float)
     if given.log and numbers and min(given.low, given.high) <= 0:
         raise InputError(
-            f"{written} reaches zero or below, where there is no logarithm. Start it above zero, "
-            "drop log=True, or give a list of choices."
+            f"{written} reaches zero or below, which a log scale cannot include. Start it above "
+            "zero, drop log=True, or give a list of choices."
         )
     try:
         low, high = (float(check(path, end)) for end in (given.low, given.high))
@@ -64,7 +64,7 @@ def _range(path: str, given: Range) -> Dimension:
     if low == high:
         raise InputError(f"{written} is empty. Widen it, or fix {key} at {show(low)}.")
     if given.log and low <= 0:
-        raise InputError(f"{written} has text for an end. Give it numbers above zero.")
+        raise InputError(f"{written} has a bound that is not a number. Give it numbers above zero.")
     return Dimension(low=low, high=high, log=bool(given.log), whole=isinstance(spec.default, int))
 
 

@@ -29,7 +29,7 @@ def expected_epochs(sizes: Sequence[int], rungs: Sequence[float], keep: int) -> 
 
 
 def seconds_left(root: Path, study: Study, at_once: int) -> float | None:
-    """Until the finalists are known. None before anything has been timed."""
+    """Estimate the time until the finalists are known. None before anything has been timed."""
     limits = []
     if study.most_hours:
         limits.append(max(0, study.most_hours * 3600 - study.seconds))
@@ -48,7 +48,7 @@ def seconds_left(root: Path, study: Study, at_once: int) -> float | None:
 
 
 def _parent_seconds(root: Path, study: Study) -> float | None:
-    """Of the parents that are still to train. None if one of them has no similar finished parent.
+    """Estimate the parents' remaining training time. None if one has no similar finished parent.
 
     Trials still to be proposed are taken to bring new parents as often as the others have.
     """

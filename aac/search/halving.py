@@ -26,12 +26,12 @@ def rungs_for(epochs: int, warmup: int) -> list[int]:
 
 
 def going_on(arrived: int, least: int = 1) -> int:
-    """How many go on from a rung that no more trials can reach."""
+    """How many trials are promoted from a rung that no more trials can reach."""
     return min(arrived, max(math.ceil(arrived / FACTOR), least))
 
 
 class _Place(NamedTuple):
-    """Where a trial stood when it was last seen. One that has failed stands nowhere."""
+    """A trial's last known rank entry at each rung. A failed trial has no entries."""
 
     entries: Sequence[_Entry] = ()
     busy: bool = False
@@ -47,7 +47,7 @@ class _Rivals:
         self.paused: list[list[_Entry]] = [[] for _ in range(RUNGS)]
         #: By rung, how many are on their way to it.
         self.coming = [0] * RUNGS
-        #: The fewest that it sends on.
+        #: The minimum number of trials that each rung promotes.
         self.least = 1
 
     def change(self, place: _Place, add: bool) -> None:
@@ -128,7 +128,7 @@ class Ladder:
         return self._groups[pace].first.rungs if pace in self._groups else None
 
     def best(self, count: int) -> list[SearchTrial]:
-        """Of the trials that have finished."""
+        """The `count` best finished trials, best first."""
         return [self._trials[number] for _, number in self._finished[:count]]
 
     @property

@@ -72,8 +72,8 @@ class Recorder:
             self._lease.confirm()
         except Lost:
             raise InputError(
-                f"Another process has taken over {self._name}, as this one was silent for too "
-                "long. `aac status` shows how it is doing."
+                f"Another process has taken over {self._name}, because this one did not respond "
+                "for too long. `aac status` shows the search's progress."
             ) from None
 
     def trial_moved(self, trial: SearchTrial, reused: bool) -> None:

@@ -54,8 +54,8 @@ def request_of(definition: SweepDefinition | SearchDefinition, flags: Flags) -> 
     """All that can be refused without the corpus is refused here."""
     if SEED in flags.seeds:
         raise InputError(
-            f"--seeds has {SEED}, on which the search chooses its finalists. Their luck there "
-            "would reach the tables, so confirm them on other seeds."
+            f"--seeds has {SEED}, the seed on which the search chooses its finalists. Their "
+            "scores on it are optimistically biased, so confirm them on other seeds."
         )
     if isinstance(definition, SearchDefinition):
         request = _of_search(definition, flags)
@@ -65,14 +65,14 @@ def request_of(definition: SweepDefinition | SearchDefinition, flags: Flags) -> 
     recipes = [experiment.train for experiment in request.field.probes]
     if any(recipe.merge_validation for recipe in recipes):
         raise InputError(
-            "train.merge_validation=true trains on the validation split, which leaves a search "
-            "nothing to judge by. Search with --set train.merge_validation=false, then run the "
-            "winner as a grid."
+            "train.merge_validation=true trains on the validation split, so a search has no "
+            "validation score to compare. Search with --set train.merge_validation=false, then "
+            "run the winner as a grid."
         )
     if len(set(map(own_corpus, request.field.probes))) > 1:
         raise InputError(
-            "Validation scores on different corpora cannot be compared, so a search has one corpus "
-            "that validates. Choose it, as with --set corpus=NAME."
+            "Validation scores on different corpora cannot be compared, so a search must validate "
+            "on one corpus. Choose it, as with --set corpus=NAME."
         )
     if len({recipe.tokens for recipe in recipes}) > 1:
         raise InputError(
@@ -104,8 +104,8 @@ def check_objective(metric: object) -> str:
     instead = f"val_{bare}" if bare in EACH_EPOCH else "val_cider_d"
     if text.startswith("test") or text in METRICS:
         raise InputError(
-            f"metric={text} names a score on the test split, and a search that saw it would "
-            f"inflate the tables. Use a validation score, such as metric='{instead}'."
+            f"metric={text} names a score on the test split, and tuning on it would inflate the "
+            f"reported scores. Use a validation score, such as metric='{instead}'."
         )
     if bare in METRICS:
         raise InputError(

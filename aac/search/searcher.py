@@ -32,7 +32,7 @@ from aac.training.best_epoch import best_epoch
 
 #: At most so many seconds of the hours' budget are forgotten in a kill, beside an epoch's.
 _SAVE_EVERY = 30.0
-#: Its multiples, less their whole part, spread evenly over 0 to 1 however many are taken.
+#: The fractional parts of its multiples form a low-discrepancy sequence on [0, 1).
 _GOLDEN = (5**0.5 - 1) / 2
 #: The sampler is shown this many of the best trials, which is the most that TPE counts as good,
 #: and this many of the latest.
@@ -168,7 +168,7 @@ class Searcher:
                 self._free_checkpoints(trial)
 
     def _queue(self, trial: SearchTrial) -> None:
-        """Spread out, and what failed before last: one faulty corner must not stop the search."""
+        """Mix the order and put retries last, so that one faulty region cannot stop the search."""
         number = trial.number
         heapq.heappush(self._waiting, (number in self._failed_before, number * _GOLDEN % 1, number))
 
@@ -259,7 +259,7 @@ class Searcher:
         )
 
     def _free_checkpoints(self, trial: SearchTrial) -> None:
-        """Those of a whole grid could fill the disk, and no budget will extend a grid."""
+        """Delete a stopped trial's checkpoints. They take space, and no screening resumes them."""
         step = trial.step(self._root)
         with suppress(Held, OSError), Lease(step.folder, patience=0):
             for file in refresh(step.work):

@@ -97,6 +97,6 @@ def prepare_root(root: Path) -> None:
 def check_lasting(root: Path) -> None:
     if "working_dir_files" in root.parts:
         raise InputError(
-            f"The root {root} is in Ray's temporary copy of --working-dir, which Ray deletes "
-            "with all results. Name a lasting folder with --root."
+            f"The root {root} is in Ray's temporary copy of --working-dir, which Ray deletes with "
+            "all results. Name a permanent folder with --root."
         )

@@ -88,7 +88,7 @@ def with_looks(root: Path, manifest: Manifest) -> Manifest:
 
 
 def _past(root: Path, manifest: Manifest) -> dict[str, Any]:
-    """Those three fields, for one block."""
+    """The `earlier_looks`, `dropped` and `lost_seeds` of one block."""
     cancelled = cancelled_and_dropped(root, manifest)
     if not (before := _looks_before(root, [manifest])):
         return {"dropped": len(cancelled)} if cancelled else {}
@@ -117,7 +117,7 @@ def earlier_looks(root: Path, manifests: Sequence[Manifest]) -> list[list[int]]:
 
 
 def _looks_before(root: Path, manifests: Sequence[Manifest]) -> list[_Look]:
-    """Those before the table's own first, so that reporting it again changes nothing."""
+    """The looks before this table's first one, so that reporting it again changes nothing."""
     looks = sorted(map(_read, _files(root)), key=lambda look: look[:3])
     own = _table(manifests)
     return looks[: next((n for n, look in enumerate(looks) if look[1:3] == own), None)]
@@ -184,6 +184,7 @@ def _read(path: Path) -> _Look:
         return _Look(*(content[name] for name in _Look._fields))
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(
-            f"{path} is damaged ({error}). It records seeds that were reported, which later stars "
-            "allow for. Restore it, or delete it to forget that look."
+            f"{path} is damaged ({error}). It records which seeds were reported, so that later "
+            "significance tests can correct for that. Restore it, or delete it to forget that "
+            "look."
         ) from error

@@ -104,7 +104,7 @@ class CellDescriber(ValueDescriber):
 
 
 def _numbers(value: Any) -> object:
-    """Of an array or a tensor. The pickle of a tensor holds its address."""
+    """Describe an array or tensor by content, because a tensor's pickle includes its address."""
     if isinstance(value, np.ndarray):
         array = None if value.dtype.hasobject or np.ma.isMaskedArray(value) else value
         return None if array is None else [str(array.dtype), array.shape, _hashed(array.tobytes())]

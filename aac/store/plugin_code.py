@@ -30,13 +30,13 @@ _STARRED = CO_VARARGS | CO_VARKEYWORDS
 
 
 def instructions(code: CodeType) -> Iterator[dis.Instruction]:
-    """With those of the functions inside it."""
+    """The code's instructions, including those of nested functions."""
     for each in _with_inner(code):
         yield from dis.get_instructions(each)
 
 
 def source_in_file(code: CodeType) -> list[str]:
-    """Not its bytecode, which differs between versions of Python."""
+    """The function's source. Its bytecode would differ between versions of Python."""
     if not (file := Path(code.co_filename)).is_file():
         return []
     tree, line = parse_without_docstrings(file), code.co_firstlineno
@@ -103,7 +103,7 @@ def _if_edited(file: Path, tree: ast.Module) -> bytes | None:
 
 @cache
 def _process_start() -> float:
-    """Or else, where there is no /proc, a time before every edit."""
+    """When this process started, or 0 if there is no /proc."""
     try:
         ticks = int(Path("/proc/self/stat").read_text().rpartition(")")[2].split()[19])
     except OSError:

@@ -64,7 +64,7 @@ def keyed_inputs(own: Component, options: Mapping[str, Value]) -> dict[str, str]
         if not exists(path):
             raise InputError(
                 f"The plug-in {own.name} declares the file {path}, which does not exist. A "
-                f"relative path counts from {Path.cwd()}."
+                f"relative path is resolved from {Path.cwd()}."
             )
         inputs[f"{own.name}.(file {place})"] = _content(path)
     for argument, value in options.items():
@@ -94,7 +94,7 @@ def check_inputs(own: Component, options: Mapping[str, Value], keyed: Mapping[st
     if changed := changed_inputs(own, options, keyed):
         raise InputError(
             f"The plug-in {own.name} reads {listed(changed)}, which has changed since the sweep "
-            "began or is another on this node. Give it one absolute path that every node sees, "
+            "began or is different on this node. Give it one absolute path that every node sees, "
             "and run the same command again. If the plug-in changes that file itself, name the "
             "argument in @plugin(..., writes=[...])."
         )

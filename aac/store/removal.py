@@ -72,7 +72,7 @@ def holdings(plan: Manifest) -> Iterator[tuple[str, str]]:
 
 
 def search_holdings(study: Study) -> Iterator[tuple[str, str]]:
-    """A stopped trial's too: a larger budget may continue it."""
+    """The keys that a search holds, including stopped trials', which a larger budget may resume."""
     for trial in study.trials:
         yield trial.keys["train"][0], f"{trial.label} {trial.name} seed {study.terms.seed}"
     yield from ((key, parent.label) for key, parent in parents_in_search(study).items())

@@ -127,7 +127,7 @@ def _dump_in(log: Path, start: int) -> str:
 
 
 def _frames(dump: str, record: dict[str, Any]) -> list[str]:
-    """Those of the watched thread; or, in a subprocess's dump, of its main thread, the last."""
+    """The watched thread's stack frames or, in a subprocess's dump, its main thread's."""
     threads = {int(number, 16): stack for number, stack in _THREAD.findall(dump)}
     stack = threads.get(record["thread"]) or next(reversed(threads.values()), "")
     package = record["package"].encode("ascii", "backslashreplace").decode()  # as in a dump

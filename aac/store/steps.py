@@ -284,5 +284,5 @@ def _unchanged(folder: Path, name: str, output: Mapping[str, Any]) -> bool:
 
 
 def _digest_of(path: Path, size: int) -> str:
-    """Or every look at a copied root would read all its weights again."""
+    """Cache large files' digests, or every check of a copied root would read all its weights."""
     return cached_digests([path])[0] if size >= _WORTH_REMEMBERING else file_digest(path)

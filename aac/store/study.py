@@ -73,7 +73,7 @@ class SearchTrial:
     #: For each epoch that the search has seen: the score of the epoch that would be kept by then.
     scores: list[float] = field(default_factory=list)
     failure: str = ""
-    #: Whether the failure is a loss that left the numbers. That is a result, and is not retried.
+    #: Whether the failure is a NaN or infinite loss. That is a result, and is not retried.
     diverged: bool = False
     #: By name, the settings of each training earlier in its chain, the earliest first.
     parents: dict[str, dict[str, Value]] = field(default_factory=dict)
@@ -119,7 +119,7 @@ class SearchTrial:
 
 @dataclass(frozen=True)
 class RungResult:
-    """A trial's way to one rung."""
+    """The cost of training one trial up to one rung."""
 
     trial: int
     reached: int

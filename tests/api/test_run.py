@@ -209,7 +209,7 @@ def test_a_dry_run_has_no_rows_and_stores_nothing(flags, tmp_path, capsys):
         ({"seeds": []}, "each seed once"),
         ({"data": "absent"}, "absent"),
         ({"size": ["tiny", "paper"]}, "one value for size"),
-        ({"local": "perhaps"}, "not a switch"),
+        ({"local": "perhaps"}, "not a boolean"),
         ({"trials": 3}, "a search's budget"),
         ({"root": "~nobody-at-all/x"}, "begins with ~"),
     ],

@@ -152,7 +152,7 @@ def test_bad_arguments(trained, corpus, tmp_path):
         ([trained[0], tmp_path / "none.wav"], "does not exist"),
         ([trained[0], damaged.parent], "holds no audio files"),
         ([trained[0], sound, "--window", "0"], "nearest valid choice"),
-        ([trained[0], sound.parent, "--out", sound], "no place for a table"),
+        ([trained[0], sound.parent, "--out", sound], "is a folder, a device or an audio file"),
     ]:
         status, _, errors = run_aac("caption", *arguments)
         assert status == 2 and message in errors

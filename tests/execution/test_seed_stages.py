@@ -138,7 +138,7 @@ def test_rows_that_cannot_be_compared_get_no_more_seeds(study):
     ("grid", "flags", "message"),
     [
         (GRID, ["--seed-stages", 3], "two stages or more"),
-        (GRID, ["--seed-stages", 6, 3], "rising"),
+        (GRID, ["--seed-stages", 6, 3], "must increase"),
         (GRID, ["--seed-stages", 1, 3], "at least 2"),
         (GRID, [*FLAGS, "--ensemble"], "Leave --ensemble out"),
         (GRID, [*FLAGS, "--screen"], "needs its comparisons beforehand"),

@@ -69,7 +69,7 @@ def test_where_no_build_runs_the_remedy_is_a_driver_or_other_cards():
     old = remedy(Machine(515, (Card("V100", 70),)))
     assert "apt-get install nvidia-driver-580`" in old and "torch==2.14.1+cu126" in old
     assert "nvidia-driver-580-open" in remedy(Machine(570, (Card("RTX 5090", 120),)))
-    assert "No build of torch 2.14.1 serves K80" in remedy(Machine(470, (Card("K80", 37),)))
+    assert "No build of torch 2.14.1 supports K80" in remedy(Machine(470, (Card("K80", 37),)))
 
 
 #: Notes its arguments, and makes the pinned packages look installed.

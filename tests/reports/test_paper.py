@@ -163,7 +163,7 @@ def test_only_what_follows_tex_is_latex_and_only_in_latex():
 @pytest.mark.parametrize(
     ("label", "said"),
     [
-        (" ", "is no name"),
+        (" ", "is empty or is not text"),
         (r"tex:\textbf{x", "braces that do not match"),
         ("tex:}{", "braces that do not match"),
         ("tex:$x", "not closed"),

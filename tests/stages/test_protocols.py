@@ -98,7 +98,7 @@ def test_the_starting_run_counts_by_content_and_must_be_the_same_model(tmp_path,
     assert key(shutil.copytree(folders[0], tmp_path / "copy")) == key(folders[0]) != key(folders[1])
     with pytest.raises(InputError, match="fusion is high there and dual here"):
         key(folders[0], fusion="dual")
-    with pytest.raises(InputError, match="not a whole, trained run"):
+    with pytest.raises(InputError, match="not the folder of a finished run"):
         key(tmp_path)
     with pytest.raises(InputError, match="embedding is trained there and random here"):
         key(folders[0], **{"decoder.embedding": "random"})

@@ -211,7 +211,7 @@ def test_only_the_metric_that_chooses_is_in_the_trainings_key(
     [
         ({"train.select_by": "test_cider_d"}, "on the test split"),
         ({"train.select_by": "cider"}, "Did you mean 'val_cider_d'"),
-        ({"train.select_by": "vocabulary_size"}, "not a score that can be best"),
+        ({"train.select_by": "vocabulary_size"}, "not a validation score that can select"),
         ({"train.select_by": "fense"}, "Add extra_metric=fense"),
         ({"train.select_by": "Words", "extra_metric": "fer"}, r"Add extra_metric=fer\+Words"),
         ({"train.select_by": "Undecided", "extra_metric": "Undecided"}, 'better = "higher" or'),

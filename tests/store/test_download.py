@@ -236,7 +236,7 @@ def published_fense(server, made_up_fense, tmp_path, monkeypatch):
 def test_aac_fetch_fense_continues_and_gives_both_models(server, published_fense):
     sentences = published_fense.pop(fense_models.SENTENCE_MODEL)
     status, _, errors = run_aac("fetch", "fense")
-    assert status == 1 and "hub did not give sentence-transformers/paraphrase-Tiny" in errors
+    assert status == 1 and "TinyBERT-L6-v2 could not be downloaded" in errors
     assert list(fense_models.find_fense().lacking(["fense", "fer"])) == ["fense"]
     published_fense[fense_models.SENTENCE_MODEL] = sentences
     assert "saved in" in run_aac("fetch", "fense")[1]

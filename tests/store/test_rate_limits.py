@@ -176,7 +176,7 @@ def test_every_fetch_names_the_program_and_waits(server, waits, tmp_path, monkey
     server.script = [(429, {"Retry-After": "60"}), (503, {"Retry-After": "7200"})]
     status, _, errors = run_aac("fetch", name)
     assert status == 1 and waits == [60] and "Waiting 1 min 00 s" in errors
-    assert "a wait of 2 h 00 min" in errors and "The same command continues" in errors
+    assert "a wait of 2 h 00 min" in errors and "Run the same command again to resume" in errors
     assert [headers["User-Agent"] for _, headers in server.requests] == [AGENT] * 2
 
 

@@ -140,7 +140,7 @@ def test_a_test_set_with_the_runs_own_audio_has_its_own_references(bench, tmp_pa
         (Sweep(), ["--set", "corpus=#3"], "--data gives only 2"),
         (ONLY_A, ["--set", "test_on=none,b"], "as in test_on=A+B"),
         (Sweep(grid={"lr": [0.1, 0.2]}), ["--screen"], "--set corpus=a"),
-        (Search(space={"corpus": ["a", "b"]}, trials=2), [], "one corpus that validates"),
+        (Search(space={"corpus": ["a", "b"]}, trials=2), [], "must validate on one corpus"),
         (Sweep(published=[{"system": "x", "source": "y"}]), [], "x names no corpus"),
     ],
 )

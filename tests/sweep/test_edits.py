@@ -57,7 +57,7 @@ def test_an_edit_trains_again_and_undoing_it_finds_the_old_runs(study, edit):
     edit(DECODER)
     printed = study.run(status=130)
     assert "0 done, 6 to run" in printed and f"local edits in {DECODER}" in printed
-    assert "--keep-results reuses those" in printed
+    assert "add --keep-results to reuse" in printed
     edit()
     assert "6 done, 0 to run" in study.run() and runs(study) == before
 
@@ -106,7 +106,7 @@ def test_a_run_that_a_kept_edit_made_says_so_until_the_edit_is_withdrawn(study, 
     assert [run["stale"] for run in runs(study)] == ["", DECODER] * 2
 
     edit(DECODER)
-    assert "nothing here was made by an older source of score" in study.run("--redo", "score")
+    assert "no result here comes from older code of score" in study.run("--redo", "score")
     assert "0 done, 6 to run" in study.run("--redo", "train", status=130)
     assert "0 done" in study.run("--dry-run")
     edit()

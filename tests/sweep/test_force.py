@@ -44,7 +44,7 @@ def test_a_stopped_force_continues_and_no_table_mixes_old_and_new(study, corpus)
     run_in_process(first.job, Meteor())
     for flags in (["--force", "train"], []):
         printed = study.run("--seeds", 0, *flags, "--dry-run")
-        assert "has 3 steps left, and goes on" in printed and " 1 train, 1 decode" in printed
+        assert "has 3 steps left, which will run" in printed and " 1 train, 1 decode" in printed
     assert " 1 train, 1 decode, 5 score" in study.run("--dry-run")  # the other seeds are not forced
 
     assert report(["--root", str(root)]) == 0
@@ -58,7 +58,7 @@ def test_a_stopped_force_continues_and_no_table_mixes_old_and_new(study, corpus)
     run_in_process(second.job)
     study.run("--seeds", 0)
     assert read_csv(root / "reports/study/summary.csv") == scores
-    assert "goes on" not in study.run("--seeds", 0)
+    assert "which will run now" not in study.run("--seeds", 0)
 
 
 def test_a_force_that_is_given_up_leaves_the_old_results(study):
