@@ -8,7 +8,7 @@ import yaml
 from aac.common.errors import InputError
 from aac.data.io.columns import ReadOptions
 from aac.data.loading import read_corpus
-from tests.data.folders import counts, put_sounds, put_table, wav
+from tests.data.folders import counts, put_sounds, put_table, put_wavcaps, wav
 
 
 def captions(corpus):
@@ -49,6 +49,13 @@ def test_wavcaps_sources_may_use_the_same_ids(wavcaps):
     assert clips["FreeSound/11"].sources == ("freesound_id:11",)
     assert clips["AudioSet_SL/Yabcdefghij0"].sources == ("youtube_id:abcdefghij0",)
     assert "WavCaps is read without BBC_Sound_Effects, whose audio is not there." in corpus.notes
+
+
+def test_a_folder_above_wavcaps_does_not_decide_a_files_source(tmp_path):
+    folder = put_wavcaps(tmp_path / "freesound_study", FreeSound="12345", SoundBible="16")
+    (folder / "FreeSound" / "1.flac").unlink()
+    corpus = read_corpus(folder)
+    assert [(each.file, each.kind) for each in corpus.left_out] == [("FreeSound/1", "missing")]
 
 
 def test_a_clip_beyond_the_length_limit_is_left_out_and_counted(wavcaps):

@@ -42,8 +42,8 @@ def read_wavcaps(
         found.append(CorpusTable(path, replace(content, entries=entries)))
     if not found:
         raise InputError(
-            f"{tree.root} has WavCaps' tables and none of its audio. Unpack each source's files in "
-            f"a folder there that is named for it: {listed(absent)}."
+            f"{tree.root} has WavCaps' tables but none of its audio. Unpack each source's audio "
+            f"into a subfolder with that source's name: {listed(absent)}."
         )
     notes = (
         [f"WavCaps is read without {listed(absent)}, whose audio is not there."] if absent else []
@@ -61,20 +61,29 @@ def _source_of(table: Path) -> str | None:
 
 
 def _audio_of(tree: Tree, source: str, alone: bool) -> dict[str, Path]:
-    """By clip. Two sources use the same numbers, so the folder says which a file is of."""
-    word = column_name(source).replace("_", "")
-    word = next((short for short in ("audioset", "bbc") if word.startswith(short)), word)
-    folders = {
-        folder
-        for folder in {path.parent for path in tree.audio_files}
-        if any(column_name(part).replace("_", "").startswith(word) for part in folder.parts)
-    }
+    """Map each clip of a source to its file.
+
+    Two sources use the same numbers, so the innermost folder that is named for a source decides.
+    """
+    word = _folder_prefix(source)
+    words = (word, *map(_folder_prefix, _SOURCES.values()))
+
+    def is_own(folder: Path) -> bool:
+        names = map(_folder_prefix, reversed(folder.parts))
+        return next((name for name in names if name.startswith(words)), "").startswith(word)
+
+    folders = set(filter(is_own, {path.parent for path in tree.audio_files}))
     own = (path for path in tree.audio_files if path.parent in folders or (alone and not folders))
     files: dict[str, Path] = {}
     for path in own:
         if (first := files.setdefault(f"{source}/{spellings(path.name)[-1]}", path)) != path:
-            raise InputError(f"{first} and {path} are one clip of WavCaps. Keep one copy.")
+            raise InputError(f"{first} and {path} are the same WavCaps clip. Keep one copy.")
     return files
+
+
+def _folder_prefix(name: str) -> str:
+    word = column_name(name).replace("_", "")
+    return next((short for short in ("audioset", "bbc") if word.startswith(short)), word)
 
 
 def _in_source(entry: CaptionEntry, source: str) -> CaptionEntry:
