@@ -87,27 +87,28 @@ EVENTS = {
 
 
 def write_synthetic(folder: Path, seed: int = 0, clips: Mapping[str, int] = CLIPS) -> None:
-    """Write the corpus, unless it is there. It appears atomically."""
-    if exists(folder / SYNTHETIC_MARK):
-        return
-    try:
-        with creating_folder(folder) as draft:
-            for number, split in enumerate(FOLDERS):
-                _write_split(draft, split, clips[split], np.random.default_rng([seed, number]))
-            origin = f"Sounds and captions made by aac-sweep from seed {seed}."
-            (draft / SYNTHETIC_MARK).write_text(f"{origin} None of it is a recording.\n")
-    except OSError:
-        if not exists(folder / SYNTHETIC_MARK):  # otherwise another sweep was quicker
-            raise
+    """Write the corpus atomically, unless it already exists."""
+
+    def write(draft: Path) -> None:
+        for number, split in enumerate(FOLDERS):
+            _write_split(draft, split, clips[split], np.random.default_rng([seed, number]))
+        origin = f"Sounds and captions made by aac-sweep from seed {seed}."
+        (draft / SYNTHETIC_MARK).write_text(f"{origin} None of it is a recording.\n")
+
+    _create_once(folder, write)
 
 
 def copy_synthetic(source: Path, folder: Path) -> bool:
-    """Atomically, unless the corpus is there. Returns whether this call has put it there."""
+    """Copy the corpus atomically, unless it already exists. Return whether this call copied it."""
+    return _create_once(folder, lambda draft: shutil.copytree(source, draft))
+
+
+def _create_once(folder: Path, fill: Callable[[Path], object]) -> bool:
     if exists(folder / SYNTHETIC_MARK):
         return False
     try:
         with creating_folder(folder) as draft:
-            shutil.copytree(source, draft)
+            fill(draft)
     except OSError:
         if not exists(folder / SYNTHETIC_MARK):  # otherwise another sweep was quicker
             raise

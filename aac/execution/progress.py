@@ -20,18 +20,16 @@ class Progress:
 
     def __init__(
         self,
-        trials: int,
-        epochs: Mapping[str, int],
         at_once: int,
         stream: TextIO | None = None,
         clock: Callable[[], float] = time.monotonic,
         shared: bool = False,
     ) -> None:
-        """`trials` and `epochs` are as in `add`, and `shared` is `Display`'s."""
+        """`shared` is passed on to `Display`."""
         self._display, self._clock = Display(self.status, stream, clock, shared), clock
         self._lock = threading.RLock()
-        self._trials, self._ended, self._at_once = trials, 0, at_once
-        self._left = dict(epochs)
+        self._trials, self._ended, self._at_once = 0, 0, at_once
+        self._left: dict[str, int] = {}
         self._parents: dict[str, str] = {}
         self._pace: dict[str, float] = {}
         self._epochs_run, self._seconds_run = 0, 0.0
@@ -39,7 +37,7 @@ class Progress:
         self._started = self._logged = clock()
 
     def add(self, trials: int, epochs: Mapping[str, int], parents: Mapping[str, str]) -> None:
-        """By training, `epochs` has how many it has to run, and `parents` what it waits for."""
+        """`epochs` maps each training to its remaining epochs, and `parents` to its parent."""
         with self._lock:
             self._trials += trials
             self._left |= epochs

@@ -57,7 +57,7 @@ class PlanRunner:
     ) -> None:
         self.plan, self._plan_again, self._runtime = plan, plan_again, runtime
         self._backend, here = backend, backend.in_process
-        self._progress = Progress(0, {}, at_once, shared=here)
+        self._progress = Progress(at_once, shared=here)
         self.cancellations = Cancellations(plan, self._cancelled)
         unwanted, show = self.cancellations.unwanted, self._progress.show
         self._stalls = StallMonitor(plan.root, plan.manifest.name, self.say, show, unwanted)
@@ -204,7 +204,7 @@ class PlanRunner:
         return next((t for t in group if any(job.step == step for job in t.jobs)), group[0]).label
 
     def more(self) -> None:
-        """A grid is on the scheduler from the start, and a later stage is put there."""
+        """Schedule the next stage of seeds, if any. A plain grid is scheduled at the start."""
         self._grow()
 
     def epoch_ended(self, work: Work, entry: Epoch) -> None:

@@ -7,7 +7,9 @@ from tests.execution.screen import Terminal
 
 
 def three_trainings(stream, clock=lambda: 0):
-    return Progress(3, dict.fromkeys("abc", 10), at_once=2, stream=stream, clock=clock)
+    progress = Progress(at_once=2, stream=stream, clock=clock)
+    progress.add(3, dict.fromkeys("abc", 10), {})
+    return progress
 
 
 def test_time_left_allows_for_the_last_trial_running_alone():
@@ -18,8 +20,8 @@ def test_time_left_allows_for_the_last_trial_running_alone():
 
 
 def test_a_child_waits_for_its_parent_although_a_device_is_free():
-    progress = Progress(1, {"child": 10, "parent": 5}, 2, io.StringIO())
-    progress.add(0, {}, {"child": "parent"})
+    progress = Progress(2, io.StringIO())
+    progress.add(1, {"child": 10, "parent": 5}, {"child": "parent"})
     progress.epoch("parent", left=4, seconds=2)
     assert progress.seconds_left() == 4 * 2 + 10 * 2
 

@@ -61,14 +61,12 @@ def read_clotho(
     folder: Path, paths: Sequence[Path], tree: Tree, options: ReadOptions
 ) -> ClipManifest | None:
     """`paths` are the tables under `folder` that may be its own."""
-    tables, primary = (
-        [],
-        {
-            word_of(p)
-            for p in paths
-            if "clotho_captions" in column_name(p.stem) and not is_secondary(p)
-        },
-    )
+    primary = {
+        word_of(p)
+        for p in paths
+        if "clotho_captions" in column_name(p.stem) and not is_secondary(p)
+    }
+    tables = []
     for path in paths:
         if is_secondary(path) and word_of(path) in primary:
             continue
@@ -120,7 +118,7 @@ def fetch_clotho(folder: Path) -> None:
             table, archive = table_name(split), archive_name(split)
             for each in (table, metadata_name(split)):
                 download(url_of(each), folder / each, md5_fault(MD5[each]))
-                Path(folder / f"{each}.lock").unlink(missing_ok=True)
+                (folder / f"{each}.lock").unlink(missing_ok=True)
             wanted = [entry.id for entry in read_captions(folder / table, "corpus").entries]
             if all((folder / name / clip).is_file() for clip in wanted):
                 continue

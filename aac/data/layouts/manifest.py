@@ -1,7 +1,7 @@
 """What every layout is read into."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,7 +17,7 @@ TITLES = {
     "macs": "MACS",
     "own": "a corpus of your own",
 }
-#: No copy of these is whole, since each user collects the audio from elsewhere.
+#: Copies of these corpora normally miss clips, since each user downloads the audio separately.
 INCOMPLETE = ("audiocaps", "musiccaps", "wavcaps")
 
 
@@ -38,7 +38,7 @@ class ClipManifest:
     files: Mapping[str, Path] | None = None
     #: The length of a clip whose row gives only its start, in seconds.
     clip_seconds: float | None = None
-    notes: Sequence[str] = field(default=())
+    notes: Sequence[str] = ()
 
     @property
     def columns(self) -> str:

@@ -16,6 +16,7 @@ from aac.common.digest_cache import current_digest
 from aac.common.errors import InputError
 from aac.common.files import replacing
 from aac.data.corpus import Clip, Split, content_id
+from aac.data.io.audio import AudioError
 from aac.data.leakage.audio_fingerprint import VERSION, audio_fingerprint, read_for_fingerprint
 from aac.data.leakage.matching import Identity
 
@@ -31,8 +32,6 @@ def identities(clips: Sequence[Clip], fingerprints: Mapping[str, bytes]) -> list
 
 
 def _read_identity(clip: Clip) -> Identity:
-    from aac.data.io.audio import AudioError
-
     try:
         fingerprint = audio_fingerprint(read_for_fingerprint(clip.path, clip.segment))
         sha256 = content_id(current_digest(clip.path), clip.segment)
@@ -47,7 +46,7 @@ def _read_identity(clip: Clip) -> Identity:
 
 
 def identities_file(split: Split) -> str:
-    """Its name follows from its content, so runs on one split can share it."""
+    """The file's name depends only on its content, so runs on one split can share it."""
     return f"fingerprints-{VERSION}-{split.identity_digest}.safetensors"
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from aac.common.digest_cache import current_digest, remembered_result
 from aac.common.files import digest
 from aac.data.corpus import parse_content_id
+from aac.data.io.audio import AudioError
 from aac.data.io.source_ids import recording_id
 from aac.data.leakage import audio_fingerprint
 from aac.data.leakage.audio_fingerprint import (
@@ -207,8 +208,6 @@ def _same_audio(clips: Sequence[Identity], rows: list[int], columns: list[int]) 
 
 def _audio(clip: Identity) -> Audio | None:
     """None where the clip's file is gone, or is now another."""
-    from aac.data.io.audio import AudioError
-
     with suppress(OSError, AudioError):
         sha256, segment = parse_content_id(clip.sha256)
         if clip.path and clip.path.is_file() and current_digest(clip.path) == sha256:
