@@ -39,7 +39,7 @@ def one_caption_each(caption_counts: Sequence[int], rng: np.random.Generator) ->
 def balanced_clips(
     first: int, added: int, epoch: int, rng_for: Callable[[int], np.random.Generator]
 ) -> list[int]:
-    """One epoch's clips: the `first`, and as many of the `added` that stand behind them.
+    """One epoch's clips: all of the `first` corpus, and equally many of the `added` clips.
 
     The epochs go through the added clips in rounds, each of which has its own order.
     """
@@ -83,7 +83,7 @@ def sorted_batches(lengths: NDArray[np.int64], size: int, frames: int) -> list[l
 
 
 def usual_length(length: int, least_step: int = 1) -> int:
-    """The next of 16 lengths per doubling, so that batches have few shapes: at most 1/16 more."""
+    """Round up by at most 1/16, to one of 16 lengths per doubling, so batches have few shapes."""
     step = max(least_step, 1 << max(0, length.bit_length() - 5))
     return -(-length // step) * step
 

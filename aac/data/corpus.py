@@ -37,7 +37,7 @@ class Clip:
 
 
 def content_id(sha256: str, segment: Segment | None) -> str:
-    """What stands for a clip's audio: its file's digest, and its times if it is a part of that."""
+    """Identify a clip's audio by its file's digest, plus its times if it is a segment."""
     return sha256 if segment is None else f"{sha256} {segment.start!r} {segment.end!r}"
 
 
@@ -47,7 +47,7 @@ def parse_content_id(content: str) -> tuple[str, Segment | None]:
 
 
 def pack_clips(clips: Sequence[Clip]) -> bytes:
-    """As JSON, by column. That is several times quicker to write and to read than their pickle."""
+    """Serialise clips as JSON columns, which is several times faster than pickling them."""
     paths = [str(clip.path) for clip in clips]
     files = [path.rpartition("/")[2] for path in paths]
     folders: dict[str, int] = {}
@@ -116,7 +116,7 @@ class Split:
 
     @cached_property
     def identity_digest(self) -> str:
-        """It stands for all that the clips are matched by, and is in no step's key."""
+        """A digest of everything that leakage matching uses. It is in no step's key."""
         return digest([self.audio_digest, [clip.sources for clip in self.clips]])
 
     @property
@@ -134,7 +134,7 @@ class Split:
         return [clip.captions for clip in self.clips]
 
     def summary(self) -> dict[str, str]:
-        """The values that take a pass over all its clips, for `knowing`."""
+        """The values that are slow to compute, so that `knowing` can restore them from a cache."""
         return {name: getattr(self, name) for name in _SUMMARY}
 
     def knowing(self, summary: Mapping[str, str]) -> "Split":
@@ -205,12 +205,12 @@ class Corpus:
 
 
 def joint_digest(corpora: Sequence[Corpus]) -> str:
-    """That of a lone corpus is its own."""
+    """One digest for several corpora. A single corpus keeps its own digest."""
     digests = [corpus.digest for corpus in corpora]
     return digest(digests) if digests[1:] else digests[0]
 
 
 def largest_m(captions: Iterable[Sequence[str]]) -> int:
-    """The number of captions that more than half of some training clips have."""
+    """The largest M such that more than half of the clips have at least M captions."""
     counts = sorted(map(len, captions), reverse=True)
     return counts[len(counts) // 2] if counts else 0

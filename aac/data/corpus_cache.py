@@ -1,4 +1,4 @@
-"""A large corpus as it was last read, which stands while its files, the flags and the code do."""
+"""Cache a large corpus until its files, the flags or the reading code change."""
 
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -39,7 +39,7 @@ class CorpusCache:
     """The cache may be absent, damaged or read-only."""
 
     def __init__(self, data: Path, settings: object) -> None:
-        """`settings` are all else that the reading depends on, as JSON."""
+        """`settings` holds everything else that affects the result, as JSON values."""
         name = digest([str(data), str(data.absolute()), data.is_dir(), settings])
         self._clips = cache_folder() / "corpora-read" / f"{name}.clips"
         self._fingerprints = self._clips.with_suffix(".fingerprints")
@@ -103,7 +103,7 @@ class CorpusCache:
 
 
 class _StoredFingerprints(Mapping[str, bytes]):
-    """They are large and few commands need them, so they are read on first use."""
+    """Fingerprints that are loaded on first use, since they are large and seldom needed."""
 
     def __init__(self, path: Path, read_again: Callable[[], Corpus]) -> None:
         self._path, self._read_again = path, read_again

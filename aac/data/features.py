@@ -106,7 +106,7 @@ class Encoded:
     def __init__(self, *folders: Path) -> None:
         listed = [read_json(folder / INDEX) for folder in folders]
         self.stages = {n: Features(*folders, files=stage_files(n)) for n in listed[0]["stages"]}
-        #: Those of the clips' features, so that a seed gives the batches that it gives on them.
+        #: The lengths of the input features, so that a seed gives the same batches as on features.
         self.lengths: NDArray[np.int64] = np.concatenate([each["lengths"] for each in listed])
 
     def __len__(self) -> int:

@@ -15,7 +15,7 @@ from aac.common.digest_cache import OnProgress, current_digest, remembered
 from aac.common.errors import InputError, listed
 from aac.data.corpus import SPLITS, Clip, Corpus, LeftOut, Split, content_id
 from aac.data.corpus_cache import CorpusCache, Undecodable
-from aac.data.io.audio import Segment
+from aac.data.io.audio import AudioError, Segment
 from aac.data.io.columns import ReadOptions
 from aac.data.io.observed import ObservedFiles
 from aac.data.io.source_ids import renaming_advice, shared_sources
@@ -53,7 +53,9 @@ def read_corpus(
         if bad[_MOST_NAMED:]:
             lines.append(f"  and {len(bad) - _MOST_NAMED:,} more, which `aac data check` lists")
         if any(clip.reason.startswith("it is longer") for clip in bad):
-            lines.append("--max-seconds S leaves out only the clips that are longer than S.")
+            lines.append(
+                "--max-seconds S leaves out only the clips that are longer than S seconds."
+            )
         raise InputError(
             f"{len(bad)} of the clips of {data} cannot be used. Fix them, or leave them out "
             "with --skip-bad, which the report then records.\n" + "\n".join(lines)
@@ -79,9 +81,9 @@ def check_overlap_leaves_clips(corpus: Corpus) -> None:
             advice = renaming_advice({s for clip in clips for s in clip.sources}.intersection(ids))
             raise InputError(
                 f"No {TITLES[split.name]} clip of {corpus.name} is left: each of the {len(lost)} "
-                f"matches a {later} clip ({counted_evidence(each.by for each in lost)}), as "
-                f"{lost[0].file!r} does {lost[0].other_file!r}. Give each split recordings of "
-                f"its own.{advice}"
+                f"matches a {later} clip ({counted_evidence(each.by for each in lost)}). For "
+                f"example, {lost[0].file!r} matches {lost[0].other_file!r}. Use different "
+                f"recordings in each split.{advice}"
             )
 
 
@@ -197,8 +199,6 @@ def shared_between_splits(
 
 def _inspect(path: Path, segment: Segment | None = None) -> list[Any]:
     """The digest, the seconds and the fingerprint, or only what is wrong."""
-    from aac.data.io.audio import AudioError
-
     try:
         audio = fingerprinting.read_for_fingerprint(path, segment)
         fingerprint = b64encode(fingerprinting.audio_fingerprint(audio)).decode()

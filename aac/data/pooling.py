@@ -67,9 +67,9 @@ class EvaluationSet(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class RunData:
-    #: The one that validates and tests.
+    #: The corpus that provides the validation and test splits.
     corpus: Corpus
-    #: That corpus's come first.
+    #: The training splits, starting with those of `corpus`.
     train: tuple[TrainingSplit, ...]
     #: None where validation is merged into training.
     val: Split | None
@@ -85,14 +85,14 @@ class RunData:
 
     @cached_property
     def splits(self) -> list[Split]:
-        """All whose audio it needs, each once."""
+        """Every split whose audio the run needs, without repeats."""
         every = [*(each.whole for each in self.train), self.corpus.val]
         every += (each.test for each in self.evaluation_sets)
         return list({id(split): split for split in every}.values())
 
     @cached_property
     def digest(self) -> str:
-        """That of its corpus, unless it trains on other clips than that corpus has."""
+        """The corpus's digest, extended if the run trains on a different set of clips."""
         if all(each.corpus == self.train[0].corpus and not each.leaks for each in self.train):
             return self.corpus.digest
         kept = (each.kept for each in self.train)
@@ -100,7 +100,7 @@ class RunData:
 
     @cached_property
     def captions(self) -> list[tuple[str, ...]]:
-        """Of each training clip."""
+        """The captions of each training clip."""
         return [clip.captions for each in self.train for clip in each.kept.clips]
 
 
@@ -200,13 +200,14 @@ def _nothing_left(name: str, split: Split, leaks: Sequence[Leak]) -> str:
     first = leaks[0]
     if first.held_out == (name, split.name):
         return (
-            f"A parent with train.merge_validation=true would be trained on {first.held_out}, on "
-            "which its child chooses an epoch. Give both the same train.merge_validation."
+            f"A parent with train.merge_validation=true would be trained on {first.held_out}, "
+            "which its child uses to select the best epoch. Give both runs the same "
+            "train.merge_validation."
         )
     ids = (s for leak in leaks if leak.by == "source" for s in split.clips[leak.clip].sources)
     return (
         f"No {TITLES[split.name]} clip of {name} is left to train on: each of the {len(leaks)} "
-        f"matches an evaluation clip ({matching.counted_evidence(leak.by for leak in leaks)}), as "
-        f"{split.clips[first.clip].name!r} does {first.other_file!r} in {first.held_out}. Use "
-        f"corpora that have recordings of their own.{renaming_advice(ids)}"
+        f"matches an evaluation clip ({matching.counted_evidence(leak.by for leak in leaks)}). For "
+        f"example, {split.clips[first.clip].name!r} matches {first.other_file!r} in "
+        f"{first.held_out}. Use corpora that do not share their recordings.{renaming_advice(ids)}"
     )

@@ -1,4 +1,4 @@
-"""What a command needs of the place where its work runs."""
+"""The interface of an execution back end."""
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -46,4 +46,4 @@ class ExecutionBackend(ExitStack):
         raise NotImplementedError
 
     def show_error(self, error: BaseException) -> None:
-        """Is told of each error of a step that the driver runs. The step's log has it too."""
+        """Called for each error in a step that the driver runs. The step's log has it too."""

@@ -39,7 +39,7 @@ class Cancellations:
         return self._unwanted
 
     def undone(self) -> list[str]:
-        """Those that this run has left out, and that are cancelled no longer."""
+        """The configurations that this run skipped and that are no longer cancelled."""
         return sorted(self._names - cancelled_in(self._plan.root, self._plan.manifest))
 
     def _look(self) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from aac.common.errors import DISK_FULL
 
-#: After so many like failures, trials from all over the grid are tried; and after so many, none.
+#: After SUSPECT similar failures, try trials from across the grid. After CERTAIN, stop.
 SUSPECT, CERTAIN = 3, 6
 
 
@@ -27,7 +27,7 @@ class CircuitBreaker:
         self.saw(cause)
 
     def saw(self, cause: str) -> None:
-        """A failure that is no trial's turn on a device, as of scoring."""
+        """Record a failure outside a trial's work on a device, for example in scoring."""
         if DISK_FULL in cause:
             self.trip("the disk is full")
 

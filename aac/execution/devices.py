@@ -48,7 +48,7 @@ class Verdict(NamedTuple):
     text: str
 
 
-#: A machine's faults and its warnings, each to follow its name.
+#: A machine's errors and warnings. Each is printed after the machine's name.
 Findings = tuple[list[str], list[str]]
 
 
@@ -59,7 +59,7 @@ def look_at_devices(runtime: Runtime, precisions: Sequence[str], gpus: Sequence[
     if runtime.compile and (missing := missing_for_compile(on_gpu)):
         faults.append(f"cannot compile: {missing}")
     if pretends:
-        warnings.append(f"has {PRETEND}=1, so its GPUs are pretend ones and it trains on CPUs.")
+        warnings.append(f"has {PRETEND}=1, so its GPUs are simulated and it trains on CPUs.")
     alike: dict[tuple[str, str], list[str]] = defaultdict(list)
     for verdict in try_gpus(gpus, precisions, runtime.compile) if on_gpu else ():
         alike[verdict.state, verdict.text].append(verdict.gpu)
@@ -89,7 +89,7 @@ def refuse_faulty(
 def try_gpus(
     gpus: Sequence[str], precisions: Sequence[str] = ("auto",), compiles: bool = False
 ) -> list[Verdict]:
-    """Each in a process of its own that sees that GPU alone, as a trial would."""
+    """Test each GPU in a separate process that sees only that GPU, as a trial would."""
     # Proxies and decoding are always in fp32.
     precisions = list(dict.fromkeys(["fp32", *precisions]))
     with ThreadPoolExecutor(len(gpus) or 1) as pool:
@@ -131,8 +131,8 @@ def _judge(gpu: str, report: dict[str, Any], machine: Machine, compiles: bool) -
         return Verdict(
             gpu,
             "broken",
-            f"a small training step did not end in {PROBE_SECONDS} s. See whether `nvidia-smi` "
-            f"answers and the disk that holds {sys.prefix} does; the machine may need a reboot.",
+            f"a small training step did not end in {PROBE_SECONDS} s. Check that `nvidia-smi` and "
+            f"the disk that holds {sys.prefix} both respond. The machine may need a reboot.",
         )
     card = Card(report["name"], report["capability"]) if "name" in report else None
     error = report.get("error", "")

@@ -85,10 +85,13 @@ def differences(question: Question, ours: View, theirs: View, first: View) -> li
     if lacking := [path for path, seen in other.items() if seen is None]:
         found.append(f"cannot read {listed(lacking, 3)}. {remedy}")
     if changed := [path for path, seen in other.items() if seen is not None]:
-        found.append(f"has other content in {listed(changed, 3)}. {remedy}")
+        found.append(f"has different content in {listed(changed, 3)}. {remedy}")
     modules = sorted({name for name, _ in ours.code.items() ^ theirs.code.items()})
     if modules and theirs.code != first.code:
-        found.append(f"has other code in {listed(modules, 3)}. Install the same aac-sweep there")
+        found.append(
+            f"has different code in {listed(modules, 3)}. Install the same version of aac-sweep on "
+            "every node"
+        )
     return found
 
 

@@ -23,7 +23,7 @@ _TAKES_NODES_DOWN = (
 
 
 class Client(Protocol):
-    """Whoever fills a scheduler. The shared work that it needs is added for it."""
+    """The source of a scheduler's work. The scheduler adds the shared steps that it needs."""
 
     def more(self) -> Work | None:
         """Asked when a device is free and nothing on the scheduler is ready."""
@@ -59,7 +59,7 @@ class Scheduler:
         #: Features that some work waits for. Whoever computes them tells `shared_ended`.
         self.features: list[Any] = []
         self._places = itertools.count()
-        #: The trials that must fail too before like failures stop the sweep. None until then.
+        #: Trials that must also fail before repeated failures stop the sweep. None until chosen.
         self._probes: set[Work] | None = None
         self._queue: list[_Queued] = []
         self._running: dict[Work, _Queued] = {}
@@ -130,7 +130,7 @@ class Scheduler:
         return all(step in unwanted for step in work.steps)
 
     def _drop(self, work: Work) -> None:
-        """It tells the circuit breaker nothing. Whatever waits for it is unwanted too."""
+        """End cancelled work without counting it as a success or a failure."""
         if work.job.is_shared:
             self.shared_ended(work.job.step, None)
         else:
@@ -142,13 +142,13 @@ class Scheduler:
             heapq.heappush(self._queue, entry)
 
     def warn_once(self, line: str) -> None:
-        """For what every trial would say."""
+        """Print a warning only once, even if every trial raises it."""
         if line not in self._warned:
             self._warned.add(line)
             self.client.say(line)
 
     def _choose_probes(self) -> set[Work]:
-        """The fault may be one corner's. Put trials from elsewhere first, with their proxies."""
+        """The failure may affect only part of the grid, so start trials from elsewhere first."""
         waiting = sorted(itertools.chain(self._queue, *self._awaited.values()))
         trials = [entry for entry in waiting if not entry.work.job.is_shared]
         count = min(CERTAIN - SUSPECT, len(trials))
@@ -161,7 +161,7 @@ class Scheduler:
         return {entry.work for entry in probes}
 
     def _can_start(self, entry: _Queued) -> bool:
-        """If it cannot, it is put where it waits, or it ends."""
+        """Return whether the work can start now. If not, make it wait, or end it."""
         if self.is_unwanted(entry.work):
             self._drop(entry.work)
             return False
@@ -203,7 +203,7 @@ class Scheduler:
                     heapq.heappush(self._queue, entry)
 
     def _died(self, entry: _Queued, death: Death) -> None:
-        """It starts again, unless it would only die again: in the same epoch, or for memory."""
+        """Retry the work, unless it ran out of memory or keeps dying in the same epoch."""
         step = self.first_due(entry.work)
         epochs = len(read_history(step, work=True))
         entry.deaths[epochs, death.node_lost] += 1

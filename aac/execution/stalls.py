@@ -17,7 +17,7 @@ from aac.store.silence import Silence, new_progress_file, read_silence
 from aac.store.steps import Step
 from aac.store.watchdog import Watch, interval_for, stall_threshold, stop_request
 
-#: Is given the running steps after each look at them.
+#: A callback that receives the running steps after each poll.
 Show = Callable[[Sequence[Silence]], None]
 
 
@@ -95,7 +95,7 @@ class StallMonitor(ExitStack):
             del self._watches[file]
 
     def cancel(self) -> None:
-        """Say no more, and interrupt the steps that other threads of the driver run."""
+        """Stop reporting, and interrupt the steps that other threads of the driver run."""
         self._ending.set()
         for watch in list(self._watches.values()):
             watch.cancel()

@@ -94,7 +94,7 @@ def _check_plugin_inputs(job: Job, step: Step) -> Failure | None:
 
 @contextmanager
 def _keeping_to(cpus: int) -> Iterator[None]:
-    """torch sets its own threads. Those of BLAS would be left to a user's OMP_NUM_THREADS."""
+    """Limit the BLAS and tokenizer threads to the trial's CPUs. torch sets its own limit."""
     from threadpoolctl import threadpool_limits
 
     with environment({"RAYON_NUM_THREADS": str(cpus)}), threadpool_limits(cpus):

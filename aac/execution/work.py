@@ -51,7 +51,7 @@ class Order(NamedTuple):
     runtime: Runtime
     #: The driver's source, which the keys name.
     source: Snapshot
-    #: Those that its plug-ins declare. None stands for a variable that is not set.
+    #: The environment variables that its plug-ins declare. None means not set.
     variables: Mapping[str, str | None]
     progress_file: Path
     stall_threshold: float
@@ -68,7 +68,7 @@ class Failure(NamedTuple):
 
     @property
     def diverged(self) -> bool:
-        """Whether the loss stopped being a number."""
+        """Whether the loss became NaN or infinite."""
         return self.cause.startswith(FloatingPointError.__name__)
 
     def __str__(self) -> str:
@@ -82,7 +82,7 @@ class Busy(NamedTuple):
 
 
 class Death(NamedTuple):
-    """The worker ended without a word."""
+    """The worker exited without reporting a result."""
 
     trace: str
     node_lost: bool = False

@@ -142,7 +142,10 @@ def _decode_settings(given: Mapping[str, object]) -> dict[str, Any]:
     """As fields of `Decode`."""
     paths = {path_of(key): value for key, value in given.items()}
     for path in (path for path in paths if not path.startswith("decode.")):
-        raise InputError(f"{path} was fixed in training. Only the decode settings can change now.")
+        raise InputError(
+            f"{path} was fixed in training. Only the decode.* settings can be changed for a "
+            "trained run."
+        )
     return {path.removeprefix("decode."): check(path, value) for path, value in paths.items()}
 
 

@@ -19,7 +19,7 @@ def seeds_beside(folder: Path) -> list[Path]:
                 found[keys] = plan.name
     instead = "Name each other run with --with RUN_DIR."
     if not found:
-        raise InputError(f"No sweep under {root} has further seeds of {folder.name}. {instead}")
+        raise InputError(f"No sweep under {root} has other seeds of {folder.name}. {instead}")
     if len(found) > 1:
         sweeps = and_list(list(found.values()))
         raise InputError(f"The sweeps {sweeps} have this run with different seeds. {instead}")
@@ -27,7 +27,7 @@ def seeds_beside(folder: Path) -> list[Path]:
 
 
 def open_members(folders: Sequence[Path], base_model: Named | None) -> list[StoredRun]:
-    """They must read the same features and write the same tokens."""
+    """Load an ensemble's runs, which must share a front end and a vocabulary."""
     if not folders:
         raise InputError("No run was named. Name a run_dir of runs.csv, or a list of them.")
     if len({folder.resolve() for folder in folders}) < len(folders):
@@ -41,7 +41,7 @@ def open_members(folders: Sequence[Path], base_model: Named | None) -> list[Stor
         }
         if other := [what for what, equal in same.items() if not equal]:
             raise InputError(
-                f"{folder} has another {' and '.join(other)} than {folders[0]}, so they cannot be "
-                "an ensemble. Name seeds of one configuration."
+                f"{folder} has a different {' and '.join(other)} from {folders[0]}, so they cannot "
+                "be ensembled. Name runs of the same configuration with different seeds."
             )
     return runs

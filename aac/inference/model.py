@@ -92,7 +92,7 @@ class Model:
 
     @property
     def sample_rate(self) -> int:
-        """The one to which all audio is resampled."""
+        """The sample rate to which all audio is resampled."""
         return self._frontend.sample_rate
 
     @overload
@@ -147,7 +147,10 @@ class Model:
         most = None if n is None else int(SPECS["decode.beam"].check("n", n))
         width = self._width(beam, max(self._run.decode.beam, most or 1))
         if most and most > width:
-            raise InputError(f"A beam of {width} cannot give n={most} captions. Leave beam out.")
+            raise InputError(
+                f"A beam of {width} cannot give n={most} captions. Leave beam out, or set it to at "
+                "least n."
+            )
         clips = listed_clips(audio, sample_rate)
         lists: list[list[ScoredCaption]] = [[] for _ in clips]
         with self._evaluating():
@@ -187,7 +190,10 @@ class Model:
             )
         tokens = [self._numbers(text, refuse_unknown=unknown == "error") for text in texts]
         if (longest := max(map(len, tokens), default=0)) > (limit := self._most_tokens()):
-            raise InputError(f"A caption has {longest} tokens, and this decoder reads {limit}.")
+            raise InputError(
+                f"A caption has {longest} tokens, but this decoder accepts at most {limit}. "
+                "Shorten the caption."
+            )
         found = [0.0] * len(tokens)
         with self._evaluating():
             for indices, batch in self._encoded(clips, sample_rate):
@@ -212,7 +218,7 @@ class Model:
         return next(self.module.parameters()).device
 
     def _most_tokens(self) -> float:
-        """A language model has a table of positions."""
+        """The longest sequence that the decoder's position embeddings allow."""
         configs = (getattr(part, "config", None) for part in self._run.model.decoders.modules())
         return min(getattr(each, "max_position_embeddings", math.inf) for each in configs)
 
@@ -273,7 +279,7 @@ class Model:
         return list(by_text.values())
 
     def _log_probs(self, clip: list[Frames], captions: Sequence[list[int]]) -> list[float]:
-        """Of some captions of one clip, each without its start token."""
+        """The log-probability of each caption of one clip. Captions have no start token."""
         model, special, found = self._run.model, self._run.vocabulary.special, []
         for first in range(0, len(captions), _CAPTIONS_AT_ONCE):
             part = captions[first : first + _CAPTIONS_AT_ONCE]
@@ -288,7 +294,7 @@ class Model:
     def _numbers(self, caption: object, refuse_unknown: bool = False) -> list[int]:
         """The caption's tokens, without the start token."""
         if not isinstance(caption, str):
-            raise InputError(f"A caption is text, and {caption!r} is not.")
+            raise InputError(f"A caption must be a string, but {caption!r} was given.")
         vocabulary = self._run.vocabulary
         numbers, banned = vocabulary.encode(caption)[1:], set(vocabulary.special.banned)
         if refuse_unknown and not banned.isdisjoint(numbers):

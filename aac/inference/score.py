@@ -73,7 +73,10 @@ def score(
     """
     wanted = _wanted(metrics, sbert_model is not None)
     if human != (predictions is None):
-        raise InputError("Pass either predictions, or None and human=True for the human row.")
+        raise InputError(
+            "Pass either predictions, or predictions=None with human=True to score the references "
+            "against each other."
+        )
     clips, used = _read(
         predictions, references, overlap, id_column, prediction_column, reference_column
     )
@@ -109,7 +112,9 @@ def score(
 
     notes = list(clips.notes)
     if empty := clips.captions.count(""):
-        notes.append(f"Empty captions score zero and stay in the count: {empty} of them")
+        notes.append(
+            f"Empty captions score zero and are included in the corpus scores: {empty} of them"
+        )
     texts = {*clips.captions, *(text for clip in clips.references for text in clip)}
     long = sum(len(text.split()) > MOST_TOKENS for text in texts)
     if long and not found.metrics.keys().isdisjoint(["spice", "spider", "spider_fl"]):
@@ -118,12 +123,18 @@ def score(
             f"differ from pycocoevalcap's: {long} of them"
         )
     if "cider_d" in found.metrics and len(set(map(frozenset, clips.references))) == 1:
-        notes.append("CIDEr-D is 0 because all clips have the same references: no word has weight")
+        notes.append(
+            "CIDEr-D is 0 because all clips have the same references, so every n-gram has an IDF "
+            "of 0"
+        )
     if not found.exact_tokens:
         notes.append(
             "Some captions have unusual characters and were tokenized without Java, so scores may "
             f"differ slightly from pycocoevalcap's ({found.tokenizer_lack})"
         )
+    failed = list(found.failed)
+    if isinstance(found.tokenizer_lack, Failed):
+        failed.append("tokenizer")
     columns = found.per_clip
     tokenizer = tokenizer_name(found.exact_tokens, bool(characters))
     by_id = dict(zip(clips.ids, clips.references, strict=True))
@@ -139,7 +150,7 @@ def score(
         signature=sign(tokenizer, by_id, None, signed, models, human),
         notes=notes,
         columns=used,
-        _failed=found.failed + ["tokenizer"] * isinstance(found.tokenizer_lack, Failed),
+        _failed=failed,
     )
 
 
@@ -188,16 +199,16 @@ def _source(side: Captions) -> object:
 
 def _refuse_references(clips: Joined, read: CaptionFile, file: object) -> None:
     """Scripts often save a clip's reference, lower-cased or not, beside the system's caption."""
-    (column,) = read.captions[:1]
+    column = read.captions[0]
     spelled: Callable[[str], object] = str if column == "caption_predicted" else words
     pairs = zip(clips.captions, clips.references, strict=True)
     if clips.ids[1:] and all(spelled(own) in map(spelled, theirs) for own, theirs in pairs):
         columns = listed([*map(shortened, read.columns)], 30)
         raise InputError(
-            f"Every caption under {column} in {file} equals one of its clip's references, so that "
-            f"is no system's output. The columns are: {columns}. "
-            "Name the right one with --prediction-column NAME, or score the references against "
-            "each other with --human."
+            f"Every caption under {column} in {file} equals one of its clip's references, so this "
+            f"column cannot be a system's output. The columns are: {columns}. Name the right one "
+            "with --prediction-column NAME, or score the references against each other with "
+            "--human."
         )
 
 
@@ -211,7 +222,8 @@ def _only(clips: Joined, kept: list[int]) -> Joined:
     """The clips of the human row, with what its reader must know."""
     notes = [
         *clips.notes,
-        "Each reference is scored against its clip's others: one fewer than a system has",
+        "Each reference is scored against the other references of its clip, so it has one "
+        "reference fewer than a system's caption has",
     ]
     if single := len(clips.ids) - len(kept):
         notes.append(f"Clips with only one reference are left out: {single} of {len(clips.ids)}")

@@ -50,14 +50,14 @@ class StoredRun:
 def open_run(
     folder: Path, device: torch.device | None = None, base_model: Named | None = None
 ) -> StoredRun:
-    """By default on the GPU, if there is one. It decodes as it first did."""
+    """Load a run, by default on the GPU, with the settings that it was first decoded with."""
     step = Step("train", folder)
     record = step.record() if exists(folder) and folder.is_dir() else None
     if record is None or record.stage != "train":
         damaged = folder.is_dir() and step.damaged()
         cause = "has a file that was changed or lost" if damaged else "is not a trained run"
         raise InputError(
-            f"{folder} {cause}. Name a whole copy of a run_dir of runs.csv, such as "
+            f"{folder} {cause}. Name a complete copy of a run_dir of runs.csv, such as "
             "ROOT/runs/train/KEY."
         )
     experiment = _experiment(record.inputs["settings"], folder)
@@ -80,27 +80,27 @@ def open_run(
 def _base_folder(named: Named, configs: Mapping[str, Any]) -> Path:
     if BASE_MODEL not in configs:
         raise InputError(
-            "A base model is for a run with an hf: decoder, and this run holds all its weights. "
-            "Leave it out."
+            "A base model is needed only for a run with an hf: decoder, and this run stores all "
+            "its weights. Leave the base model out."
         )
     found, wanted = find_model(os.fspath(named)), configs[BASE_MODEL]
     if found.sha256 != wanted["sha256"]:
         raise InputError(
             f"{named} is not the language model that the run was trained with: its digest is "
             f"{found.sha256}, and that of {wanted['name']} was {wanted['sha256']}. Name a copy of "
-            "that one, with its tokenizer's files."
+            "the original model that includes its tokenizer's files."
         )
     return found.folder
 
 
 def _experiment(keyed: Mapping[str, Any], folder: Path) -> Experiment:
-    """From the settings in a run's key, where files go by their digests."""
+    """Rebuild the experiment from the settings in a run's key, which names files by digest."""
     named = {kind: keyed.get(kind.setting, "") for kind in (EncoderSpec, DecoderSpec)}
     if unknown := [n for kind, n in named.items() if n[:1].isupper() and not find(kind, n)]:
         raise InputError(
-            f"{folder} was trained with the plug-in {' and '.join(unknown)}, whose code is not in "
-            "it. Name its file with --plugins. In Python, first import that file, or run the "
-            "notebook's cell that defines it."
+            f"{folder} was trained with the plug-in {' and '.join(unknown)}, whose code is not "
+            "stored with the run. Name its file with --plugins. In Python, first import that file, "
+            "or run the notebook's cell that defines it."
         )
     parts = [found for kind, name in named.items() if (found := find(kind, name))]
     settings = {path: keyed[path] for path in SPECS if path in keyed and path not in _TRAINING_ONLY}
@@ -113,7 +113,8 @@ def _experiment(keyed: Mapping[str, Any], folder: Path) -> Experiment:
     for used in parts:
         if changed := changed_inputs(used, options_of(experiment, used), keyed):
             raise InputError(
-                f"{folder} was trained when the plug-in {used.name} found something else in "
-                f"{listed(changed)}. Give it what it had then, or train the run again."
+                f"{folder} was trained with the plug-in {used.name}, and these inputs of the "
+                f"plug-in have changed since: {listed(changed)}. Restore them, or train the run "
+                "again."
             )
     return experiment

@@ -39,7 +39,10 @@ def listed_clips(audio: Audio | Iterable[Audio], sample_rate: int | None) -> lis
         if max(map(len, waveforms)) > MAX_SECONDS * _checked_rate(sample_rate):
             raise InputError(f"A waveform is longer than {MAX_SECONDS} s. Cut it into clips.")
     elif found and sample_rate is not None:
-        raise InputError("sample_rate is for waveforms, and a file has its own. Leave it out.")
+        raise InputError(
+            "sample_rate is for waveforms only, because an audio file stores its own sample rate. "
+            "Leave it out."
+        )
     return found
 
 
@@ -60,7 +63,7 @@ def samples_of(clip: Path | Samples, sample_rate: int | None, wanted: int) -> Sa
 def in_groups(
     clips: Iterable[tuple[_Label, Samples]], sample_rate: int
 ) -> Iterator[list[tuple[_Label, Samples]]]:
-    """A batch is padded to its longest clip, so that one's length counts for all."""
+    """Group clips so that each group's padded length stays within a memory limit."""
     group: list[tuple[_Label, Samples]] = []
     longest = 0
     for label, samples in clips:
@@ -93,7 +96,7 @@ def _waveform(given: object) -> Samples:
         raise InputError(f"{_WHAT}, and not of the type {type(given).__name__}.")
     if given.dtype.kind != "f":
         raise InputError(
-            f"A waveform has floating-point samples from -1 to 1, and this array holds "
+            "A waveform must have floating-point samples from -1 to 1, but this array holds "
             f"{given.dtype}. Divide 16-bit samples by 32768, and give files as a list."
         )
     if given.ndim != 1 and (given.ndim != 2 or 1 not in given.shape):
@@ -104,5 +107,8 @@ def _waveform(given: object) -> Samples:
     if not given.size:
         raise InputError("A waveform has no samples.")
     if not float(abs(given).max()) < _LOUDEST:
-        raise InputError("Some of a waveform's samples are not numbers, or absurdly large.")
+        raise InputError(
+            "A waveform has NaN, infinite or extremely large samples. Samples should be from -1 to "
+            "1."
+        )
     return given.astype(np.float32).ravel()

@@ -9,7 +9,7 @@ from aac.config.registry import MetricSpec
 from aac.metrics.ngrams import ORDERS, ReferenceNgrams
 from aac.metrics.score import Candidates, Score
 
-#: With no matching n-gram the guards give a score below this, and never exactly 0.
+#: With no matching n-gram, smoothing gives a score below this, and never exactly 0.
 BLEU_ZERO = 1e-4
 
 

@@ -1,4 +1,4 @@
-"""The parts of FENSE, FER and SPIDEr-FL. No model scores before it has given published values.
+"""FENSE, FER and SPIDEr-FL. Each model must reproduce published values before it is used.
 
 Those values are from CoNeTTE's results on Clotho's evaluation split (Labbé et al., arXiv
 2309.00454). The references are by Clotho's annotators (Drossos, Lipping and Virtanen), and are

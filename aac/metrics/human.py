@@ -34,8 +34,8 @@ def score_humans(
     kept = [index for index, clip in enumerate(written) if len(clip) > 1]
     if not kept:
         raise InputError(
-            "The human row scores each reference against the clip's others, and no clip here has "
-            "two. Use a split with several references per clip."
+            "Human scores compare each reference with the other references of its clip, but no "
+            "clip here has more than one. Use a split with several references per clip."
         )
     clips = [written[index] for index in kept]
     counts = [len(clip) for clip in clips]

@@ -37,7 +37,7 @@ _processes: dict[type, "_MetricProcess"] = {}
 
 class _Here(NamedTuple):
     on_error: Callable[[BaseException], None]
-    #: As its own process would have it, so that what it keeps stays out of the user's class.
+    #: Copies a metric as a subprocess would get it, so its state stays out of the user's class.
     copy_of: Callable[[type], type]
 
 

@@ -22,7 +22,7 @@ Forbid = Callable[[Tensor], Tensor]
 
 
 class Captioner(nn.Module):
-    """Each part starts from its own stream: at one seed, two models differ only where they must."""
+    """Each part has its own random stream, so with one seed two models share initial weights."""
 
     def __init__(
         self,
@@ -90,11 +90,11 @@ class Captioner(nn.Module):
         return fixed
 
     def encoder_weights(self) -> list[nn.Parameter]:
-        """Those that `encoder.lr` and `encoder.frozen` are about."""
+        """The weights that `encoder.lr` and `encoder.frozen` apply to."""
         return [] if self._blind else self.encoder.base_weights()
 
     def decoder_weights(self) -> list[nn.Parameter]:
-        """Those that `decoder.lr` and `decoder.frozen` are about."""
+        """The weights that `decoder.lr` and `decoder.frozen` apply to."""
         weights = [] if self._new_embedding else list(self.embedding.parameters())
         for decoder in self.decoders:
             weights += getattr(decoder, "language_weights", decoder.parameters)()

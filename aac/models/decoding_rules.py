@@ -1,4 +1,4 @@
-"""What a caption may not be: too short, or repetitive."""
+"""Decoding constraints: a minimum length, and no repeated content words."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

@@ -51,7 +51,7 @@ def _projection(settings: Fusion, widths: list[int]) -> nn.Module:
 
 
 def _dense(inputs: int, outputs: int, dropout: float) -> list[nn.Module]:
-    # torch's default start shrinks the audio at each layer, until the decoder barely hears it.
+    # torch's default initialisation shrinks the activations at each layer, so use Kaiming's.
     linear = nn.Linear(inputs, outputs)
     nn.init.kaiming_uniform_(linear.weight, nonlinearity="relu")
     nn.init.zeros_(linear.bias)

@@ -41,7 +41,7 @@ def read_hub_model(
     whole: Any, config: Any, folder: Path, part: str = "", new: tuple[str, ...] = ()
 ) -> tuple[Any, set[str]]:
     """That submodule itself, and which of its keys were absent."""
-    remedy = "Name a whole model of this family."
+    remedy = "Name a complete checkpoint of this architecture."
     try:
         loaded, report = whole.from_pretrained(
             folder,

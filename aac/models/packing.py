@@ -42,7 +42,7 @@ class Packing(NamedTuple):
 
 @only_with("train.packed")
 def use_quick_parts(module: nn.Module) -> None:
-    """Its weights keep their names, and outside training it computes what it did."""
+    """Swap in faster dropout and linear layers. Weight names and evaluation are unchanged."""
     for part in module.modules():
         if type(part) is nn.Dropout:
             part.__class__ = _QuickDropout
@@ -64,7 +64,7 @@ def attend_quickly(
 
 
 def dropout(values: Tensor, share: float) -> Tensor:
-    """On a CPU, each value's fate takes 16 random bits, where torch draws a double for it."""
+    """Dropout that uses 16 random bits per value on a CPU, where torch draws a double."""
     if not values.is_cpu:
         return functional.dropout(values, share)
     dropped = round(share * _LEVELS)

@@ -30,7 +30,7 @@ def keyword_arguments(experiment: Experiment, own: Component, configs: Configs) 
 
 @contextmanager
 def own_stream() -> Iterator[None]:
-    """The parts that are built afterwards start as they would without the plug-in."""
+    """Use a separate random stream, so the plug-in does not change other parts' initialisation."""
     with preserved_generators():
         seed_torch(int(torch.randint(2**31, ())), "plug-in")
         yield
@@ -40,8 +40,8 @@ def names_of_weights(module: nn.Module, base: nn.Module, weights: list[nn.Parame
     """What `module` calls the `weights` of its `base`, which it may have changed or added to."""
     if base not in module.modules():
         raise InputError(
-            f"{type(module).__name__} does not hold its base, which would be neither trained nor "
-            "stored. Keep it in __init__, as in `self.base = base`."
+            f"{type(module).__name__} does not keep its base as a submodule, so the base would be "
+            "neither trained nor saved. Assign it in __init__, as in `self.base = base`."
         )
     known = set(weights)
     return {name for name, weight in module.named_parameters() if weight in known}

@@ -54,7 +54,7 @@ def untrained_model(job: TrainJob, vocabulary: Vocabulary | None = None) -> Capt
 def load_starting_weights(
     model: Any, sources: Sources, vocabulary: Vocabulary, align: bool = False
 ) -> None:
-    """Those of the run in `train.init`, or else those of each pretrained part."""
+    """Load the weights of the run in `train.init`, or else those of each pretrained part."""
     if (init := sources.init) is not None:
         trained, tokens = load_tensors(init.path / WEIGHTS)[0], stored_vocabulary(init.path).tokens
         initialise_from(model, trained, tokens, vocabulary.tokens, align)
@@ -95,7 +95,7 @@ def make_trainer(job: TrainJob, vocabulary: Vocabulary, hardware: Hardware) -> C
 def trained_model(
     experiment: Experiment, folder: Path, hardware: Hardware, base_model: Path | None = None
 ) -> tuple[Captioner, Vocabulary]:
-    """From a run's folder. It is refused unless it gives the outputs that it gave then.
+    """Load a run's model, and refuse it unless it reproduces its stored reference outputs.
 
     `base_model` is where the language model of an `hf:` decoder is now.
     """
@@ -113,13 +113,13 @@ def trained_model(
         model.load_state_dict(weights)
     except RuntimeError as error:
         raise InputError(
-            f"The weights in {folder} do not fit the model that today's source builds. {remedy}"
+            f"The weights in {folder} do not fit the model that the current code builds. {remedy}"
         ) from error
     hardware.place(model)
     frontend = frontend_of(experiment, configs)
     if notes and not agree(probe(model, vocabulary, frontend), notes["outputs"]):
         raise InputError(
-            f"With today's source, the weights in {folder} no longer give the outputs that they "
+            f"With the current code, the weights in {folder} no longer give the outputs that they "
             f"gave when they were trained. {remedy}"
         )
     return model, vocabulary
@@ -144,7 +144,7 @@ def stored_vocabulary(folder: Path) -> Vocabulary:
 def probe(
     model: Captioner, vocabulary: Vocabulary, described: Frontend, seed: int = 0
 ) -> list[float]:
-    """From a waveform on: the audio that the decoders read, and some words' log-probabilities.
+    """Reference outputs for a fixed waveform: encoded audio and some words' log-probabilities.
 
     A caption is read both whole, as in training, and word by word, as in a beam search.
     """

@@ -49,7 +49,7 @@ class Job:
         raise NotImplementedError
 
     def compute(self, claim: Claim, context: Context) -> Outputs | None:
-        """None if it has paused, and has nothing to publish yet."""
+        """Compute the step. Return None if it has paused and has nothing to publish yet."""
         raise NotImplementedError
 
     @property
@@ -73,7 +73,7 @@ class Job:
                     claim.publish(made.files, upstream, started, **made.facts)
 
     def experiments(self) -> list[Experiment]:
-        """Those whose plug-ins a worker needs for it."""
+        """The experiments whose plug-ins a worker needs for this job."""
         return [each for job in self.reads for each in job.experiments()]
 
     def name(self) -> str:

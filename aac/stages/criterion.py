@@ -48,8 +48,8 @@ def _check_criterion(job: TrainJob) -> None:
     if why := next((why for name, why in lacks.items() if name in wanted), None):
         raise InputError(
             f"train.select_by={job.experiment.train.select_by} needs {metric.heading} after each "
-            f"epoch, on every machine that trains, and this one cannot compute it: {why}. Fix "
-            "that, or choose the epoch by another score, such as val_loss."
+            f"epoch, but this machine cannot compute it: {why}. Fix that on every machine that "
+            "trains, or select the best epoch by another score, such as val_loss."
         )
 
 

@@ -90,7 +90,7 @@ def training_bytes(job: TrainJob, half: bool, checkpointing: bool, measure: bool
 
 
 def captioning_bytes(job: TrainJob) -> int:
-    """The same for validation and decoding, which checkpointing does not change."""
+    """The peak bytes in validation and decoding, which checkpointing does not change."""
     decode = job.experiment.decode
     key = ["captioning", shape_of(job), decode.beam, decode.max_tokens]
     return int(_remembered(key, lambda m: m.captioning_peak(_copied(job))))

@@ -77,7 +77,7 @@ class FeaturesPart:
                 samples = read_audio(clip.path, frontend.sample_rate, clip.segment)
                 # These frames will be found by the digest that the file had while planning.
                 if not clip.is_unchanged():
-                    raise AudioError("its content is another")
+                    raise AudioError("its content has changed")
             except (AudioError, OSError) as error:
                 faults.append(f"{clip.path} ({error})")
                 continue
@@ -102,7 +102,7 @@ class FeaturesJob(AudioJob):
             yield cls(step, (), split, frontend)
 
     def parts(self) -> list[FeaturesPart]:
-        """They outlive a stop. Those that a kept edit made have other names."""
+        """The parts survive an interruption. Those made under a kept edit have different names."""
         clips = self.split.clips
         folder = self.step.work / f"parts-{digest(self.step.kept)}"
         return [

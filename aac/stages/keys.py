@@ -111,7 +111,7 @@ class RunPlanner:
 
 
 def _after(sources: Sources, parent: Any) -> Sources:
-    """A planned parent has no weights yet. What it is at every seed stands for them."""
+    """A planned parent has no weights yet, so identify them by its seed-independent inputs."""
     if parent is None:
         return sources
     recipe = {name: value for name, value in parent.step.inputs.items() if name not in BY_SEED}

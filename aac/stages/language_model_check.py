@@ -28,14 +28,17 @@ def check_language_model(
         if needed > decoder.most_positions:
             raise InputError(too_long(needed, decoder.most_positions))
     try:
-        cause = "" if _agrees(job, model, decoder, vocabulary) else "it gives other probabilities"
+        cause = (
+            "" if _agrees(job, model, decoder, vocabulary) else "it gives different probabilities"
+        )
     except Exception as error:  # each family fails in a way of its own
         cause = f"it fails with {type(error).__name__}"
     if cause:
         raise InputError(
-            f"decoder={job.experiment.decoder.name} cannot share one cached prefix among several "
-            f"captions: {cause} that way. The model must use attention alone, take position ids, "
-            "and leave its logits unscaled, as the Llama, Qwen2, Mistral and GPT-2 families do."
+            f"decoder={job.experiment.decoder.name} is not supported: {cause} when several "
+            "captions share one cached audio prefix. The model must have no recurrent layers, "
+            "accept position ids, and leave its logits unscaled, as the Llama, Qwen2, Mistral and "
+            "GPT-2 families do."
         )
 
 

@@ -51,7 +51,7 @@ class _MetaHardware(Hardware):
 
 
 def stored_bytes(job: TrainJob) -> tuple[int, int]:
-    """Of the stored weights, and of a checkpoint: the last and best weights, and Adam's moments."""
+    """Bytes of the final weights, and of a checkpoint (last and best weights, Adam's moments)."""
     model = _model(job)
     stored, fixed = _bytes(model.state_dict().values()), _bytes(model.fixed().values())
     return stored, 2 * (stored - fixed) + _moments_bytes(model)
@@ -106,7 +106,7 @@ def training_peak(job: TrainJob, half: bool, checkpointing: bool) -> int:
 
 
 def captioning_peak(job: TrainJob) -> int:
-    """The same for the wider beam of validation and decoding, which run in fp32."""
+    """The peak bytes of tensors in validation and decoding, which run in fp32."""
     experiment, model = job.experiment, _model(job).eval()
     width, steps = experiment.decode.beam, experiment.decode.max_tokens
     if job.val:

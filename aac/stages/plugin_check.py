@@ -34,8 +34,8 @@ def check_plugin_encoder(job: TrainJob, encoder: AudioEncoder) -> list[str]:
     alone = _first_output(encoder, clips[:1])
     if not alone.isfinite().all():
         raise InputError(
-            f"{own.name} returns NaN or infinite values for noise. Check its weights and how it "
-            "normalises its input."
+            f"{own.name} returns NaN or infinite values for white noise as input. Check its "
+            "weights and how it normalises its input."
         )
     # All seeds share such an encoder's stored outputs, and no label would say what is untrained.
     frozen = experiment.encoder.frozen and not encoder.adds_weights
@@ -44,21 +44,21 @@ def check_plugin_encoder(job: TrainJob, encoder: AudioEncoder) -> list[str]:
         other = make_encoder(experiment, job.seed + 1, sources.configs, weights)
         if not _agree(alone, _first_output(other, clips[:1]), _TOLERANCE / 100):
             raise InputError(
-                f"The outputs of {own.name} depend on the seed, so a part of it is not pretrained "
-                "or is random in evaluation, and a frozen encoder would stay that way. Load or "
-                "remove that part. To train it, leave out encoder.frozen and encoder.stored, and "
-                "freeze the rest in __init__ with requires_grad_(False)."
+                f"The outputs of {own.name} depend on the seed, so a part of it is randomly "
+                "initialised or is random in evaluation mode. In a frozen encoder, that part would "
+                "never be trained. Load or remove that part. To train it, leave out encoder.frozen "
+                "and encoder.stored, and freeze the rest in __init__ with requires_grad_(False)."
             )
     if _agree(alone, _first_output(encoder, clips), _TOLERANCE):
         return []
     return [
-        f"{own.name} gives a clip other outputs beside a longer clip than alone, so its captions "
-        "will depend on their batch. Mask the padding, or encode clip by clip."
+        f"{own.name} gives different outputs for a clip when it is batched with a longer clip, so "
+        "its captions will depend on the batch. Mask the padding, or encode clip by clip."
     ]
 
 
 def check_frozen_decoder(job: TrainJob, model: Captioner, vocabulary: Vocabulary) -> None:
-    """Refuse one of which a part would keep its random initial weights."""
+    """Refuse a frozen decoder if any part of it would keep its random initial weights."""
     decoder, sources = model.decoders[0], job.sources
     if sources.init and not isinstance(decoder, PluginDecoder):
         known = new_vocabulary(job.parent) if job.parent else stored_vocabulary(sources.init.path)

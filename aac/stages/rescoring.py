@@ -6,7 +6,9 @@ A metric may read what is in no key, so only running it shows whether its stored
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
+from copy import deepcopy
 
+from aac.common.errors import count
 from aac.common.files import read_by_clip, read_json, write_csv, write_json
 from aac.config.registry import Component
 from aac.stages.plugin_scores import PluginScore, metrics_of, plugin_score
@@ -22,14 +24,14 @@ Watching = Callable[[Step], AbstractContextManager[object]]
 def refresh_plugin_metrics(
     jobs: Iterable[ScoreJob], say: Callable[[str], None], watching: Watching = nullcontext
 ) -> None:
-    """Run them on each job that is scored. One that another sweep is scoring is left to it."""
+    """Recompute plug-in metrics for each scored job, unless another sweep is scoring it."""
     scored = [job for job in jobs if metrics_of(job) and job.step.record()]
     for name, own in {own.name: own for job in scored for own in metrics_of(job)}.items():
         having = [job for job in scored if any(each.name == name for each in metrics_of(job))]
         if changed := _refresh(having, own, watching):
             say(
-                f"note: the metric {own.column} now gives other scores than it did, so those of "
-                f"{changed} finished run{'s' * (changed != 1)} are replaced."
+                f"note: the metric {own.column} now gives different scores, so the stored scores "
+                f"of {count(changed, 'finished run')} are replaced."
             )
 
 
@@ -48,14 +50,14 @@ def _refresh(jobs: Sequence[ScoreJob], own: Component, watching: Watching) -> in
             failed.append((job, found, scores))
             continue
         differs = any(found.scores[split].corpus != old for split, old in scores.items())
-        # Drawing a random metric again on each command would be a new chance of a star.
+        # Rescoring a random metric on each command would give repeated chances of significance.
         if differs and compute(job).scores != found.scores:
             found.scores, differs = {}, False
         changed += differs
         outdated |= differs or found.version != version
         if differs or found.version != version or found.scores.keys() - scores.keys():
             _replace(job, own.column, found)
-    # A failure may pass, as a time-out does. It costs stored scores only beside newer ones.
+    # A failure may be temporary, so stored scores are dropped only if other runs have newer ones.
     for job, found, scores in failed:
         if outdated or not scores:
             _replace(job, own.column, found)
@@ -72,7 +74,7 @@ def _stored(job: ScoreJob, column: str) -> tuple[dict[str, float], str | None]:
 def _replace(job: ScoreJob, column: str, found: PluginScore) -> None:
     """Without scores or a failure, only the version is replaced."""
     started, stored = time.time(), read_json(job.step.folder / SCORES)
-    summary = read_json(job.step.folder / SCORES)
+    summary = deepcopy(stored)
     summary.setdefault("metric_versions", {})[column] = found.version
     tables = {s: read_by_clip(job.step.folder / per_clip_file(s)) for s in summary["scores"]}
     for split, scores in summary["scores"].items() if found.scores or found.failure else ():

@@ -67,7 +67,7 @@ class ScoreJob(Job):
         return _wanted(self.experiment).difference(self.lacking())
 
     def is_due(self) -> bool:
-        """Scoring is also due where it went without something that this machine has."""
+        """Scoring is also due if a dependency was missing then and is available now."""
         if (record := self.step.record()) is None:
             return True
         lacked = set(record.details["lacked"])
@@ -138,12 +138,12 @@ def _write_per_clip(path: Path, names: Sequence[str], scores: ScoreSet) -> None:
 
 
 def _stored(job: ScoreJob) -> Any:
-    """What an attempt that lacked something did compute, which this machine may not be able to."""
+    """The scores of an earlier, partial attempt, which this machine may be unable to compute."""
     return job.step.record() and read_json(job.step.folder / SCORES)
 
 
 def _earlier_models(job: ScoreJob) -> dict[str, str]:
-    """Scores that are kept keep the models that gave them."""
+    """The models behind the earlier scores, which stay in the signature with those scores."""
     test = job.decoding.evaluation.test.name
     fields = fields_of(stored["signatures"][test]) if (stored := _stored(job)) else {}
     return {name: fields[name] for name in ("detector", "fense") if name in fields}

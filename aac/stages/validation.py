@@ -25,7 +25,7 @@ _USUAL = (BY_LOSS, *(f"val_{name}" for name in EACH_EPOCH))
 
 
 class Validator:
-    """It holds no model, so that an attempt which runs out of memory can let go of its own."""
+    """It holds no reference to the model, so that can be freed after an out-of-memory error."""
 
     def __init__(self, job: TrainJob, audio: AudioJob | None) -> None:
         """Without `audio` it scores nothing."""

@@ -96,13 +96,14 @@ def refuse_unchecked_edits(folder: Path, experiment: Experiment) -> None:
     ]
     if edited:
         raise InputError(
-            f"{folder} was trained before an edit to {listed(edited)}, and its weights carry no "
-            "check that could show the edit to be harmless. Undo the edit, or train the run again."
+            f"{folder} was trained before an edit to {listed(edited)}, and no reference outputs "
+            "are stored with its weights, so the effect of the edit cannot be checked. Undo the "
+            "edit, or train the run again."
         )
 
 
 def still_holds(job: DecodeJob) -> bool:
-    """Whether today's code gets from a finished run's weights what the run got from them.
+    """Whether the current code reproduces a finished run's outputs from its weights.
 
     Weights without a check of their outputs must give most of some stored captions again. Other
     hardware may change a word here and there.
@@ -133,7 +134,7 @@ def _check_tokenizer(job: TrainJob, model: Weights, vocabulary: Vocabulary) -> N
     if None in marks or all(marks.issuperset(vocabulary.encode(text)) for text in captions):
         problem = "is missing, lacks its start and end tokens, or knows no word of the captions"
     elif len(vocabulary) > size:
-        problem = f"has {len(vocabulary)} tokens, and the model has {size}"
+        problem = f"has {len(vocabulary)} tokens, but the model's vocabulary has only {size}"
     else:
         return
     raise InputError(
@@ -150,7 +151,7 @@ def _check_frontend(job: TrainJob, model: Weights) -> None:
         bands = frontend(torch.zeros(frontend.sample_rate // 10)).shape[1]
     if bands != (needed := model.config.get("num_mel_bins", bands)):
         raise InputError(
-            f"The feature extractor in {model.path} gives {bands} mel bands, and the model reads "
+            f"The feature extractor in {model.path} gives {bands} mel bands, but the model expects "
             f"{needed}. Save the model's own feature extractor in that folder."
         )
 
@@ -163,7 +164,7 @@ def _refusing(problem: str, plugins: Sequence[type] = ()) -> Iterator[None]:
         raise
     except Exception as error:  # torch, transformers and plug-ins raise unrelated types
         cause = " ".join(cause_of(error).split())[:400].rstrip(".")
-        remedy = "Name a whole copy of the files, made for this model."
+        remedy = "Check that the files are complete and belong to this model."
         modules = {each.__module__ for each in plugins}
         for frame, line in traceback.walk_tb(error.__traceback__):
             if frame.f_globals.get("__name__") in modules:

@@ -52,7 +52,7 @@ def caption_together(
     settings: Decode,
     on_batch: _OnBatch = lambda clips, heard: None,
 ) -> list[str]:
-    """Captions in the clips' order. Always in fp32: a coarser type's rounding varies by batch.
+    """Caption the clips in order. Always in fp32: lower precisions round differently by batch.
 
     Several models are an ensemble. Each has its own `audio`, of the same clips.
     """

@@ -38,7 +38,7 @@ class Hardware:
         return torch.autocast(self.device.type, half, enabled=half is not None)
 
     def place(self, model: nn.Module, trains: bool = False) -> None:
-        """With channels last, but for AVX2 that makes wide convolutions' gradients slow."""
+        """Move the model to the device, in channels-last layout unless that is slow on AVX2."""
         learning = (
             m for m in model.modules() if isinstance(m, nn.Conv2d) and m.weight.requires_grad
         )
@@ -77,8 +77,9 @@ def _require_cuda() -> None:
     except (RuntimeError, AssertionError) as error:  # the second is from a torch without CUDA
         cause = str(error).strip().partition("\n")[0].partition(" Please ")[0].rstrip(".")
         raise RuntimeError(
-            f"{socket.gethostname()} was to use a GPU, and torch cannot ({cause}). Run `aac "
-            "doctor` there for the fix, or pass --gpus-per-trial 0 to train on CPUs."
+            f"{socket.gethostname()} was asked to use a GPU, but torch cannot initialise CUDA "
+            f"({cause}). Run `aac doctor` there for the fix, or pass --gpus-per-trial 0 to train "
+            "on CPUs."
         ) from error
 
 
@@ -109,7 +110,7 @@ def cuda_modes(tf32: bool, tuned: bool = False) -> Iterator[None]:
 
 
 def native_precision(device: torch.device) -> str:
-    """A half type only where the hardware has it: emulated bf16 is many times slower than fp32."""
+    """Use half precision only where it is native: emulated bf16 is much slower than fp32."""
     if device.type == "cuda":
         major, _ = torch.cuda.get_device_capability(device)
         return "bf16" if major >= 8 else "fp16" if major == 7 else "fp32"

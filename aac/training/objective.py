@@ -231,7 +231,7 @@ def _plugin_loss(term: nn.Module, step: ForwardPass) -> Tensor:
     if isinstance(value, int | float) and value == 0:
         return step.log_p.new_zeros(())
     if not isinstance(value, Tensor) or value.dim():
-        raise TypeError(f"{name} must return a tensor with no dimensions, such as a mean")
+        raise TypeError(f"{name} must return a scalar tensor, such as a mean")
     if torch.is_grad_enabled() and not value.requires_grad:
         raise ValueError(
             f"{name} returned a value with no gradient, so it would change nothing. To leave the "

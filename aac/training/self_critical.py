@@ -59,7 +59,7 @@ class SelfCriticalObjective(Objective):
         self.reward = Reward(texts, vocabulary, self.experiment.train.characters)
 
     def train(self, mode: bool = True) -> Self:
-        """The model has no dropout, or the captions would be drawn from another one than learns."""
+        """Keep dropout off, so that captions are sampled from the same policy that is updated."""
         super().train(mode)
         self.model.eval()
         for layer in self.model.modules():

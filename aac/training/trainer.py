@@ -99,7 +99,7 @@ class CaptionTrainer:
     def run_steps(
         self, epoch: int, batches: Sequence[Sequence[Sample]], val_loss: float | None = None
     ) -> tuple[dict[str, Tensor], float]:
-        """The summed losses and the last rate. Nothing here waits for the device."""
+        """Return the summed losses and the last learning rate, without synchronising the device."""
         settings, objective = self.experiment.train, self.objective
         draws, last = Draws.of(self.seed, epoch), max(1, settings.epochs * len(batches) - 1)
         seed_torch(self.seed, "dropout", epoch)
@@ -167,7 +167,7 @@ class CaptionTrainer:
 
 
 def compile_blocks(model: nn.Module) -> None:
-    """The weights keep their names, and captioning stays as it is."""
+    """Compile each block for training. Weight names and decoding are unchanged."""
     torch._dynamo.config.recompile_limit = _VERSIONS
     # Checkpointing runs a block twice, and both runs must find the same version of it.
     torch._C._dynamo.eval_frame._set_lru_cache(False)  # type: ignore[attr-defined]

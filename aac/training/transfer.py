@@ -26,7 +26,7 @@ def initialise_from(
     tokens: Sequence[str],
     align: bool,
 ) -> None:
-    """Copy every weight. A token of both vocabularies keeps its rows, and a new one its start.
+    """Copy every weight. Shared tokens keep their trained rows, and new ones their initial rows.
 
     With `align`, the model's embedding is word2vec of the new captions. Its new words are then
     rotated into the trained embedding's space, by the rotation that best maps the shared ones.

@@ -1,4 +1,4 @@
-"""The captioning loss on clips that are not trained on."""
+"""The captioning loss on the validation split."""
 
 from collections.abc import Sequence
 

@@ -141,7 +141,7 @@ def test_n_best_lists_agree_with_the_stored_captions_and_with_teacher_forcing(
         expected = [word_by_word(model, file, model.tokenize(t), start)[0] for t in texts]
         assert model.log_prob(file, texts) == pytest.approx(expected, abs=1e-3)
     if kind == "bert":
-        with pytest.raises(ValueError, match="1201 tokens, and this decoder reads"):
+        with pytest.raises(ValueError, match="1201 tokens, but this decoder accepts"):
             model.log_prob(files[0], "a " * 1200)
 
 
@@ -227,11 +227,11 @@ SECOND = np.zeros(8000)
     [
         (lambda m, f: m.caption(SECOND), "needs its sample rate"),
         (lambda m, f: m.caption(SECOND, sample_rate=44.1), "sample_rate=44.1"),
-        (lambda m, f: m.caption(f, sample_rate=8000), "a file has its own"),
+        (lambda m, f: m.caption(f, sample_rate=8000), "stores its own sample rate"),
         (lambda m, f: m.caption(SECOND.astype("int16"), sample_rate=8000), "32768"),
         (lambda m, f: m.caption(SECOND.reshape(2, -1), sample_rate=8000), "several channels"),
         (lambda m, f: m.caption(SECOND[:0], sample_rate=8000), "no samples"),
-        (lambda m, f: m.caption(SECOND + np.nan, sample_rate=8000), "not numbers"),
+        (lambda m, f: m.caption(SECOND + np.nan, sample_rate=8000), "has NaN"),
         (lambda m, f: m.caption(np.zeros(601_000), sample_rate=1000), "longer than 600 s"),
         (lambda m, f: m.caption([0.1, 0.2], sample_rate=8000), "not of the type float"),
         (lambda m, f: m.caption(None), "not of the type NoneType"),
@@ -241,7 +241,7 @@ SECOND = np.zeros(8000)
         (lambda m, f: m.caption(f, beam=0), "beam=0"),
         (lambda m, f: m.n_best(f, 5, beam=2), "cannot give n=5"),
         (lambda m, f: m.log_prob([f, f], ["a"]), "have 2 and 1 items"),
-        (lambda m, f: m.log_prob(f, math.nan), "A caption is text"),
+        (lambda m, f: m.log_prob(f, math.nan), "A caption must be a string"),
         (lambda m, f: m.log_prob(f, "a", unknown="skip"), "unknown=skip"),
         (lambda m, f: aac.load(f.parent), "is not a trained run"),
         (lambda m, f: aac.load([f]), "the folder of one run"),

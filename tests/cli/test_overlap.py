@@ -165,7 +165,7 @@ def test_a_recording_of_the_named_test_split_is_not_drawn_for_validation(tmp_pat
 def test_two_recordings_are_too_few_to_draw_from(tmp_path):
     folder = own_corpus(tmp_path, ["group"], [(f"{n}.wav", n % 2) for n in range(20)])
     status, _, errors = run_aac("data", "check", folder)
-    assert status == 2 and "too few different recordings are left to draw one from: 2" in errors
+    assert status == 2 and "too few different recordings to split at random: 2" in errors
 
 
 def test_identical_silent_files_stay(tmp_path):

@@ -231,7 +231,7 @@ def test_an_empty_caption_scores_zero_and_stays_in_the_count():
         ('{"images": 5, "annotations": []}', "has no captions"),
         ("file_name,caption_predicted\n,a dog\n", "line 2: the clip has no id"),
         ("file_name,caption_predicted\ndog.wav,a dog, barking\n", "line 2: the row has more cells"),
-        ("file_name,caption_1,caption_2\ndog.wav,a,b\n", "The predictions come first"),
+        ("file_name,caption_1,caption_2\ndog.wav,a,b\n", "the predictions come first"),
         (f"file_name,caption_predicted\ndog.wav,{'a ' * 1500}\n", "over 2,000 characters"),
         ("file_name,caption_predicted\ncat.wav,a cat\n", "No clip can be scored"),
         ('[{"image_id": "dog.wav", "caption": "a dog"},', "not valid JSON"),
@@ -283,7 +283,7 @@ def test_the_human_row(files, tmp_path):
     status, _, errors = run_aac("score", "--human", files[0])
     assert status == 2 and errors.count("\n") == 1
     for predictions, human in [(None, False), (SYSTEM, True)]:
-        with pytest.raises(ValueError, match="None and human=True"):
+        with pytest.raises(ValueError, match="None with human=True"):
             aac.score(predictions, TRUTH, human=human)
 
 

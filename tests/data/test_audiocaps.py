@@ -57,7 +57,7 @@ def test_every_naming_is_the_same_corpus(tmp_path, form, tables):
 def test_of_two_versions_one_is_named(tmp_path):
     for version in ("csv_files_v1", "csv_files_v2"):
         make(tmp_path, "audio/{split}/{1}_{2}.flac", version)
-    with pytest.raises(InputError, match="Name the folder of those that you mean"):
+    with pytest.raises(InputError, match="Name the folder of the corpus that you want"):
         read_corpus(tmp_path)
     assert content(read_corpus(tmp_path / "csv_files_v2")) == EXPECTED
 
@@ -92,7 +92,7 @@ def test_a_lost_table_and_ids_that_a_spreadsheet_spoilt_are_refused(tmp_path):
 
 def test_where_most_are_missing_the_names_looked_for_are_shown(tmp_path):
     with pytest.raises(
-        InputError, match=r"lacks 7 of the 7 .* Y-abcdefghij, .* It has clip-1\.wav"
+        InputError, match=r"lacks 7 of the 7 .* Y-abcdefghij, .* folder has clip-1\.wav"
     ):
         read_corpus(make(tmp_path, "clip-{0}.wav"), skip_bad=True)
 

@@ -65,7 +65,7 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, table):
         (TABLE.replace('"', ""), "line 2: the row has more cells"),
         (TABLE.replace('wind"', "wind"), "line 2: a quoted cell is never closed"),
         (HEADER + "b.wav,,...\n", r"it has no caption \(.*, line 2\)"),
-        ("file_name,caption_1,Caption 1\nb.wav,Hum,Hums\n", "two columns are 'caption_1'"),
+        ("file_name,caption_1,Caption 1\nb.wav,Hum,Hums\n", "two columns are named 'caption_1'"),
         (HEADER + 'b.wav,Hum,"Hums\n a.wav,Bark,"Barks\n', "line 2: .* Check the double quotes"),
         (HEADER + 'b.wav,Hum,"Hums\n a.wav,Bark,Barks"\n', "line 2: .* Check the double quotes"),
         (b"PK\x03\x04", "is not text"),
@@ -89,7 +89,7 @@ def test_a_wrong_folder_points_to_the_corpus_near_it(tmp_path, given):
         ("validation", "lacks 2 of the 2 clips of the val split"),
         (table_name("val"), "no table for the val split"),
         (table_name("test"), "no table for the test split"),
-        (table_name("train"), "not one each of train, validation and test"),
+        (table_name("train"), "cannot be mapped to one training, one validation"),
     ],
 )
 def test_a_missing_part_is_named(tmp_path, lost, message):

@@ -80,7 +80,7 @@ def test_the_job_runs_every_trial_and_logs_without_rays_noise(session):
     log = session.first[session.first.index(f"sweep   {NAME}") : session.first.index("Report: ")]
     assert "9 trials: 0 done, 9 to run" in log and "[9/9]" in log and " left\n" in log
     assert "1 CPU and 0.5 GPU per trial, 2 at once" in log
-    assert log.count("has AAC_PRETEND_GPUS=1, so its GPUs are pretend ones") == 1
+    assert log.count("has AAC_PRETEND_GPUS=1, so its GPUs are simulated") == 1
     assert not [noise for noise in ("INFO", "WARNING", "pid=", "\x1b", "\r") if noise in log]
     assert [run["state"] for run in runs_of(session)] == ["done"] * 9
     assert all(bool(run["meteor"]) != ("meteor" in lacking_here()) for run in runs_of(session))

@@ -106,8 +106,8 @@ def test_a_node_with_another_root_corpus_and_code_is_named_before_any_work(lab, 
     expected = [
         f"does not see the driver's root at {lab.root}",
         f"cannot read {lab.corpus / 'development' / gone.name}",
-        f"has other content in {lab.corpus / 'development' / changed.name}",
-        "has other code in aac/store/lease.py",
+        f"has different content in {lab.corpus / 'development' / changed.name}",
+        "has different code in aac/store/lease.py",
     ]
     assert all(words in fault for words, fault in zip(expected, faults, strict=True)), printed
     assert not (lab.root / "runs/features").exists()

@@ -44,7 +44,7 @@ def test_two_references_that_are_the_same_still_count_for_each_other():
 
 
 def test_one_reference_per_clip_is_an_error():
-    with pytest.raises(ValueError, match="no clip here has two"):
+    with pytest.raises(ValueError, match="no clip here has more than one"):
         aac.score(None, {"a": ["a dog"], "b": ["rain"]}, human=True)
 
 

@@ -136,7 +136,7 @@ def test_arrays_that_numpy_1_saved_load_and_other_objects_do_not(tmp_path):
         (lambda tensors: tensors.pop("stages.2.8.gamma"), "lacks stages.2.8.gamma"),
         (lambda tensors: tensors.update({"stages.2.9.gamma": torch.ones(24)}), "also has stages"),
         (lambda tensors: tensors.update({"fc1.bias": torch.ones(8)}), "also has fc1.bias"),
-        (lambda tensors: tensors.update({"bn0.bias": torch.ones(64)}), "another shape for bn0"),
+        (lambda tensors: tensors.update({"bn0.bias": torch.ones(64)}), "a different shape for bn0"),
     ],
 )
 def test_a_checkpoint_that_does_not_fit_is_refused(tmp_path, change, message):

@@ -90,7 +90,7 @@ def test_the_bands_statistics_leave_out_padding():
             lambda model: model.update({"conv_block5.bn1.bias": torch.ones(1)}),
             "also has conv_block5",
         ),
-        (lambda model: model.update({"bn0.bias": torch.ones(3)}), "another shape for bn0.bias"),
+        (lambda model: model.update({"bn0.bias": torch.ones(3)}), "a different shape for bn0.bias"),
         (lambda model: model.update({STFT: torch.ones(257, 1, 512)}), "is a 16 kHz checkpoint"),
         (lambda model: model["bn0.bias"].fill_(math.nan), "NaN or infinite values in bn0.bias"),
     ],

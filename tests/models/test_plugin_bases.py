@@ -282,15 +282,15 @@ def test_the_base_is_an_axis_with_its_own_settings_and_tap():
 @pytest.mark.parametrize(
     ("own", "mistake", "message"),
     [
-        (Forgetful, None, "Forgetful does not hold its base"),
+        (Forgetful, None, "Forgetful does not keep its base"),
         (Does, lambda base, x: base(x)[-1], "returned 1 stage, .* have 4. .* set `stages = 1`"),
         (Does, lambda base, x: base(x).values, r"no attribute 'values'. See .*_bases.py, line \d"),
         (DoesDecoder, lambda base, w, a: base(w, a)[..., :5], r"\(captions, words, 64\)"),
         (DoesDecoder, lambda base, w, a: base(w, a.values), "The base takes words of shape"),
         (DoesDecoder, lambda base, w, a: base(w.repeat(2, 1, 1), a), "The base takes words"),
-        (DoesDecoder, lambda base, w, a: base(w, a) + a.mean()[:, None], "a row per clip"),
-        (DoesDecoder, lambda base, w, a: base(w.flip(1), a).flip(1), "see later ones"),
-        (DoesDecoder, lambda base, w, a: base(w / w.shape[1], a), "other states word by word"),
+        (DoesDecoder, lambda base, w, a: base(w, a) + a.mean()[:, None], "one row per clip"),
+        (DoesDecoder, lambda base, w, a: base(w.flip(1), a).flip(1), "is not causal"),
+        (DoesDecoder, lambda base, w, a: base(w / w.shape[1], a), "decodes word by word"),
     ],
 )
 def test_a_mistake_is_named_while_planning(job, own, mistake, message):

@@ -221,7 +221,7 @@ def test_an_encoder_that_reads_the_padding_is_warned_of_once(job, capsys):
     cells.append({"encoder": Centred, "encoder.frozen": True})
     check_weights_load([job(each).decoding.training for each in cells])
     (line,) = capsys.readouterr().err.splitlines()
-    assert line.startswith("warning: Centred gives a clip other outputs beside a longer clip")
+    assert line.startswith("warning: Centred gives different outputs for a clip when it is batched")
 
 
 def test_a_decoder_gets_a_folder_whose_content_is_in_the_key(job, tmp_path):
@@ -409,7 +409,10 @@ def test_an_impossible_declaration_is_refused(kind, arguments, cls, message):
         (lambda x: Frames(x.values, x.lengths / 3), "a whole number from 1 to frames"),
         (lambda x: Frames(x.values, 256), r"with the lengths \[256\]"),
         (lambda x: Frames(x.values, None), r"with the lengths \[\]"),
-        (lambda x: Frames(x.values.mT, x.lengths // 8), r"the widths \[99\], and \[256\]"),
+        (
+            lambda x: Frames(x.values.mT, x.lengths // 8),
+            r"the widths \[99\] for this batch, but \[256\]",
+        ),
     ],
 )
 def test_a_wrong_shape_is_named(mistake, message):

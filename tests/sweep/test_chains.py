@@ -114,7 +114,10 @@ def test_a_failed_parent_fails_only_its_descendants(bench, forgetting_plugins):
         (Experiment(corpus="bb"), "There is no corpus 'bb'"),
         (Experiment(corpus="b", lambda_=1, m=6), "lambda_=0 in the parent's Experiment"),
         (Experiment({"decoder.frozen": True}), "A parent in a → a cannot be trained"),
-        (Experiment({"train.merge_validation": True}), "Give both the same train.merge_validation"),
+        (
+            Experiment({"train.merge_validation": True}),
+            "Give both runs the same train.merge_validation",
+        ),
         ({"corpus": "b"}, "A parent is an Experiment"),
     ],
 )

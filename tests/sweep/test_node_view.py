@@ -10,7 +10,7 @@ def view(code="one", torch="2.14.1"):
 @pytest.mark.parametrize(("code", "named"), [("first", False), ("edited", False), ("other", True)])
 def test_a_late_node_may_have_the_drivers_code_of_then_or_now(tmp_path, code, named):
     found = differences(Question(tmp_path, [], []), view("edited"), view(code), view("first"))
-    assert ["other code in aac/stages/train.py" in each for each in found] == [True] * named
+    assert ["different code in aac/stages/train.py" in each for each in found] == [True] * named
 
 
 def test_another_version_is_named_and_another_build_is_not():

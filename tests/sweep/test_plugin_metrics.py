@@ -193,7 +193,7 @@ def test_old_rows_follow_a_metric_whose_undeclared_input_has_changed(study, weig
     study.run(*flags, "--seeds", 0, 1, name="other")
     weight.write_text("3")
     printed = study.run(*flags, "--seeds", 1, 2)
-    assert "those of 2 finished runs are replaced" in printed
+    assert "scores of 2 finished runs are replaced" in printed
     assert column(study, "undeclared") == column(study, "val_undeclared") == ["3.0"] * 4
     clips = study.root.glob("runs/train/*/decode/*/score/*/per_clip_test.csv")
     assert sorted(read_csv(file)[0]["undeclared"] for file in clips) == ["2.0"] * 2 + ["3.0"] * 4

@@ -333,7 +333,7 @@ def needs_a_default():
             lambda: PluginEncoder(Calls(lambda x: x._replace(values=x.values[:, ::2])), 64),
             "lengths",
         ),
-        (lambda: PluginDecoder(Calls(lambda words, _: words.flip(1)), 4, 9), "see later ones"),
+        (lambda: PluginDecoder(Calls(lambda words, _: words.flip(1)), 4, 9), "is not causal"),
         (lambda: score_with(lambda *_: 0.5, ["a"], [["a"]]), "for each of the 1 clips"),
         (lambda: score_with(lambda *_: [float("nan")], ["a"], [["a"]]), "not a finite number"),
     ],

@@ -31,7 +31,7 @@ def test_one_checkpoint_is_tried_in_each_model_that_names_it(check, tmp_path):
     torch.save(Cnn10(Encoder(width=2), bands=64).state_dict(), tmp_path / "plain.pth")
     fits = {"encoder.weights": tmp_path / "plain.pth", "encoder.width": 2}
     check(fits)
-    with pytest.raises(InputError, match="has another shape"):
+    with pytest.raises(InputError, match="has a different shape"):
         check(fits, fits | {"encoder.width": 4})
 
 
@@ -40,7 +40,7 @@ def test_a_feature_extractor_of_another_model_is_refused(check, tmp_path, small_
     check({"encoder": f"hf:{folder}"})
     extractor = folder / "preprocessor_config.json"
     extractor.write_text(json.dumps(json.loads(extractor.read_text()) | {"feature_size": 20}))
-    with pytest.raises(InputError, match="gives 20 mel bands, and the model reads 24"):
+    with pytest.raises(InputError, match="gives 20 mel bands, but the model expects 24"):
         check({"encoder": f"hf:{folder}"})
 
 

@@ -13,7 +13,9 @@ from tests.fake_nvidia import needs_no_gpu
 
 @needs_no_gpu
 def test_a_gpu_that_cannot_be_used_is_an_error_unless_it_is_pretend(monkeypatch):
-    with pytest.raises(RuntimeError, match=r"was to use a GPU, and torch cannot \(.+aac doctor"):
+    with pytest.raises(
+        RuntimeError, match=r"a GPU, but torch cannot initialise CUDA \(.+aac doctor"
+    ):
         claim_hardware(Runtime(gpus=0.5))
     assert claim_hardware(Runtime(gpus=0)).device.type == "cpu"
     monkeypatch.setenv("AAC_PRETEND_GPUS", "1")

@@ -11,11 +11,11 @@ from typing import Any
 from aac.common.errors import InputError, count, listed
 from aac.config.settings import NONE
 from aac.data.io.columns import (
+    COLUMN_FLAGS,
     VIDEO_IDS,
     ReadOptions,
     Role,
     caption_columns,
-    flags_of,
     id_column,
     names_captions,
     rival_audio,
@@ -62,7 +62,7 @@ def read_captions(
     else:
         table = nested_table(role, source, options.is_header, holds_rows)
     if not len(table):
-        raise InputError(f"{table.name} has no captions. Check that it is the right one.")
+        raise InputError(f"{table.name} has no captions. Check that it is the right file.")
     if options.start != NONE:
         table = with_times_spread(table)
     captions = caption_columns(table, role, options)
@@ -98,8 +98,10 @@ def read_captions(
 def _refusal(table: SourceTable, role: Role, place: str, fault: object) -> InputError:
     message = f"{table.name}, {place}: {fault}"
     if len(table.headings) > 2:
-        message += f" The columns are: {table.listed(table.headings)}. Name others with "
-        message += f"{' and '.join(flags_of(role))}."
+        message += (
+            f" The columns are: {table.listed(table.headings)}. You can choose other columns with "
+        )
+        message += f"{' and '.join(COLUMN_FLAGS[role])}."
     return InputError(message)
 
 
@@ -121,7 +123,8 @@ def _with_broken_rows_joined(
         elif " " in start.strip() and not is_audio_name(start) and not any(rest):
             raise InputError(
                 f"{table.name}, line {line}: {shortened(start)!r} seems to continue the caption "
-                "above it. Join the two lines, or remove this one if it is no part of the table."
+                "above it. Join the two lines, or remove this one if it does not belong to the "
+                "table."
             )
     if not broken:
         return table, []
@@ -144,7 +147,7 @@ def _entries(
     splits: Sequence[str] | None,
     notes: list[str],
 ) -> list[CaptionEntry]:
-    """It adds to `notes`."""
+    """Make an entry for each row, and append any warnings to `notes`."""
     nothing = [None] * len(table)
     video, audiocaps = ids in VIDEO_IDS, "audiocap_id" in table.headings
 
@@ -252,20 +255,23 @@ def _normal(text: str) -> str:
 
 def _fault(entry: CaptionEntry, role: Role) -> str | None:
     if not entry.id.strip():
-        return "the clip has no id. Add it, or remove this. In a workbook, unmerge the cells."
+        return (
+            "the clip has no id. Add it, or remove the row. In an Excel workbook, unmerge any "
+            "merged cells."
+        )
     if entry.id.strip() == "#NAME?":
         return (
-            "the id is #NAME?, which a spreadsheet makes of one that begins with '-'. Use the "
-            "table as it was before."
+            "the id is #NAME?. A spreadsheet program writes this in place of an id that begins "
+            "with '-'. Use the original table."
         )
     if role == "predictions" and len(entry.captions) != 1:
         return (
-            f"a system gives one caption per clip, and this has {len(entry.captions)}. The "
-            "predictions come first, then the references."
+            f"a system gives one caption per clip, but this row has {len(entry.captions)}. Check "
+            "the order of the files: the predictions come first, then the references."
         )
     if max(map(len, entry.captions), default=0) > MAX_CHARACTERS:
         return (
-            f"a caption is over {MAX_CHARACTERS:,} characters. Cut it, or look there for a double "
-            "quote that is not closed."
+            f"a caption is over {MAX_CHARACTERS:,} characters. Shorten it, or check that row for a "
+            "double quote that is not closed."
         )
     return None

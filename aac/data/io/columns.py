@@ -35,7 +35,7 @@ _REFERENCES = (
 #: In data for instruction tuning these hold the references.
 _ALSO_REFERENCES = ("output", "response")
 _PROMPT = re.compile(r"prompt|question|instruction|input|query|messages|conversation")
-_FLAGS = {
+COLUMN_FLAGS = {
     "predictions": ("--id-column", "--prediction-column"),
     "references": ("--id-column", "--reference-column"),
     "corpus": ("--audio-column", "--caption-column"),
@@ -90,16 +90,12 @@ def names_captions(role: Role, key: str) -> bool:
     return any(pattern.fullmatch(column_name(key)) for pattern in patterns)
 
 
-def flags_of(role: Role) -> tuple[str, str]:
-    return _FLAGS[role]
-
-
 def _stem(name: str) -> str:
     return re.sub(r"_\d+$", "", name)
 
 
 def caption_columns(table: SourceTable, role: Role, options: ReadOptions) -> list[str]:
-    flag = _FLAGS[role][1]
+    flag = COLUMN_FLAGS[role][1]
     if options.captions:
         return [column for given in options.captions for column in _named(table, flag, given)]
     if role == "predictions":
@@ -190,7 +186,7 @@ def id_column(
     on_disk: Container[str],
 ) -> str:
     """`on_disk` has the names of a corpus's audio files, without their extensions."""
-    flag = _FLAGS[role][0]
+    flag = COLUMN_FLAGS[role][0]
     if given := [name for name in map(column_name, options.ids) if name in table.headings]:
         return given[0]
     if options.ids and role == "corpus":

@@ -122,7 +122,10 @@ def _wrapper(name: str, content: Mapping[Any, Any], holds_rows: HoldsRows | None
         return None
     if lists[1:] and not all(isinstance(each, list) for each in content.values()):
         keys = listed([shortened(str(key)) for key in lists])
-        raise WrongTable(f'{name} has rows under several keys: {keys}. Call the right one "data".')
+        raise WrongTable(
+            f"{name} has rows under several keys: {keys}. Rename the key that holds the captions "
+            'to "data".'
+        )
     return None if lists[1:] else lists[0]
 
 

@@ -1,4 +1,4 @@
-"""What reading a corpus has seen of the disk, by which a later command tells any change."""
+"""Record the files seen while reading a corpus, so that a later command can detect changes."""
 
 import hashlib
 import time

@@ -35,7 +35,7 @@ class SplitColumns(NamedTuple):
     columns: list[str]
     #: For each row, a name that `split_word` can read. None without a column.
     labels: list[str] | None = None
-    #: A column that was not used, and that a user must hear of if splits are drawn.
+    #: A column that may hold splits and was not used. A note names it if splits are drawn.
     unused: str = ""
     #: The columns that give other splits than `split` does.
     rivals: Sequence[str] = ()

@@ -29,7 +29,7 @@ def split_word(name: str) -> str | None:
 
 
 def assign(words: Collection[str], where: object, only_tested: bool = False) -> dict[str, str]:
-    """The split that each of `split_word`'s words means, beside the others."""
+    """Map split words to splits. The meaning of `dev` and `eval` depends on the other words."""
     meant = {word: word for word in words}
     if "dev" in words:
         meant["dev"] = "val" if "train" in words else "train"
@@ -37,8 +37,8 @@ def assign(words: Collection[str], where: object, only_tested: bool = False) -> 
         meant["eval"] = "val" if "test" in words else "test"
     if len(set(meant.values())) < len(meant) or not (only_tested or "train" in meant.values()):
         raise InputError(
-            f"{where} has the splits {', '.join(sorted(words))}, which are not one each of "
-            "train, validation and test. Call them train, val and test."
+            f"{where} has the splits {', '.join(sorted(words))}, which cannot be mapped to one "
+            "training, one validation and one test split. Rename them to train, val and test."
         )
     return meant
 
@@ -46,7 +46,7 @@ def assign(words: Collection[str], where: object, only_tested: bool = False) -> 
 def draw(
     names: Iterable[str], missing_splits: list[str], where: object
 ) -> tuple[dict[str, str], str]:
-    """A split for those clips that leave training, and a note that says so.
+    """Choose the training clips that move to each missing split, and return a note about it.
 
     A clip's place in the order depends on its name alone, so adding clips moves few others.
     """
@@ -55,8 +55,8 @@ def draw(
     titles = " or ".join(TITLES[split] for split in missing_splits)
     if len(order) <= count * len(missing_splits):
         raise InputError(
-            f"{where} names no {titles} split, and {len(order)} clips are too few to draw from. "
-            "Add clips, or a split column."
+            f"{where} names no {titles} split, and {len(order)} clips are too few to split at "
+            "random. Add more clips, or add a split column."
         )
     # The test clips come first, so they are the same whether or not validation is drawn.
     drawn = {
@@ -93,9 +93,9 @@ def draw_recordings(
             taken += waiting.pop()
         if len(taken) < _MIN_CLIPS:
             raise InputError(
-                f"{where} names no {TITLES[split]} split, and too few different recordings are "
-                f"left to draw one from: {len(recordings)}, in {clips} clips. Clips with the same "
-                f"audio or source id are one recording. Add recordings.{advice}"
+                f"{where} names no {TITLES[split]} split, and has too few different recordings to "
+                f"split at random: {len(recordings)}, in {clips} clips. Clips with the same audio "
+                f"or source id count as one recording. Add more recordings.{advice}"
             )
         drawn |= dict.fromkeys(taken, split)
     return drawn

@@ -115,7 +115,9 @@ def make_table(
     for place, column in enumerate(map(column_name, written)):
         while column and not frame[places.setdefault(column, place)].equals(frame[place]):
             if not twins:
-                raise InputError(f"{name}: two columns are '{shortened(column)}'. Rename one.")
+                raise InputError(
+                    f"{name}: two columns are named '{shortened(column)}'. Rename one."
+                )
             written[place] += AGAIN
             column = column_name(written[place])
     frame = frame[list(places.values())].set_axis(list(places), axis="columns")

@@ -46,7 +46,7 @@ _CLOCK = re.compile(r"(?:0 days )?(?:(\d+):)?(\d+):(\d+(?:[.,]\d*)?)")
 _SPELLED = re.compile(r"(?:pt)?(?:(\d+)h ?)?(\d+)m ?(\d+(?:[.,]\d*)?)s")
 _NUMBER = re.compile(rf"(-?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?\d+)?) ?(?:{_UNIT})?")
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}(,\d{3})+")
-_IGNORE = f"If they are no times within the audio, add --start-column {NONE}."
+_IGNORE = f"If these values are not times within the audio, add --start-column {NONE}."
 
 
 class Time(NamedTuple):

@@ -60,7 +60,10 @@ def walk(root: Path, depth: int) -> Iterator[tuple[Path, dict[str, list[str]]]]:
             seen.add(real)
             entries = _entries(folder, required=folder == root)
             if (count := count + len(entries)) > MAX_FILES:
-                raise InputError(f"{root} holds over {MAX_FILES:,} files. Name a narrower folder.")
+                raise InputError(
+                    f"{root} holds over {MAX_FILES:,} files. Name the subfolder that holds only "
+                    "the data."
+                )
             files: dict[str, list[str]] = defaultdict(list)
             for entry in entries:
                 name = entry.name

@@ -48,7 +48,8 @@ class AudioFinder:
             for video, start in videos(path.name) if every[0].video else ():
                 self._by_video.setdefault(video, []).append((start, path))
 
-        # How a corpus names its files is judged as a whole, or a stray file would fill a gap.
+        # Decide the naming scheme for the whole corpus, so a stray file cannot replace a missing
+        # one.
         by_number = sum(row.row_id in self._by_key[_STEM] for row in every)
         self._numbered = by_number > sum(row.id in self._by_video for row in every)
         absolute = [row.id for row in every if is_absolute(row.id)]
@@ -70,7 +71,8 @@ class AudioFinder:
                 raise InputError(
                     f"{table}, {rows[0].place}: {rows[0].id!r} could be any of {listed(names)}. "
                     "Give its whole path in the table, or keep one copy of the audio under "
-                    f"{self._tree.root}; a new folder of links will do."
+                    f"{self._tree.root}. You can also use a new folder of symbolic links to the "
+                    "right files."
                 )
             if paths:
                 return paths[0], match_level

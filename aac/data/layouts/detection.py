@@ -75,8 +75,9 @@ def check_no_table_is_missing(
         published = split == "test" if clotho else manifest.layout == "audiocaps"
         if beside or called & folders or published:
             raise InputError(
-                f"{listed([table.name for table in tables])} under {tree.root} come with no table "
-                f"for the {split} split. Put that beside them, and name their folder."
+                f"{tree.root} has {listed([table.name for table in tables])}, but no table for the "
+                f"{split} split. Put that table in the same folder as the others, and name that "
+                "folder."
             )
 
 

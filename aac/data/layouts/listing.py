@@ -150,14 +150,15 @@ def _by_split_word(table: CorpusTable) -> list[tuple[str, CorpusTable, list[Capt
     for entry in entries:
         if (word := split_word(entry.split or "") if has_column else table.word) is None:
             raise InputError(
-                f"{table.path}, {entry.place}: {shortened(entry.split or '')!r} is not a split, as "
-                f"train, val and test are. {ADVICE}"
+                f"{table.path}, {entry.place}: {shortened(entry.split or '')!r} is not a split "
+                f"name such as train, val or test. {ADVICE}"
             )
         grouped.setdefault(word, []).append(entry)
     if "" in grouped and held_out_word(table.path):
         raise InputError(
-            f"{table.path} is named as a held-out split, and no training table is with it. Name "
-            "the folder that holds every split's table, or rename this one to have splits drawn."
+            f"{table.path} is named as a held-out split, but there is no training table with it. "
+            "Name the folder that holds every split's table, or rename this file to have it split "
+            "at random."
         )
     return [(word, table, own) for word, own in grouped.items()]
 
@@ -235,8 +236,8 @@ def _distinct(
         if first.name != clip.name:
             raise InputError(
                 f"{clip.table.path}: {first.name!r} ({first.rows[0].place}) and {clip.name!r} "
-                f"({clip.rows[0].place}) can only be the same file, {clip.path}. Give each clip a "
-                "file of its own, or name the column of each clip's end with --end-column."
+                f"({clip.rows[0].place}) both refer to the same file, {clip.path}. Give each clip "
+                "a file of its own, or name the column of each clip's end with --end-column."
             )
         if first is not clip:
             first.rows += clip.rows
@@ -275,8 +276,9 @@ def _check_most_are_there(tree: Tree, named: Sequence[_ListedClip], splits: Sequ
             archives = listed([path.name for path in tree.archives], 3)
             remedy = f"Unpack {archives}" if archives else "Put the files there"
             raise InputError(
-                f"{tree.root} lacks {len(missing)} of the {len(clips)} clips of the "
-                f"{title}. With any audio extension, it was searched for "
-                f"{'; for '.join(looked_for(clip.rows[0]) for clip in missing[:3])}. It has "
-                f"{examples}. {remedy}, or name the folder that holds both them and the tables."
+                f"{tree.root} lacks {len(missing)} of the {len(clips)} clips of the {title}. These "
+                "names were not found with any audio extension: "
+                f"{'; '.join(looked_for(clip.rows[0]) for clip in missing[:3])}. The folder has "
+                f"{examples}. {remedy}, or name the folder that holds both the audio and the "
+                "tables."
             )

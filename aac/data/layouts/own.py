@@ -155,5 +155,5 @@ def _several(folder: Path, tables: Sequence[CorpusTable]) -> InputError:
     names = [str(table.path.relative_to(folder)) for table in tables]
     return InputError(
         f"{folder} holds the tables of more than one corpus: {listed(names, 8)}. Name the folder "
-        "of those that you mean, or the one table."
+        "of the corpus that you want, or a single table."
     )

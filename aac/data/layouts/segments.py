@@ -23,7 +23,7 @@ _USUAL_REACH = 0.25
 
 class TimedClip(NamedTuple):
     path: Path
-    #: Its file's.
+    #: The length and sample rate of the whole file.
     seconds: float
     rate: int
     start: Time
@@ -33,7 +33,7 @@ class TimedClip(NamedTuple):
     video: bool
 
     def segment(self, unit: str) -> Segment:
-        """`unit` is that of the times which name none."""
+        """`unit` applies to times that have no unit of their own."""
         start, end = (
             time.value * (UNITS[time.unit or unit] or 1 / self.rate) if time else math.inf
             for time in (self.start, self.end)
@@ -69,7 +69,7 @@ def times_of(
 
 
 def unit_of_times(clips: Sequence[TimedClip], where: Path) -> str:
-    """The unit in which the times that name none fit the files."""
+    """Infer the unit of times that have none, from the lengths of the files."""
     clips = [c for c in clips if c.end and None in (c.start.unit, c.end.unit)]
     reach = {}
     for unit in ("s", "ms", "samples") if clips else ():
@@ -88,7 +88,7 @@ def unit_of_times(clips: Sequence[TimedClip], where: Path) -> str:
 
 
 def placed(clips: Sequence[TimedClip], unit: str) -> list[Segment | str | None]:
-    """For each clip its segment, None if its file is already cut, or why it has neither."""
+    """For each clip, return its segment, None if its file is already cut, or an error reason."""
     shared = Counter(clip.path for clip in clips)
     pairs = [(clip, clip.segment(unit)) for clip in clips]
     # Downloaders cut a video at key frames, so each file may be somewhat longer than its clip.

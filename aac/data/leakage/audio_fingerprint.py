@@ -137,7 +137,7 @@ def _is_silent(audio: Audio) -> bool:
 
 
 def _excerpt(audio: Audio) -> Audio:
-    """At full scale. A long clip counts by one minute, from where its audio begins."""
+    """Normalise the level. Of a long clip, keep one minute from where its audio begins."""
     samples, most = audio.samples / np.abs(audio.samples).max(), _MOST_SECONDS * audio.rate
     if len(samples) > most:
         start = min(_time_of_energy(samples, [0.01])[0], len(samples) - most)

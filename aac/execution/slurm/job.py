@@ -55,8 +55,8 @@ def run_job(arguments: list[str]) -> int:
         return status
     if not _progressed(root, began):
         raise InputError(
-            "The time limit came before an epoch or a step had ended, so the job is not requeued. "
-            "Submit it with a longer --time."
+            "The job reached its time limit before any epoch or step had finished, so the job is "
+            "not requeued. Submit it with a longer --time."
         )
     print("The time limit is near: requeueing")
     control.requeue()

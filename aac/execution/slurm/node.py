@@ -128,8 +128,8 @@ def _await_nodes(lines: Iterable[bytes], count: int) -> None:
         if not count:
             return
     raise InputError(
-        "Not every node joined the Ray cluster, for the reason that this log gives. All must see "
-        f"{sys.executable} and {Path.cwd()}, and reach each other on any port."
+        "Not every node joined the Ray cluster. This log gives the reason. All nodes must be able "
+        f"to read {sys.executable} and {Path.cwd()}, and to reach each other on any port."
     )
 
 

@@ -73,8 +73,9 @@ def _checked(module: nn.Module, hidden: Any, words: Tensor, width: int | None = 
 
 def _sees_later_words(module: nn.Module) -> InputError:
     return InputError(
-        f"{type(module).__name__} lets a word see later ones, so it would train on the answer. "
-        "Use a causal mask, and nothing random in evaluation."
+        f"{type(module).__name__} is not causal: its output for a word depends on later words, so "
+        "it would see its targets in training. Use a causal mask, and make it deterministic in "
+        "evaluation mode."
     )
 
 
@@ -187,8 +188,8 @@ class WrappingDecoder(CaptionDecoder):
             whole = self(words, self.start(audio))
         except RuntimeError as error:
             raise InputError(
-                f"{name} fails where a clip has several captions ({error}). Its audio has a row "
-                "per clip, and audio.repeated_to(len(words)) has one per caption."
+                f"{name} fails when a clip has several captions ({error}). Its audio argument has "
+                "one row per clip. Use audio.repeated_to(len(words)) to get one row per caption."
             ) from error
         changed = self(torch.cat([words[:, :2], -words[:, 2:]], dim=1), self.start(audio))
         margin = 1e-4 * max(1.0, float(whole.abs().max()))
@@ -198,17 +199,17 @@ class WrappingDecoder(CaptionDecoder):
         stepwise = torch.cat([self(word, state) for word in words.split(1, dim=1)], dim=1)
         if not torch.allclose(whole, stepwise, atol=10 * margin):
             raise InputError(
-                f"{name} gives other states word by word than for a whole caption, so its beam "
-                "search would be wrong. As a caption grows, what it passes to its base may only "
-                "grow at the end."
+                f"{name} gives different hidden states when it decodes word by word than when it "
+                "reads a whole caption, so beam search would be wrong. When a word is added, the "
+                "earlier positions of the sequence that it passes to its base must not change."
             )
 
     def language_weights(self) -> list[nn.Parameter]:
-        """The base's. Those that the plug-in adds are new."""
+        """The base's weights, without those that the plug-in adds."""
         return [w for name, w in self.module.named_parameters() if name in self._base_names]
 
     def load(self, folder: Path) -> None:
-        """Its base has had its weights since it was built."""
+        """Do nothing: the base's weights were loaded when it was built."""
 
     def start(self, audio: Frames) -> CachedPrefix:
         return CachedPrefix(audio)

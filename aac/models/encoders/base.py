@@ -32,7 +32,7 @@ class AudioEncoder(nn.Module):
         raise NotImplementedError
 
     def base_weights(self) -> list[nn.Parameter]:
-        """Those that `encoder.lr` and `encoder.frozen` are about."""
+        """The weights that `encoder.lr` and `encoder.frozen` apply to."""
         return list(self.parameters())
 
 

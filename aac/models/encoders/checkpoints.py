@@ -30,14 +30,14 @@ def load_checkpoint(trunk: nn.Module, path: Path, head: tuple[str, ...]) -> None
     if basis is not None and (window := basis.shape[-1]) != 1024:
         raise InputError(
             f"{path} is a {32 * window / 1024:g} kHz checkpoint (its window is {window} samples), "
-            f"and the front end here is that of the 32 kHz ones. {remedy}"
+            f"but only the 32 kHz checkpoints match this encoder's log-mel front end. {remedy}"
         )
     tensors = {key: value for key, value in stored.items() if not key.startswith(_FRONT_END + head)}
     needed = trunk.state_dict()
     problems = {
         "lacks": [key for key in needed if key not in tensors],
         "also has": [key for key in tensors if key not in needed],
-        "has another shape for": [
+        "has a different shape for": [
             key for key in needed if key in tensors and tensors[key].shape != needed[key].shape
         ],
     }

@@ -42,7 +42,7 @@ class Padding(NamedTuple):
 
 def _convolution(inputs: int, outputs: int, size: int = 3) -> nn.Conv2d:
     convolution = nn.Conv2d(inputs, outputs, size, padding=size // 2, bias=False)
-    # Batch norm undoes the scale, so a small start only makes training from scratch quicker.
+    # Batch norm undoes the scale, so small initial weights only speed up training from scratch.
     nn.init.xavier_uniform_(convolution.weight, gain=0.4)
     return convolution
 
@@ -94,7 +94,7 @@ class ConvBlock(Block):
 
 
 class ResidualBlock(Block):
-    """One that widens also halves time and frequency first."""
+    """A block that adds channels first halves the time and frequency resolution."""
 
     def __init__(self, inputs: int, outputs: int, dropout: float) -> None:
         super().__init__(inputs, outputs)

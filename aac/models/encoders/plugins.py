@@ -27,13 +27,14 @@ class _Adapter(AudioEncoder):
         outputs = self._checked(self._call(features, augment), len(features.lengths))
         if (widths := [each.values.shape[2] for each in outputs]) != self.widths:
             raise InputError(
-                f"{type(self.module).__name__} returned the widths {widths}, and {self.widths} "
-                "for other clips. Its values must be (clips, frames, width), with a fixed width."
+                f"{type(self.module).__name__} returned the widths {widths} for this batch, but "
+                f"{self.widths} for an earlier one. Its values must be (clips, frames, width), "
+                "with a fixed width."
             )
         return [outputs[number - 1] for number in wanted]
 
     def load(self, path: Path) -> None:
-        """It has had its weights since it was built."""
+        """Do nothing: the weights were loaded when the encoder was built."""
 
     def _call(self, features: Frames, augment: Augmenter | None) -> Any:
         raise NotImplementedError
@@ -58,8 +59,8 @@ class _Adapter(AudioEncoder):
             )
         if len(outputs) != self._stages:
             raise InputError(
-                f"{name} returned {count(len(outputs), 'stage')}, and is taken to have "
-                f"{self._stages}. Return as many, or set `stages = {len(outputs)}` on its class."
+                f"{name} returned {count(len(outputs), 'stage')}, but is expected to have "
+                f"{self._stages}. Return that many, or set `stages = {len(outputs)}` on its class."
             )
         return [_checked_frames(name, frames, clips) for frames in outputs]
 
@@ -153,7 +154,7 @@ class WrappingEncoder(_Adapter):
             raise InputError(
                 f"{own.__name__} adds weights to its base, such as {added[0]}, and "
                 "encoder.stored=true would never train them. Use encoder.frozen=true, which "
-                "freezes only the base, or leave this cell out with the sweep's exclude."
+                "freezes only the base, or remove this configuration with the sweep's exclude."
             )
         self.adds_weights = bool(added)
         self._find_widths(_SAMPLES if bands == 1 else _FRAMES, bands, len(base.widths))

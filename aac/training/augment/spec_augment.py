@@ -12,7 +12,7 @@ from aac.models.frames import Frames, to_device
 
 @only_with("augment.fill")
 def spec_augment(frames: Frames, settings: Augment, rng: np.random.Generator) -> Frames:
-    """Fill random stripes of normalised spectrograms, inside each clip's own length."""
+    """Apply time and frequency masks to normalised spectrograms, within each clip's length."""
     if not settings.striped:
         return frames
     values, lengths = frames.values, frames.lengths.numpy()
