@@ -175,8 +175,8 @@ HEADS = {"num_key_value_heads": 1, "head_dim": 16}
         ("phi3", {}, None),
         ("gpt_neox", {}, None),
         ("gpt2", {}, None),
-        ("granite", {"logits_scaling": 8.0}, "it gives other probabilities"),
-        ("bloom", {}, "cannot share one cached prefix"),
+        ("granite", {"logits_scaling": 8.0}, "it gives different probabilities"),
+        ("bloom", {}, "share one cached audio prefix"),
         ("mamba", {}, "no query and value projections"),
         ("mistral", HEADS | {"sliding_window": 40}, "reads 40. Raise decoder.stacked_frames"),
     ],
@@ -201,7 +201,7 @@ def test_a_test_clip_that_does_not_fit_is_refused_before_training(tmp_path, corp
 
 def test_a_model_that_is_not_causal_is_refused(tmp_path, corpus, small_models):
     for family in ("bert", "whisper"):
-        with pytest.raises(InputError, match="no causal language model"):
+        with pytest.raises(InputError, match="not a text-only causal language model"):
             quick_job(tmp_path, corpus, {"decoder": f"hf:{small_models / family}"})
 
 
@@ -217,8 +217,8 @@ def test_its_settings_have_an_effect_only_on_it():
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"decoder": "hf:any", "decode.no_repeat": True}, "writes parts of words"),
-        ({"decoder": "gpt2", "decode.no_repeat": True}, "writes parts of words"),
+        ({"decoder": "hf:any", "decode.no_repeat": True}, "tokens are subwords"),
+        ({"decoder": "gpt2", "decode.no_repeat": True}, "tokens are subwords"),
         ({"train.tokens": "characters", "decode.no_repeat": True}, "or characters"),
         ({"decode.min_tokens": 30}, "leaves no room for the end token"),
         ({"decoder": "hf:any", "fusion": "fused", "fusion.projection": "none"}, "two stages"),
