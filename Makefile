@@ -21,7 +21,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 # The demo is the same whatever aac.toml says.
 demo: install
-	AAC_TOML= "$(BIN)/python" sweeps/grid_m_lambda.py
+	AAC_TOML= "$(BIN)/python" sweeps/demo.py
 
 test: install
 	$(PYTEST) -m "not slow"

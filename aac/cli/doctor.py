@@ -53,7 +53,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(flags: argparse.Namespace) -> int:
     broken = False
     for topic, state, text in _findings(choose_root(flags.root)):
-        print(f"{state:9}{topic:12}{text}")
+        print(f"{state:9}{topic:14}{text}")
         broken |= state == "broken"
     return int(broken)
 

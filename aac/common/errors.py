@@ -38,6 +38,9 @@ _PERHAPS_GPU_MEMORY = re.compile(
 )
 
 
+_ONLY_IN_THE_FULL_INSTALL = ("torch", "transformers", "huggingface_hub", "ray", "mlflow", "optuna")
+
+
 class InputError(ValueError):
     """Something the user gave is wrong. The message names the cause and the remedy."""
 
@@ -169,6 +172,15 @@ def exit_with(command: Callable[[], int]) -> NoReturn:
             status = command()
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)
+        status = 2
+    except ModuleNotFoundError as error:
+        if error.name not in _ONLY_IN_THE_FULL_INSTALL:
+            raise
+        print(
+            f"error: this needs {error.name}, which is not installed. The light install only "
+            "scores captions and reports results; docs/installing.md has the full one.",
+            file=sys.stderr,
+        )
         status = 2
     except (OSError, RuntimeError) as error:
         if is_disk_full(error):

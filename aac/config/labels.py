@@ -19,14 +19,15 @@ class Label(NamedTuple):
 def read_label(written: str) -> Label:
     """`Ours tex:Ours~\\cite{x}` is `Ours`, except in LaTeX."""
     text, *latex = (" ".join(part.split()) for part in _LATEX.split(written, maxsplit=1))
-    return Label(text or "".join(latex), *latex)
+    return Label(text, *latex)
 
 
 def check_label(written: object) -> str:
     """A mistake in its LaTeX would otherwise show only as an error in the user's paper."""
     if not isinstance(written, str) or not read_label(written).text:
         raise InputError(
-            f"The label {written!r} is empty or is not text. Give it some text, such as 'Ours'."
+            f"The label {written!r} has no plain name. Begin it with one, as in 'Ours' or "
+            r"'Ours tex:Ours~\cite{ours}'."
         )
     if re.search(r"[\a\b\f\r\t\v\n]", written) and read_label(written).latex:
         raise InputError(

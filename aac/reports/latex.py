@@ -126,17 +126,18 @@ def _row(row: Sequence[Cell], table: Table, tight: bool) -> str:
 
 
 def _name(cell: Cell) -> str:
-    """Only what the user has written after `tex:` goes through as it is."""
+    """A user's label prints as it was written. Only what follows its `tex:` is LaTeX."""
 
     def escaped(text: str) -> str:
         words = _short(with_symbols(text) if cell.is_name else text)
         return " " * text.startswith(" ") + words + " " * (text.endswith(" ") and bool(words))
 
     pieces, rest = list[str](), cell.text
-    for label in (label for label in cell.labels if label.latex):
+    for label in cell.labels:
         before, found, after = rest.partition(label.text)
         if found:
-            pieces, rest = [*pieces, escaped(before), f"{{{label.latex}}}"], after
+            written = f"{{{label.latex}}}" if label.latex else _short(label.text)
+            pieces, rest = [*pieces, escaped(before), written], after
     return "".join([*pieces, escaped(rest)])
 
 

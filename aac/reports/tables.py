@@ -320,6 +320,8 @@ def _folder(flags: argparse.Namespace, root: Path, name: str, several: bool) -> 
         folder /= name if several else ""
     if flags.where:  # a filtered report never replaces the full one
         folder /= re.sub(r"[^\w.=,+-]+", "_", "+".join(["where", *flags.where]))[:120]
+    if flags.label or flags.rows or flags.hide:  # nor does the next report undo a paper's tables
+        folder /= "paper"
     if flags.out:
         folder = _path(flags.out) / (name if several else "")
     for given in filter(None, (flags.from_csv, flags.published)):

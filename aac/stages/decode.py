@@ -11,6 +11,7 @@ from aac.config.registry import StageSpec
 from aac.config.settings import Decode
 from aac.data.pooling import EvaluationSet
 from aac.stages.base import Context, Job, Outputs
+from aac.stages.encode import ENCODER_SECONDS
 from aac.stages.features import AudioJob
 from aac.stages.keys import RunPlanner
 from aac.stages.train import TrainJob, audio_of
@@ -75,14 +76,14 @@ class DecodeJob(Job):
             files.append(captions_file(job.split.name))
             write_csv(claim.draft / files[-1], CAPTION_COLUMNS, zip(names, texts, strict=True))
         others = {s.key: s.require().content for s in (job.training.step for job in self.others)}
-        # The test split came last. Its stored outputs stand for the encoder's share of the time.
-        test = self.splits[-1]
-        if test.step.stage == "encode":
-            seconds += test.step.require().seconds
-        details = (
-            {SIBLINGS: others} if others else {"clip_seconds": seconds / len(test.split.clips)}
-        )
+        details = {SIBLINGS: others} if others else _inference_time(self.splits[-1], seconds)
         return Outputs(files, hardware.facts() | {"details": details})
+
+
+def _inference_time(test: AudioJob, seconds: float) -> dict[str, float]:
+    """With stored outputs, the encoder's share was timed when they were stored, or is not known."""
+    stored = test.step.require().details.get(ENCODER_SECONDS) if test.step.stage == "encode" else 0
+    return {} if stored is None else {"clip_seconds": (seconds + stored) / len(test.split.clips)}
 
 
 def decodings_of(trained: Step) -> list[Decode]:

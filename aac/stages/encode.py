@@ -1,5 +1,6 @@
 """From a split's features to a frozen encoder's last stage and its tap for x_low."""
 
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -22,6 +23,9 @@ from aac.store.steps import Claim
 if TYPE_CHECKING:
     from aac.models.encoders.base import AudioEncoder
     from aac.stages.train import TrainJob
+
+#: Among a record's details: the time of the encoder's passes, without building it or any writing.
+ENCODER_SECONDS = "encoder_seconds"
 
 
 @StageSpec(name="encode", order=20, noun="an encoder's stored outputs", shared=True)
@@ -81,17 +85,20 @@ class EncodeJob(AudioJob):
         stages, device = sorted({min(self.tap, last), last}), hardware.device
         batches = batches_in_order(features, device)
         loaded = prefetched(partial(load_frames, features, device=device), batches, device)
+        begun, writing_seconds = time.perf_counter(), 0.0
         with ExitStack() as files, cuda_modes(tf32=False), torch.no_grad():
             writers = [files.enter_context(writing(claim.draft, stage_files(n))) for n in stages]
             for clips, frames in zip(batches, loaded, strict=True):
                 outputs = encoder(moved(frames, device), stages)
-                for add, (values, lengths) in zip(writers, outputs, strict=True):
-                    for clip, row, length in zip(
-                        clips, values.cpu(), lengths.tolist(), strict=True
-                    ):
+                on_host = [(values.cpu(), lengths.tolist()) for values, lengths in outputs]
+                encoded = time.perf_counter()
+                for add, (values, lengths) in zip(writers, on_host, strict=True):
+                    for clip, row, length in zip(clips, values, lengths, strict=True):
                         add(clip, row[:length].numpy())
+                writing_seconds += time.perf_counter() - encoded
+            timed = {ENCODER_SECONDS: time.perf_counter() - begun - writing_seconds}
         write_json(claim.draft / INDEX, {"stages": stages, "lengths": features.lengths.tolist()})
-        facts = hardware.facts() | {"details": parent_details(self.parent)}
+        facts = hardware.facts() | {"details": {**parent_details(self.parent), **timed}}
         return Outputs([INDEX, *(f for n in stages for f in stage_files(n))], facts)
 
     def _encoder(self) -> "AudioEncoder":

@@ -29,7 +29,7 @@ RUN case "$TORCH" in \
             --index-url "$TORCH_INDEX/$TORCH" torch torchaudio ;; \
         *) echo "error: TORCH=$TORCH is not a torch build. Use cu126, cu130 or cpu." >&2; exit 2 ;; \
     esac \
-    && pip install --no-cache-dir --constraint constraints.txt --editable ".[postgres]"
+    && pip install --no-cache-dir --constraint constraints.txt --editable ".[lora,postgres]"
 COPY aac aac
 COPY sweeps sweeps
 

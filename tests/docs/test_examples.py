@@ -28,17 +28,20 @@ ELSEWHERE = {
     "pip wheel": "package/test_wheel.py",
     "pip install dist/": "package/test_wheel.py",
     "pip install git+": "package/test_wheel.py",
+    "pip install -r": "package/test_metadata.py",
+    "pip install --no-deps": "package/test_metadata.py",
+    "python reports/esc10/build_corpus.py": "docs/test_worked_study.py",
     "pytest -m gpu": "test_imports.py",
 }
 #: What sets a machine up, runs these tests, or needs a program that the project does not bring.
 NOT_RUN = ("sudo ", "source ", "export ", "cd ", "make install", "make test", "docker ", "kubectl ")
 NOT_RUN += ("openssl ", "pip install optuna-dashboard", "optuna-dashboard ")
 
-#: Their blocks build on each other. api/test_manual.py and end_to_end/test_own_idea.py run them.
-WHOLE_PAGES = ("api.md", "own-idea.md")
+#: Their blocks build on each other, so api/test_manual.py and end_to_end/ run each page whole.
+WHOLE_PAGES = ("api.md", "own-idea.md", "tutorial.md")
 
 SWEEPS = ["grid_m_lambda", "grid_full", "grid_fusion", "lhdff_table1"]
-NAMED = ["first-try", "fusion", "m_lambda", "encoder_decoder"]
+NAMED = ["first-try"]
 
 
 def blocks(language):
@@ -97,7 +100,7 @@ def python(*words):
 def assert_plans(*words):
     """The shipped sweeps are run whole in end_to_end/. This shows that these flags fit them."""
     small = ["--size", "tiny", "--gpus-per-trial", "0"]
-    small += ["--set", "encoder=cnn10"] * ("encoder_decoder" in words[0])  # no download
+    small += ["--set", "encoder=cnn10"] * ("encoder" in words[0])  # no download
     assert re.search(
         r"\d+ trials: \d+ done, \d+ to run(; .*)?\n$", python(*words, *small, "--dry-run")
     )

@@ -24,10 +24,11 @@ def test_on_real_recordings_the_score_is_far_above_ignoring_the_audio(tmp_path, 
 
 def test_the_demos_captions_name_the_events_in_the_audio(tmp_path):
     shell = Shell(tmp_path, java=False)
-    flags = ["--set", "m=4", "--set", "lambda=0,1"]
-    assert "6 trials: 0 done, 6 to run" in shell.run(*SWEEP, *flags)
-    shares = []
-    for run in read_csv(shell.folder / "reports" / "study" / "runs.csv"):
+    printed = shell.run("python", "sweeps/demo.py", *SWEEP[2:], "--seeds", "0", "1")
+    assert "8 trials: 0 done, 8 to run" in printed and "Proxy loss" in printed
+    shares, runs = [], read_csv(shell.folder / "reports" / "study" / "runs.csv")
+    assert max(float(run["cider_d"]) for run in runs[6:]) < 1 and runs[6]["preset"] == "blind"
+    for run in runs[:6]:
         (captions,) = (shell.folder / run["run_dir"]).rglob("captions_test.csv")
         right = [
             all((kind in row["file_name"]) == (kind in row["caption_predicted"]) for kind in EVENTS)

@@ -2,6 +2,7 @@
 
 import ast
 import re
+import subprocess
 import sys
 import tomllib
 from collections import Counter
@@ -18,6 +19,7 @@ from tests.support import PROJECT, run_aac
 PROJECT_TABLE = tomllib.loads((PROJECT / "pyproject.toml").read_text())["project"]
 NEEDED = list(map(Requirement, PROJECT_TABLE["dependencies"]))
 FOR_DEVELOPMENT = list(map(Requirement, PROJECT_TABLE["optional-dependencies"]["dev"]))
+FOR_LORA = list(map(Requirement, PROJECT_TABLE["optional-dependencies"]["lora"]))
 #: Declared, and used without an import: jars, programs, and a plug-in of pytest.
 JARS, PROGRAMS = {"pycocoevalcap"}, {"import-linter", "mypy", "pytest-xdist", "ruff"}
 #: `transformers` makes AST's features with the first, and rounds them differently without it.
@@ -46,8 +48,8 @@ def imported(*folders):
 @pytest.mark.parametrize(
     ("folders", "declared", "also", "unimported"),
     [
-        (("aac", "sweeps"), NEEDED, [], JARS | INDIRECT),
-        (("tests", "benchmarks", "docs"), FOR_DEVELOPMENT, NEEDED, PROGRAMS),
+        (("aac", "sweeps"), NEEDED + FOR_LORA, [], JARS | INDIRECT),
+        (("tests", "benchmarks", "docs"), FOR_DEVELOPMENT, NEEDED, PROGRAMS | {"peft"}),
     ],
     ids=["package", "development"],
 )
@@ -96,3 +98,39 @@ def test_no_two_classes_have_the_same_name():
     nodes = (node for tree in trees for node in ast.walk(tree))
     names = Counter(node.name for node in nodes if isinstance(node, ast.ClassDef))
     assert [name for name, count in names.items() if count > 1] == []
+
+
+def light_requirements():
+    lines = (PROJECT / "requirements-light.txt").read_text().splitlines()
+    return [Requirement(line) for line in lines if not line.startswith("#")]
+
+
+def test_the_light_install_has_the_packages_own_ranges():
+    assert set(light_requirements()) < set(NEEDED)
+
+
+def test_the_light_install_scores_and_reports_and_says_what_a_sweep_needs(tmp_path):
+    absent = names(NEEDED + FOR_LORA) - names(light_requirements())
+    modules = [
+        m
+        for m, giving in metadata.packages_distributions().items()
+        if set(map(canonicalize_name, giving)) & absent
+    ]
+    (tmp_path / "sitecustomize.py").write_text(
+        f"import sys\nsys.modules.update(dict.fromkeys({modules}))"
+    )
+    (tmp_path / "r.csv").write_text("config,seed,cider\na,0,0.1\na,1,0.2\nb,0,0.3\nb,1,0.5")
+    (tmp_path / "ours.csv").write_text("file_name,caption\na,a dog barks\nb,it rains")
+    (tmp_path / "theirs.csv").write_text("file_name,caption\na,a dog barks twice\nb,rain falls")
+
+    def python(*words):
+        environment = {"PYTHONPATH": f"{tmp_path}:{PROJECT}", "PATH": "", "HOME": str(tmp_path)}
+        command = [sys.executable, *map(str, words)]
+        return subprocess.run(
+            command, cwd=tmp_path, env=environment, capture_output=True, text=True
+        )
+
+    assert "0.400 ± 0.141" in python("-m", "aac.reports.tables", "--from-csv", "r.csv").stdout
+    assert "cider_d" in python("-m", "aac", "score", "ours.csv", "theirs.csv").stdout
+    refused = python(PROJECT / "sweeps" / "grid_fusion.py")
+    assert refused.returncode == 2 and "The light install only scores" in refused.stderr

@@ -15,11 +15,15 @@ _PAPER = r"""\documentclass[conference]{IEEEtran}\usepackage{booktabs}
 \end{document}"""
 
 
-def compiled_paper(report, folder):
-    """The PDF's lines, once the table has fitted the page at the class's own size."""
+def needs_ieee():
     tools = all(map(shutil.which, ("pdflatex", "pdftotext", "kpsewhich")))
     if not tools or subprocess.run(["kpsewhich", "IEEEtran.cls"], capture_output=True).returncode:
         pytest.skip("pdflatex, pdftotext or LaTeX's IEEEtran class is not installed")
+
+
+def compiled_paper(report, folder):
+    """The PDF's lines, once the table has fitted the page at the class's own size."""
+    needs_ieee()
     shutil.copytree(report, folder)
     (folder / "paper.tex").write_text(_PAPER)
     command = ["pdflatex", "-interaction=nonstopmode", "-no-shell-escape", "paper"]

@@ -91,3 +91,15 @@ def test_the_terminal_has_the_answer_and_the_main_table_and_the_rest_on_request(
         assert printed.index("chose b") < printed.index("0.500 ± 0.010*")
         assert ("p-values of" in printed) == whole == ("--all" not in printed)
         assert printed.count("synthetic data") == 1 + whole  # the methods stand alone
+
+
+def test_a_paired_difference_on_other_seeds_than_the_means_says_so():
+    ours = [row("b", seed, value) for seed, value in [(0, 0.34), (1, 0.36), (3, 0.21)]]
+    rows = [row("a", seed, value) for seed, value in enumerate([0.3, 0.31, 0.51])] + ours
+    assert "on the seeds that both have" in answered(rows, test="paired")[1]
+
+
+def test_it_says_that_a_filter_has_narrowed_the_choice_and_never_gives_a_gap_of_zero():
+    sweep = dataclasses.replace(sweep_of({}, rows_of(a=(0.1, 0.3), b=(0.3, 0.3001))), hidden=4)
+    said = answer(analyse(sweep, Options()))
+    assert "leaving out 4 more" in said[0] and "is less than 0.001 higher" in said[1]

@@ -20,6 +20,7 @@ from aac.reports.publish import prepare_report, publish_report
 from aac.reports.render import as_markdown
 from aac.reports.sources.named_rows import with_labels
 from aac.reports.sources.published import quoted_rows, with_published_blocks
+from aac.reports.sources.selection import filtered
 from aac.store.manifest import Quoted
 from tests.reports.ieee import compiled_paper
 from tests.reports.made_up import (
@@ -152,10 +153,10 @@ def test_presets_have_their_published_names_and_keep_their_other_settings():
 
 
 def test_only_what_follows_tex_is_latex_and_only_in_latex():
-    labels = [("a", r"50% $x$ \b vortex:"), ("b", r"Ours, λ=1 tex:Ours ($\lambda{=}1$)")]
+    labels = [("a", r"50% $x$ \b vortex: m=4,k=2"), ("b", r"Ours, λ=1 tex:Ours ($\lambda{=}1$)")]
     made = prepare_report(with_labels([sweep_of()], labels), Options())
     table = bare_tabular(paper_tables(made)[0])
-    assert r"50\% $\$$x$\$$ $\backslash$b vortex: (baseline)" in table
+    assert r"50\% $\$$x$\$$ $\backslash$b vortex: m=4,k=2 (baseline)" in table
     assert r"{Ours ($\lambda{=}1$)} & 3" in table
     assert "Ours, λ=1" in as_markdown(made) and "lambda" not in as_markdown(made)
 
@@ -163,12 +164,13 @@ def test_only_what_follows_tex_is_latex_and_only_in_latex():
 @pytest.mark.parametrize(
     ("label", "said"),
     [
-        (" ", "is empty or is not text"),
-        (r"tex:\textbf{x", "braces that do not match"),
-        ("tex:}{", "braces that do not match"),
-        ("tex:$x", "not closed"),
-        ("tex:50%", "a bare %"),
-        ("tex:\textbf{x}", "raw string"),
+        (" ", "no plain name"),
+        (r"tex:\cite{x}", "no plain name"),
+        (r"a tex:\textbf{x", "braces that do not match"),
+        ("a tex:}{", "braces that do not match"),
+        ("a tex:$x", "not closed"),
+        ("a tex:50%", "a bare %"),
+        ("a tex:\textbf{x}", "raw string"),
     ],
 )
 def test_a_label_that_would_break_the_paper_is_refused(label, said):
@@ -193,6 +195,8 @@ def test_a_caption_has_the_readers_caveats_and_none_of_the_operators_notes():
     ("note", "kept"),
     [
         ("Some runs end within their warm-up; train.warmup_epochs shortens it.", 34),
+        ("a: Published rows are left out: the test clips are not those of clotho.", 0),
+        ("Only those with file=a.yaml are reported.", 41),
         ("That is a default. encoder.lr sets it.", 18),
         (
             "It may have been trained on evaluation clips. Train that run again to check.",
@@ -224,11 +228,11 @@ def test_size_and_speed_have_one_unit_for_each_column():
     )
     assert table.header[1:] == [
         *("trained parameters (M)", "total parameters (M)"),
-        *("training (min)", "inference (ms per clip)"),
+        *("training (s)", "inference (ms per clip)"),
     ]
     assert [cells[1:] for cells in texts(table)] == [
-        ["4.0", "60.0", "3.0", "25.0"],
-        ["–", "–", "0.1", "–"],
+        ["4.0", "60.0", "180.0", "25.0"],
+        ["–", "–", "6.0", "–"],
     ]
 
 
@@ -244,3 +248,31 @@ def test_the_methods_say_what_the_runs_record_and_no_more():
         assert part in said
     theirs = methods([analyse(sweep_of(device="", precision=""), Options(correction="none"))])
     assert "not adjusted" in theirs and not re.search("scorer|METEOR|PyTorch|CPU", theirs)
+
+
+def test_a_few_trained_parameters_do_not_print_as_zero():
+    cost = {"trained_parameters": 3e4, "total_parameters": 2e8}
+    table = stacked(efficiency_parts([analysis_of({}, [row("a", 0, 0.1, cost=cost)])]))
+    assert table.header[1:] == ["trained parameters (k)", "total parameters (M)"]
+    assert texts(table) == [["a", "30.0", "200.0"]]
+
+
+def test_a_mean_that_lacks_a_seed_is_never_bold():
+    table = main_table(analysis_of(SCORES | {"lucky": [0.9, None, None]}))
+    assert bold(table) == [("c", "0.403")]
+
+
+def test_a_plain_report_leaves_the_papers_tables_alone(tmp_path, capsys):
+    (tmp_path / "r.csv").write_text("config,seed,cider\na,0,0.1\nb,0,0.2")
+    for flags in (["--label", "b", "Mine"], []):
+        report(capsys, "--from-csv", tmp_path / "r.csv", "--root", tmp_path, *flags)
+    assert "Mine" in (tmp_path / "reports/r/paper/tables/scores.tex").read_text()
+    assert "Mine" not in (tmp_path / "reports/r/tables/scores.tex").read_text()
+
+
+def test_the_methods_name_a_filter_another_corpus_and_runs_that_are_missing():
+    sweep = dataclasses.replace(sweep_of({}, m_lambda_rows()), other_corpus={"lambda=0": "far"})
+    (narrow,) = filtered([sweep], ["m=2"])
+    said = methods([analyse(narrow, Options())])
+    assert "Only 3 of the sweep's 5" in said and "best of the reported" in said and "(far)" in said
+    assert "was planned with 3" in methods([analysis_of(SCORES | {"d": [None] * 3})])

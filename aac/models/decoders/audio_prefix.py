@@ -169,7 +169,13 @@ def _prefix_mask(real: Tensor, places: int) -> Tensor:
 
 def _add_lora(model: Any, settings: Decoder) -> None:
     """On the query and value projections, or on the one layer that also computes the keys."""
-    from peft import LoraConfig, inject_adapter_in_model
+    try:
+        from peft import LoraConfig, inject_adapter_in_model
+    except ModuleNotFoundError as error:
+        raise InputError(
+            "LoRA needs the peft package, which is aac-sweep's extra `lora`. Install it with "
+            "`pip install peft`, or use decoder.lora_rank=0."
+        ) from error
     from transformers.pytorch_utils import Conv1D
 
     layers = {name.rpartition(".")[2]: layer for name, layer in model.named_modules()}

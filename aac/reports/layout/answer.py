@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from aac.common.errors import count
 from aac.metrics.names import METRICS
 from aac.reports.analysis import Analysis
@@ -34,7 +36,7 @@ def _of_one(analysis: Analysis) -> list[str]:
     return [
         f"The {wording.split_name(analysis).lower()} {heading(metric)} of {analysis.names[0]} is "
         f"{score}{_scale(analysis)} over {count(int(n), 'seed')}.",
-        "There is no other configuration to compare it with.",
+        "This report has no other configuration to compare it with.",
     ]
 
 
@@ -47,6 +49,8 @@ def _choice(analysis: Analysis) -> str:
     among = f"{ranked:,} configurations"
     if ranked < total:
         among = f"the {ranked:,} of {total:,} configurations that have all their seeds"
+    if analysis.sweep.hidden:
+        among += f", leaving out {analysis.sweep.hidden:,} more that this report does not have"
     tied = (analysis.validation == analysis.validation[analysis.chosen]).sum() > 1
     return f"Validation {metric} chose {name} from {among}{', in a tie' if tied else ''}."
 
@@ -81,15 +85,16 @@ def _against_baseline(analysis: Analysis, index: int, subject: str) -> list[str]
         ]
     if math.isnan(gap):
         return [f"{on}, {subject} cannot be compared with that of {baseline}: one is missing."]
-    size = f"{wording.number(analysis, metric, abs(gap))}{_scale(analysis)}"
+    size = wording.number(analysis, metric, abs(gap))
+    size = (size if float(size) else f"less than {size[:-1]}1") + _scale(analysis)
     relation = f"{size} {'higher' if gap > 0 else 'lower'} than" if gap else "the same as"
     sentence = f"{on}, {subject} is {relation} that of {baseline}"
     if analysis.sweep.sense(metric) < 0 and gap:
         sentence += f", which is {'worse' if gap > 0 else 'better'}"
     if math.isnan(p):
         return [f"{sentence}.", f"That cannot be tested: {wording.requirements(analysis)}."]
-    counts = analysis.summaries[metric].n[[index, analysis.baseline]]
-    if counts[0] != counts[1] and (analysis.sweep.staging or analysis.options.test == "paired"):
+    ours, theirs = np.isnan(analysis.scores[metric][[index, analysis.baseline]])
+    if (ours != theirs).any() and (analysis.sweep.staging or analysis.options.test == "paired"):
         sentence += ", on the seeds that both have"
     power = analysis.power(metric)
     low, high = (

@@ -6,9 +6,10 @@ from typing import Self
 # A plan stores its notes as plain text. A sentence of them is for whoever runs the sweep if it
 # names a flag, a command, a setting, or a file or column of the input, or gives advice.
 _FOR_THE_OPERATOR = re.compile(
-    r"(?<![\w-])--[a-z]|`|\.(csv|tsv|txt|jsonl?|parquet|xlsx|ya?ml)\b|\b[Cc]olumns?\b"
+    r"(?<![\w-])--[a-z]|`|\b[Cc]olumns?\b"
+    r"|(?<!\S)[^\s=]+\.(csv|tsv|txt|jsonl?|parquet|xlsx|ya?ml)\b"
     r"|has no effect on any|\bfits no (cell|row)|No setting names|sweep file's|holds no audio"
-    r"|^(Train that|Say which|To read|Published rows\b.* left out)|encoder\.lr sets it"
+    r"|Train that|Say which|To read|Published rows\b.* left out|encoder\.lr sets it"
     r"|extra_metric=fer"
 )
 _ADVICE = re.compile(

@@ -9,6 +9,7 @@ from aac.common.errors import and_list, count
 from aac.reports.analysis import Analysis
 from aac.reports.bootstrap import Bootstrap
 from aac.reports.layout import wording
+from aac.reports.layout.audience import with_hint
 from aac.reports.layout.caveats import reminder
 from aac.reports.layout.scores import abridged_note
 from aac.reports.layout.search import edge_notes, summary
@@ -64,11 +65,13 @@ def baseline_table(analysis: Analysis) -> Table | None:
             f"{'adjusted alike' if staged else 'not adjusted'}.",
             *stages_note(analysis),
             *stops_note(analysis),
-            f"Detectable: the smallest true gap that these seeds would detect four times in five, "
-            f"at the p < {level} that a lone gap needs for a star. Seeds needed: about "
-            "how many on each side the observed gap would take at that level; adding seeds to "
-            "these runs is a further look, which is held to a stricter one. Both rest on a spread "
-            "estimated from few seeds, so they are rough.",
+            with_hint(
+                "Detectable is the smallest true difference that these seeds would detect with 80% "
+                f"power, at the p < {level} that a single difference needs for a star. Seeds "
+                "needed is about how many on each side the observed difference would take at that "
+                "level. Both are rough, as they rest on a variance estimated from few seeds.",
+                "Adding seeds to these runs is a further look, which is held to a stricter level.",
+            ),
             *wording.looks_note(analysis),
             *wording.constant_note(analysis, [metric]),
         ]

@@ -1,5 +1,6 @@
 """What each configuration cost: in full, and as a paper's table of its size and speed."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean
@@ -8,6 +9,7 @@ from aac.common.errors import and_list, count
 from aac.reports.analysis import Analysis
 from aac.reports.layout import wording
 from aac.reports.layout.blocks import Part
+from aac.reports.layout.caveats import reminder
 from aac.reports.layout.table import Cell, Table
 from aac.reports.rows import RunRow
 from aac.store.results import COSTS
@@ -75,14 +77,16 @@ def efficiency_parts(analyses: Sequence[Analysis]) -> list[Part]:
     if not every:
         return []
     largest = {key: max(run.cost.get(key, 0) for run in every) for key in COSTS}
-    many, size = ("M", 1e6) if largest["total_parameters"] >= 1e7 else ("k", 1e3)
-    unit, seconds = _unit_of(largest["train_seconds"])
-    columns = {
-        "trained_parameters": (f"trained parameters ({many})", size),
-        "total_parameters": (f"total parameters ({many})", size),
-        "train_seconds": (f"training ({unit})", seconds),
-        "clip_seconds": ("inference (ms per clip)", 1e-3),
-    }
+    columns = {}
+    for key in ("trained_parameters", "total_parameters"):
+        least = min((run.cost[key] for run in every if key in run.cost), default=0)
+        many, size = ("M", 1e6) if least >= 1e6 else ("k", 1e3)
+        columns[key] = f"{key.replace('_', ' ')} ({many})", size
+    unit, seconds = _unit_of(min(run.cost.get("train_seconds", math.inf) for run in every))
+    columns["train_seconds"] = f"training ({unit})", seconds
+    columns["clip_seconds"] = "inference (ms per clip)", 1e-3
+    if not (columns := {key: column for key, column in columns.items() if largest[key]}):
+        return []
 
     def row(analysis: Analysis, name: Cell) -> list[Cell]:
         runs, cells = analysis.runs[int(name.value)], [name]
@@ -99,10 +103,13 @@ def efficiency_parts(analyses: Sequence[Analysis]) -> list[Part]:
         header=["configuration", *(title for title, _ in columns.values())],
         notes=_efficiency_notes(every, largest, list(columns)),
     )
-    return [
-        Part(a, replace(table, rows=[row(a, name) for name in wording.name_cells(a, own)]))
-        for a, own in shown
-    ]
+    parts = []
+    for analysis, own in shown:
+        rows = [row(analysis, name) for name in wording.name_cells(analysis, own)]
+        parts.append(
+            Part(analysis, replace(table, rows=rows, notes=table.notes + reminder(analysis)))
+        )
+    return parts
 
 
 def _efficiency_notes(
@@ -113,7 +120,7 @@ def _efficiency_notes(
     notes = [
         f"Times are wall-clock means over seeds{where}, on a machine that other runs may have "
         "shared. Training includes each epoch's validation. Inference is batched, and covers the "
-        "encoder and the beam search on the test clips, but not the audio features."
+        "encoder and the decoding of the test clips, but not the audio features."
     ]
     if devices[1:]:
         notes.append("The runs differ in device or precision, so their times may not compare.")

@@ -9,7 +9,7 @@ from aac.reports.analysis import Analysis
 from aac.reports.layout import wording
 from aac.reports.layout.audience import for_paper
 from aac.reports.layout.blocks import merged_notes
-from aac.reports.layout.caveats import caveats
+from aac.reports.layout.caveats import footnotes
 from aac.reports.layout.stages import stages_note
 from aac.reports.layout.wording import distinct
 from aac.reports.rows import RunRow, heading
@@ -39,9 +39,10 @@ def _of_all_blocks(analyses: Sequence[Analysis]) -> list[str]:
     seeds = f"{f'{least} to ' if least < most else ''}{count(most, 'random seed')}"
     if len(planned) == 1 and most <= _MOST_SEEDS_NAMED:
         seeds += f" ({', '.join(map(str, *planned))})"
+    finished = all(len(each.sweep.done) == len(each.sweep.rows) for each in analyses)
     statistic = "the mean and the sample standard deviation over seeds" if most > 1 else "its score"
     return [
-        f"Each configuration was trained with {seeds}.",
+        f"Each configuration was {'trained' if finished else 'planned'} with {seeds}.",
         f"We report {statistic} on {and_list(list(map(_clips, analyses)))}.",
     ]
 
@@ -57,22 +58,24 @@ def _of_block(analysis: Analysis) -> list[str]:
     sweep, sentences = analysis.sweep, []
     if sweep.searched:
         sentences.append(
-            "The configurations other than the baseline were selected by a search on validation "
-            "scores, and then trained again on these seeds."
+            "A search on validation scores selected configurations, which were then trained again "
+            "on these seeds."
         )
     if analysis.chosen is not None:
         sentences.append(
-            f"The best configuration was chosen by its mean validation {heading(analysis.lead)}."
+            f"The best {'of the reported configurations' if sweep.hidden else 'configuration'} was "
+            f"chosen by its mean validation {heading(analysis.lead)}."
         )
     if (family := analysis.against_baseline[analysis.lead]).size:
         over = wording.correction(analysis, f"each metric's {count(family.covered, 'comparison')}")
         sentences.append(
-            f"Each configuration was compared with {wording.the_baseline(analysis)} by a "
-            f"{wording.test_name(analysis)} over seeds. The p-values were {over}, and we call "
+            f"Configurations were compared with {wording.the_baseline(analysis)} by a "
+            f"{wording.test_name(analysis)}, with one observation for each seed. "
+            f"The p-values were {over}, and we call "
             f"p < {ALPHA:g} significant."
         )
         sentences += stages_note(analysis) + wording.looks_note(analysis)
-    return sentences + [for_paper(each.text) for each in caveats(analysis)]
+    return sentences + list(filter(None, map(for_paper, footnotes(analysis))))
 
 
 def _scorer(analyses: Sequence[Analysis], done: Sequence[RunRow]) -> list[str]:

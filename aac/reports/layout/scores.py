@@ -62,7 +62,7 @@ def main_table(analysis: Analysis, whole: bool = False, beside: Sequence[Analysi
     ]
     theirs = [_quoted_row(analysis, row, metrics) for row in quoted]
     rivals = [cells for row, cells in zip(quoted, theirs, strict=True) if _is_rival(analysis, row)]
-    bold = _mark_best(analysis, shown, [*ours.values(), *ensembles, *rivals], metrics)
+    bold = _mark_best(analysis, ours, ensembles + rivals, metrics)
     human = [_human_row(analysis, metrics)] if sweep.human else []
     rows, below = list(ours.values()), ensembles + human + theirs
     if chosen:
@@ -77,6 +77,8 @@ def main_table(analysis: Analysis, whole: bool = False, beside: Sequence[Analysi
     notes += _legend(analysis, shown, [metric for metric in metrics if metric in analysis.metrics])
     if bold:
         where = "of its column and block" if blocks[1:] else "of its column"
+        if any(analysis.incomplete(metric).any() for metric in analysis.metrics):
+            where += " among the rows with all their seeds"
         notes.append(f"{BOLD} {where}, whether or not its lead is significant.")
     notes += [_ENSEMBLE_NOTE] if ensembles else []
     notes += _on_missing_ensembles(analysis) + _quoted_notes(analysis, quoted)
@@ -104,10 +106,19 @@ def _is_rival(analysis: Analysis, row: Quoted) -> bool:
 
 
 def _mark_best(
-    analysis: Analysis, shown: Sequence[int], rows: Sequence[list[Cell]], metrics: Sequence[str]
+    analysis: Analysis,
+    ours: Mapping[int, list[Cell]],
+    others: list[list[Cell]],
+    metrics: Sequence[str],
 ) -> bool:
-    """Make each column's best bold, with all that print the same. Says whether any is."""
+    """Make each column's best bold, with all that print the same. Says whether any is.
+
+    The seeds that survive a failure are a biased sample, so their mean does not compete.
+    """
+    shown = list(ours)
     for column, metric in enumerate(metrics, start=2):
+        lacking = analysis.incomplete(metric) if metric in analysis.metrics else None
+        rows = [row for i, row in ours.items() if lacking is None or not lacking[i]] + others
         scored = [row for row in rows if not math.isnan(row[column].value)]
         sense = analysis.sweep.sense(metric)
         if not (sense and scored[1:] and analysis.same_clips(metric)[np.ix_(shown, shown)].all()):
@@ -116,7 +127,7 @@ def _mark_best(
         best = max(printed)
         for row, value in zip(scored, printed, strict=True):
             row[column] = row[column]._replace(bold=value == best)
-    return any(cell.bold for row in rows for cell in row)
+    return any(cell.bold for row in (*ours.values(), *others) for cell in row)
 
 
 def _without_hidden_n(analysis: Analysis, table: Table) -> Table:

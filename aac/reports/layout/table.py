@@ -69,6 +69,8 @@ class Table:
     def for_paper(self) -> "Table":
         """With a title that can stand alone, and without the notes for whoever runs the sweep."""
         notes = list(filter(None, map(for_paper, self.notes)))
+        if any("†" in str(cell) for row in self.rows for cell in row) and "†" not in "".join(notes):
+            notes.append("† was chosen on validation.")
         return replace(self, title=for_paper(self.title), notes=notes)
 
     @property

@@ -184,7 +184,7 @@ def _joined(whole: SweepRows, sweeps: Sequence[SweepRows]) -> SweepRows:
         hidden=sum(sweep.hidden for sweep in sweeps),
         called={f"{s.name}: {config}": own for s in sweeps for config, own in s.called.items()},
         better={metric: better for sweep in sweeps for metric, better in sweep.better.items()},
-        searched=len(sweeps) == 1 and sweeps[0].searched,
+        searched=any(sweep.searched for sweep in sweeps),
     )
 
 
