@@ -26,7 +26,7 @@ from aac.store.manifest import load_manifests
 from aac.store.study import SearchTrial
 
 FOLDER = Path(__file__).with_name("screening_grids")
-GRIDS = ("decoders", "batches", "widths")
+GRIDS = ("decoders", "batches", "widths", "depths")
 CIDER, LOSS = "val_cider_d", "val_loss"
 #: By cell, then seed, then epoch.
 Curves = Mapping[str, Sequence[Sequence[float]]]
