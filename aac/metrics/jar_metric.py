@@ -3,12 +3,13 @@
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from pathlib import Path
 
 from aac.common.errors import InputError
 from aac.metrics.java import ChildProcess, find_java, java_timeout
-from aac.metrics.node import Slot
+from aac.metrics.node import Scratch, Slot, local_folder
 from aac.metrics.score import Failed, Score
 
 #: After this many failures in a row, later calls fail at once and cost no more waiting.
@@ -25,6 +26,7 @@ class JarMetric(ABC):
     def __init__(self) -> None:
         self._slot = Slot(self.name.lower())
         self._java: ChildProcess | None = None
+        self._scratch: Scratch | None = None
         self._lock = threading.RLock()
         self._cancelled = threading.Event()
         self._failures: list[str] = []
@@ -66,6 +68,13 @@ class JarMetric(ABC):
     def _launch(self) -> ChildProcess:
         """Start the metric's Java."""
 
+    def _folder_of(self, links: Mapping[str, Path]) -> Path:
+        """Java runs among links, which keep spaces and colons in real paths off its class path."""
+        self._scratch = Scratch(f"aac-{self.name.lower()}-", local_folder())
+        for name, target in links.items():
+            (self._scratch.path / name).symlink_to(target)
+        return self._scratch.path
+
     def _running(self) -> ChildProcess:
         if self._java and self._java.process.poll() is None and not self._slot.is_wanted():
             return self._java
@@ -90,3 +99,6 @@ class JarMetric(ABC):
         if java is not None:
             java.close()
         self._slot.release()
+        scratch, self._scratch = self._scratch, None
+        if scratch is not None:
+            scratch.close()

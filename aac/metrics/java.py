@@ -36,7 +36,7 @@ _LONGEST_ANSWER = 1 << 22
 
 
 def java_timeout() -> float:
-    """Seconds that Java may take over one answer. Starting METEOR takes it about ten."""
+    """Seconds that Java may take over one answer. Starting SPICE takes it several."""
     spec = Spec(120.0, "", low=0.01, high=86_400)
     return float(spec.check("AAC_JAVA_TIMEOUT", os.environ.get("AAC_JAVA_TIMEOUT") or spec.default))
 

@@ -1,6 +1,7 @@
 """METEOR 1.5 through pycocoevalcap's jar: started once, and never waited on for ever."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from aac.config.registry import MetricSpec
 from aac.metrics.jar_metric import JarMetric
@@ -8,6 +9,9 @@ from aac.metrics.java import ChildProcess, jar, java_command
 from aac.metrics.score import Candidates, Score
 
 MEGABYTES = 2048
+#: A class that replaces the jar's reader of the paraphrase table with one that starts sooner.
+DRIVER = Path(__file__).with_name("meteor_driver")
+METEOR_JAR = "meteor/meteor-1.5.jar"
 
 
 class Meteor(JarMetric):
@@ -25,10 +29,10 @@ class Meteor(JarMetric):
         return Score(corpus, per_clip)
 
     def _launch(self) -> ChildProcess:
-        meteor = jar("meteor/meteor-1.5.jar")
-        command = [*java_command(MEGABYTES), "-jar", meteor.name, "-", "-", "-stdio", "-l", "en"]
-        # Its own look-up of this file breaks on a path with a space in it.
-        return ChildProcess([*command, "-norm", "-a", "data/paraphrase-en.gz"], meteor.parent)
+        links = {"driver": DRIVER, "meteor.jar": jar(METEOR_JAR)}
+        command = [*java_command(MEGABYTES), "-cp", ":".join(links), "Meteor", "-", "-", "-stdio"]
+        folder = self._folder_of(links | {"table.gz": jar("meteor/data/paraphrase-en.gz")})
+        return ChildProcess([*command, "-l", "en", "-norm", "-a", "table.gz"], folder)
 
 
 def _one_field(text: str) -> str:

@@ -13,7 +13,6 @@ from aac.config.registry import MetricSpec
 from aac.metrics.corenlp import JARS, find_corenlp
 from aac.metrics.jar_metric import JarMetric
 from aac.metrics.java import ChildProcess, find_java, jar, java_command
-from aac.metrics.node import Scratch, local_folder
 from aac.metrics.parse_store import ParseStore, parses_from
 from aac.metrics.scene_graph import Parse, f_score, propositions
 from aac.metrics.score import Candidates, Score
@@ -39,7 +38,6 @@ class Spice(JarMetric):
         super().__init__()
         self._parses = parses
         self._store: ParseStore | None = None
-        self._scratch: Scratch | None = None
         self._graph_of_references = lru_cache(maxsize=10_000)(propositions)
 
     def _score(self, captions: Sequence[str], references: Sequence[Sequence[str]]) -> Score:
@@ -99,24 +97,14 @@ class Spice(JarMetric):
         return parses
 
     def _launch(self) -> ChildProcess:
-        """Java runs among links, which keep spaces and colons in real paths off its class path."""
         corenlp = find_corenlp()
         links = {name: corenlp / name for name in JARS}
         links |= {"spice.jar": jar(SPICE_JAR), "driver": DRIVER}
-        self._scratch = Scratch("aac-spice-", local_folder())
-        for name, target in links.items():
-            (self._scratch.path / name).symlink_to(target)
         command = [*java_command(MEGABYTES), "-Xms256m", "-cp", ":".join(links)]
         threads = min(_MOST_THREADS, usable_cpus())
         return ChildProcess(
-            [*command, "CaptionParser", str(threads), str(MOST_TOKENS)], self._scratch.path
+            [*command, "CaptionParser", str(threads), str(MOST_TOKENS)], self._folder_of(links)
         )
-
-    def _end_java(self) -> None:
-        super()._end_java()
-        scratch, self._scratch = self._scratch, None
-        if scratch is not None:
-            scratch.close()
 
 
 def _pieces(caption: str) -> list[str]:

@@ -2,7 +2,6 @@
 
 import json
 import random
-import re
 import subprocess
 import sys
 from contextlib import closing
@@ -13,7 +12,7 @@ import aac
 from aac.metrics.corenlp import JARS, find_corenlp
 from aac.metrics.java import ChildProcess, jar, java_command
 from aac.metrics.spice import DRIVER, SPICE_JAR, Spice
-from tests.metrics.compile_driver import JAVAC, compile_driver
+from tests.metrics.compile_driver import JAVAC, compile_driver, listing
 from tests.support import read_csv
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("real_corenlp")]
@@ -40,18 +39,6 @@ def made_up_clips(count):
 
 
 def test_the_shipped_classes_are_their_source_compiled(javac, tmp_path):
-    """Compilers differ in offsets and in the numbers of constants, so those are left out."""
-
-    def listing(folder):
-        classes = sorted(path.stem for path in folder.glob("*.class"))
-        command = ["javap", "-c", "-p", "-cp", folder, *classes]
-        lines = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-        return sorted(
-            re.sub(r"^ *\d+: |#\d+|lambda\$\w+\$\d+|(?<=ldc)_w| +", "", line)
-            for line in lines.splitlines()
-            if not re.search(r": (goto|if\w*) |^ +\d+ +\d+ +\d+ ", line)
-        )
-
     compile_driver(tmp_path)
     assert listing(DRIVER) == listing(tmp_path)
     assert {path.read_bytes()[6:8] for path in DRIVER.glob("*.class")} == {b"\0\x34"}  # Java 8

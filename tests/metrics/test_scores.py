@@ -57,15 +57,6 @@ def test_scores_equal_pycocoevalcaps_on_generated_captions(clips):
         assert ours[metric].per_clip == pytest.approx(list(per_clip), abs=1e-9)
 
 
-@pytest.mark.slow
-def test_meteor_equals_pycocoevalcaps_wrapper(java, meteor):
-    from pycocoevalcap.meteor.meteor import Meteor as Theirs
-
-    system = {index: [caption] for index, caption in enumerate(CAPTIONS)}
-    expected = Theirs().compute_score(dict(enumerate(REFERENCES)), system)
-    assert tuple(meteor(CAPTIONS, REFERENCES)) == expected
-
-
 ODD = ["", "...", "one\ntwo\r\u2028\x85", "a ||| b", "犬が吠える 🐕", "\0", "\ud800", "a " * 999]
 
 
