@@ -1,5 +1,7 @@
 """`Sweep` and `Search`: the definitions that run as a command, or from Python."""
 
+import atexit
+import gc
 import sys
 import threading
 import traceback
@@ -35,6 +37,7 @@ class _Runnable:
         """
         from aac.cli.sweep import run_command
 
+        atexit.register(gc.freeze)  # the collection at exit would visit all of Ray and MLflow
         forget_plugins()
         exit_with(lambda: run_command(self, argv))
 

@@ -9,6 +9,7 @@ import sys
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from importlib import import_module
 
 NO_REPORTING = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -58,6 +59,15 @@ def line_buffered_output() -> Iterator[None]:
                 undo.callback(stream.reconfigure, errors=errors, line_buffering=by_line)
                 stream.reconfigure(errors="replace", line_buffering=True)
         yield
+
+
+def import_lasting(name: str) -> None:
+    """Import a large package with the garbage collector paused, since its objects all stay."""
+    with ExitStack() as undo:
+        if gc.isenabled():
+            undo.callback(gc.enable)
+        gc.disable()
+        import_module(name)
 
 
 def _apply(values: Mapping[str, str | None]) -> None:

@@ -58,7 +58,10 @@ class RayStartup(ExitStack):
     def __init__(
         self, daemons: Mapping[str, str], say: Callable[[str], None], blocks: bool = False
     ) -> None:
-        """`blocks` is for `ray start --block`, which goes on running once the node is up."""
+        """`blocks` is for `ray start --block`, which goes on running once the node is up.
+
+        Any other node is a sweep's private cluster, and starts only the daemons that a sweep uses.
+        """
         super().__init__()
         self._daemons, self._say, self._blocks = {**daemons, _MARK: uuid.uuid4().hex}, say, blocks
         self._raylet_flags: list[str] = []
@@ -76,6 +79,10 @@ class RayStartup(ExitStack):
         self._wrap(services, "start_ray_process", self._start_process)
         self._wrap(node.Node, "__init__", self._start_node)
         self._wrap(node.Node, "start_ray_processes", self._start_raylet)
+        if not self._blocks:
+            self._wrap(node.Node, "start_head_processes", _start_private_head)
+            # Without a dashboard, this server only gathers usage statistics.
+            self._wrap(node.Node, "start_api_server", lambda *_, **__: None)
         return self
 
     def _wrap(self, owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
@@ -142,6 +149,12 @@ class RayStartup(ExitStack):
                     f"{sys.prefix} may be overloaded: try again when it is less busy."
                 )
             time.sleep(0.05)
+
+
+def _start_private_head(start: Callable[[Any], None], node: Any) -> None:
+    """It never scales, and trials write their own logs. `ray start` has flags for both."""
+    node._ray_params.update(no_monitor=True, include_log_monitor=False)
+    start(node)
 
 
 def _reserve_port(address: str, held: ExitStack) -> int:

@@ -20,10 +20,10 @@ from ray.tune.search import Searcher
 
 from aac.common.errors import cause_of
 from aac.common.source import snapshot
-from aac.execution.ray import worker
 from aac.execution.ray.capacity import Capacity
 from aac.execution.ray.cluster import is_lost
 from aac.execution.ray.feature_tasks import FeatureTasks
+from aac.execution.ray.trial import NAMESPACE, run_trial
 from aac.execution.scheduler import Scheduler
 from aac.execution.stalls import StallMonitor
 from aac.execution.turn import shipped
@@ -94,7 +94,7 @@ class TuneRunner:
             warnings.catch_warnings(action="ignore"),
         ):
             tuner = tune.Tuner(
-                tune.with_resources(worker.trial, share),
+                tune.with_resources(run_trial, share),
                 tune_config=tune.TuneConfig(
                     search_alg=_TrialSource(self), num_samples=-1, reuse_actors=True
                 ),
@@ -111,7 +111,7 @@ class TuneRunner:
                 tuner.fit()
             finally:
                 for key in self._out:
-                    internal_kv._internal_kv_del(key, namespace=worker.NAMESPACE)
+                    internal_kv._internal_kv_del(key, namespace=NAMESPACE)
 
     def next_config(self) -> dict[str, str] | str | None:
         if self._error:
@@ -122,7 +122,7 @@ class TuneRunner:
             return None if self._out else Searcher.FINISHED
         key = uuid.uuid4().hex
         order = cloudpickle.dumps(self._order(key, work))
-        internal_kv._internal_kv_put(key, order, namespace=worker.NAMESPACE)
+        internal_kv._internal_kv_put(key, order, namespace=NAMESPACE)
         self._out[key] = work
         return {"work": key}
 
@@ -167,7 +167,7 @@ class TuneRunner:
     def ended(self, key: str, error: BaseException | None, trace: str) -> None:
         with self._kept_for_later():
             work, node = self._out.pop(key), self._nodes.pop(key, None)
-            internal_kv._internal_kv_del(key, namespace=worker.NAMESPACE)
+            internal_kv._internal_kv_del(key, namespace=NAMESPACE)
             self._monitor.release(self._progress_files.pop(key))
             said = key in self._endings
             self._scheduler.ended(
