@@ -39,6 +39,8 @@ for name in (
     os.environ.pop(name, None)
 os.environ.update(NO_REPORTING | LOOPBACK)
 os.environ["OMP_NUM_THREADS"] = "1"  # tensors this small only lose time on more
+# Where a test does ask for more threads, one that spins would take the other test file's core.
+os.environ["OMP_WAIT_POLICY"] = "passive"
 # Another test file runs alongside. It must neither starve Ray's workers nor evict their METEOR.
 os.environ.update(RAY_worker_niceness="0", AAC_JAVA_SLOTS="4")
 

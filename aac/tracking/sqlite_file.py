@@ -1,12 +1,16 @@
 """MLflow's database as a file."""
 
 import glob
+import shutil
 import sqlite3
 import uuid
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from urllib.parse import quote, unquote
 
+from aac.common.files import replacing
+from aac.common.machine import cache_folder
 from aac.common.shared_disk import exists
 
 _SCHEME = "sqlite:///"
@@ -28,14 +32,30 @@ def is_absent(database: Path) -> bool:
 
 
 def create(database: Path) -> None:
-    """Create it atomically: MLflow cannot open a database whose creation was cut off."""
-    from mlflow import MlflowClient
+    """Create it atomically: MLflow cannot open a database whose creation was cut off.
+
+    MLflow's migrations take seconds, so the user's cache keeps an empty database to start from.
+    """
+    from mlflow import __version__
 
     for leftover in database.parent.glob(f"{glob.escape(database.name)}.draft-*"):
         leftover.unlink(missing_ok=True)
+    template = cache_folder() / "mlflow" / f"empty-{__version__}.db"
+    with suppress(Exception), _draft_of(database) as draft:  # it may be absent or damaged
+        shutil.copyfile(template, draft)
+        _open_in_mlflow(draft)
+        return
+    with _draft_of(database) as draft:
+        _open_in_mlflow(draft)
+        _keep_as_template(draft, template)
+
+
+@contextmanager
+def _draft_of(database: Path) -> Iterator[Path]:
+    """A path that becomes the database if the block succeeds, and no other process was first."""
     draft = database.with_name(f"{database.name}.draft-{uuid.uuid4().hex}")
     try:
-        MlflowClient(uri_of(draft))
+        yield draft
         if is_absent(database):
             # SQLite would replay a deleted database's journal into the new one.
             for suffix in ("-journal", "-wal", "-shm"):
@@ -43,6 +63,21 @@ def create(database: Path) -> None:
             draft.replace(database)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _open_in_mlflow(database: Path) -> None:
+    """MLflow checks the schema's version, and adds the tables and default experiment it lacks."""
+    from mlflow import MlflowClient
+
+    MlflowClient(uri_of(database))
+
+
+def _keep_as_template(database: Path, template: Path) -> None:
+    """Without the default experiment, which names this folder. The cache may be read-only."""
+    with suppress(OSError, sqlite3.Error), replacing(template) as copy:
+        shutil.copyfile(database, copy)
+        with closing(sqlite3.connect(copy)) as connection, connection:
+            connection.execute("DELETE FROM experiments")
 
 
 def fault_in(database: Path) -> str | None:

@@ -155,6 +155,7 @@ def test_every_check_passes_on_the_cpu_with_torch_and_transformers_alone(tmp_pat
     flags = f"CHECK=--cpu --minutes 30 --out '{tmp_path / 'out.txt'}'"
     command = [*offline, shutil.which("make"), "gpu-check", f"VENV={tmp_path / 'bare'}", flags]
     environment = {"HOME": os.environ["HOME"], "PATH": str(tmp_path / "nothing")}
+    environment |= {name: value for name, value in os.environ.items() if name.startswith("OMP_")}
     done = subprocess.run(command, cwd=PROJECT, env=environment, capture_output=True, text=True)
 
     text = (tmp_path / "out.txt").read_text()

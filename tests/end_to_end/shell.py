@@ -17,6 +17,8 @@ from tests.end_to_end.shortcuts import give_features, programs_but_java
 from tests.support import PROJECT
 
 PATIENCE = 900
+#: For a head that takes no `ray job submit`. The dashboard is about ten processes.
+NO_DASHBOARD = "--include-dashboard=false"
 
 
 class Shell:

@@ -9,7 +9,7 @@ import pytest
 
 from aac.common.process_state import NO_REPORTING
 from aac.execution.ray.isolation import LOOPBACK
-from tests.end_to_end.shell import Shell
+from tests.end_to_end.shell import NO_DASHBOARD, Shell
 from tests.end_to_end.shortcuts import give_features
 from tests.support import QUICK_FLAGS, mlflow_runs, quick_job, read_csv, run_in_process
 
@@ -120,7 +120,7 @@ def test_a_worker_reads_the_inputs_that_a_plugins_key_names(shell, corpus_folder
         return sorted(json.loads(file.read_text())[0]["extra_constant@1"] for file in histories)
 
     shell.environment["GAIN"] = "100"  # the head's, which no trial may use
-    with shell.head() as head:
+    with shell.head(NO_DASHBOARD) as head:
         shell.environment["RAY_ADDRESS"] = head.address
         shell.run("python", "own.py", *flags, GAIN="3")
         weight.write_text("5")

@@ -90,7 +90,7 @@ class Lab(Shell):
         command += ["--node-ip-address=127.0.0.1", f"--temp-dir={scratch}", f"--num-cpus={cpus}"]
         command += [f"--num-gpus={len(gpus.split(',')) * bool(gpus)}", "--min-worker-port=0"]
         command += ["--max-worker-port=0", "--dashboard-agent-listen-port=0"]
-        command += [f"--object-store-memory={2**28}"]
+        command += [f"--object-store-memory={2**28}", "--include-log-monitor=false"]
         head = ["--head", "--port=0", "--include-dashboard=false", "--no-monitor"]
         variables = daemon_environment(scratch) | SEVERAL_MACHINES
         variables |= {"WATCHED_NODE": name, "CUDA_VISIBLE_DEVICES": gpus, "RAY_ADDRESS": ""}

@@ -18,7 +18,7 @@ from aac.reports.tables import report
 from aac.store.layout import FORMAT
 from aac.store.steps import Step
 from aac.training.checkpoint import load_notes
-from tests.end_to_end.shell import Shell
+from tests.end_to_end.shell import NO_DASHBOARD, Shell
 from tests.support import mlflow_runs, pretend_edit, quick_job, read_csv, run_aac
 
 ARCHIVES = sorted(Path(__file__).parent.glob("format-*.tar.xz"))
@@ -180,7 +180,7 @@ def test_it_grows_without_retraining(shell, root):
     begun = {path: path.read_text() for path in root.glob("runs/train/*/work/history.json")}
     study = json.loads((root / "runs/searches/search/study.json").read_text())
 
-    with shell.head() as head:
+    with shell.head(NO_DASHBOARD) as head:
         shell.environment["RAY_ADDRESS"] = head.address
         grow = ["--name", "grid", "--seeds", 0, 1, 2, "--max-concurrent", 1]
         printed = shell.run("python", "grid.py", *grow)

@@ -79,10 +79,9 @@ class RayStartup(ExitStack):
         self._wrap(services, "start_ray_process", self._start_process)
         self._wrap(node.Node, "__init__", self._start_node)
         self._wrap(node.Node, "start_ray_processes", self._start_raylet)
+        self._wrap(node.Node, "start_api_server", _start_api_server)
         if not self._blocks:
             self._wrap(node.Node, "start_head_processes", _start_private_head)
-            # Without a dashboard, this server only gathers usage statistics.
-            self._wrap(node.Node, "start_api_server", lambda *_, **__: None)
         return self
 
     def _wrap(self, owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
@@ -149,6 +148,12 @@ class RayStartup(ExitStack):
                     f"{sys.prefix} may be overloaded: try again when it is less busy."
                 )
             time.sleep(0.05)
+
+
+def _start_api_server(start: Callable[..., None], node: Any, **options: Any) -> None:
+    """With the dashboard turned off, this server would only gather usage statistics."""
+    if options.get("include_dashboard") is not False:
+        start(node, **options)
 
 
 def _start_private_head(start: Callable[[Any], None], node: Any) -> None:
