@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from aac.common.process_state import NO_REPORTING
+from aac.common.process_state import NO_REPORTING, collect_garbage_rarely, skip_collection_at_exit
 from aac.config.registry import REGISTERED
 from aac.data.corpus import Clip, Corpus, Split
 from aac.data.loading import read_corpus
@@ -18,6 +18,9 @@ from aac.metrics.score import Unavailable
 from aac.metrics.scorer import lacking_here
 from tests.metrics.stand_in import empty_corenlp, java_with_stand_in_parser
 from tests.support import PROJECT
+
+collect_garbage_rarely()
+skip_collection_at_exit()
 
 try:
     CORENLP = find_corenlp()

@@ -1,6 +1,5 @@
 """A sweep file as a command: check, plan, run, report."""
 
-import gc
 import sys
 from collections.abc import Sequence
 from functools import partial
@@ -9,6 +8,7 @@ from typing import NamedTuple
 from aac.cli.report_cache import ReportCache
 from aac.common.debugging import script_as_main
 from aac.common.errors import InputError
+from aac.common.process_state import collect_garbage_rarely
 from aac.common.source import importing_from, snapshot
 from aac.config.flags import Flags, parse_flags
 from aac.config.settings import NONE
@@ -65,8 +65,7 @@ def run_sweep(definition: SweepDefinition | SearchDefinition, flags: Flags) -> S
 
 
 def _run(definition: SweepDefinition | SearchDefinition, flags: Flags) -> SweepEnding | None:
-    # Plans and imports make millions of lasting objects, which the collector would keep visiting.
-    gc.set_threshold(100_000)
+    collect_garbage_rarely()
     check_lasting(flags.root)
     check_root(flags.root)
     if not flags.dry_run:

@@ -1,7 +1,5 @@
 """`Sweep` and `Search`: the definitions that run as a command, or from Python."""
 
-import atexit
-import gc
 import sys
 import threading
 import traceback
@@ -37,7 +35,6 @@ class _Runnable:
         """
         from aac.cli.sweep import run_command
 
-        atexit.register(gc.freeze)  # the collection at exit would visit all of Ray and MLflow
         forget_plugins()
         exit_with(lambda: run_command(self, argv))
 

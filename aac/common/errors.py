@@ -13,7 +13,12 @@ from types import FrameType
 from typing import NoReturn
 
 from aac.common.debugging import USE_LOCAL
-from aac.common.process_state import line_buffered_output, restored_afterwards
+from aac.common.process_state import (
+    collect_garbage_rarely,
+    line_buffered_output,
+    restored_afterwards,
+    skip_collection_at_exit,
+)
 
 _BAD_PATH = (errno.ENAMETOOLONG, errno.EACCES, errno.ELOOP)
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
@@ -167,8 +172,10 @@ def cause_of(error: BaseException) -> str:
 @line_buffered_output()
 def exit_with(command: Callable[[], int]) -> NoReturn:
     """Exit with a command's status; bad input is one message and status 2."""
+    skip_collection_at_exit()
     try:
         with restored_afterwards():
+            collect_garbage_rarely()
             status = command()
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)

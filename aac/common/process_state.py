@@ -1,5 +1,6 @@
 """Change the state of this process for the length of a block, and then put it back."""
 
+import atexit
 import gc
 import io
 import logging
@@ -59,6 +60,20 @@ def line_buffered_output() -> Iterator[None]:
                 undo.callback(stream.reconfigure, errors=errors, line_buffering=by_line)
                 stream.reconfigure(errors="replace", line_buffering=True)
         yield
+
+
+def collect_garbage_rarely() -> None:
+    """Plans and imports make millions of lasting objects, which the collector would keep visiting.
+
+    `restored_afterwards` undoes it.
+    """
+    gc.set_threshold(100_000)
+
+
+def skip_collection_at_exit() -> None:
+    """Python's last collection would visit every object of torch, Ray and MLflow."""
+    atexit.unregister(gc.freeze)
+    atexit.register(gc.freeze)
 
 
 def import_lasting(name: str) -> None:
