@@ -141,9 +141,9 @@ class Beam:
         self.best[self._clips, :length] = torch.where(better[:, None], finished, so_far)
 
     def drop_ended(self) -> int:
-        """Stop computing for clips whose hypotheses have all ended, and count the others."""
+        """Stop computing for clips whose result can no longer change, and count the others."""
         count, held = self._scores.shape
-        lives = (self._scores > -torch.inf).any(dim=1).cpu()
+        lives = self._still_matter().any(dim=1).cpu()
         # The last live clips take the ended ones' places, so that the others need not move.
         alive = torch.arange(int(lives.sum()))
         alive[~lives[: len(alive)]] = lives[len(alive) :].nonzero()[:, 0] + len(alive)
@@ -156,6 +156,14 @@ class Beam:
             self._scores, self._tokens = self._scores[kept], self._tokens[rows]
         return len(alive)
 
+    def _still_matter(self) -> Tensor:
+        """(B, K), true for each hypothesis that could yet beat its clip's best finished one.
+
+        A token never raises a log-probability. So at best a hypothesis keeps the one that it has,
+        and spreads it over the most tokens allowed.
+        """
+        return self._scores / self.best.shape[1] > self.best_score[self._clips, None]
+
 
 class _RecordingBeam(Beam):
     """It keeps every hypothesis that ends, and so waits for the device at each step."""
@@ -163,6 +171,9 @@ class _RecordingBeam(Beam):
     def search(self) -> None:
         self.finished: list[list[Hypothesis]] = [[] for _ in self.best]
         super().search()
+
+    def _still_matter(self) -> Tensor:
+        return self._scores > -torch.inf
 
     def _finish(self, scores: Tensor, length: int) -> None:
         super()._finish(scores, length)

@@ -28,6 +28,18 @@ class WideLinear(nn.Linear):
         return super().forward(input)
 
 
+def extend(past: Tensor, rows: Tensor | None, new: Tensor) -> Tensor:
+    """Those rows of a cache (rows, heads, positions, width), or all, and then the new positions."""
+    if rows is None or not _decodes_on_cpu(new):
+        return torch.cat([past if rows is None else past.index_select(0, rows), new], 2)
+    # With the positions outermost in memory, the rows are picked straight into their place.
+    past, new = past.movedim(2, 0), new.movedim(2, 0)
+    whole = new.new_empty(len(past) + len(new), *new.shape[1:])
+    torch.index_select(past, 1, rows, out=whole[: len(past)])
+    whole[len(past) :] = new
+    return whole.movedim(0, 2)
+
+
 def attend(
     queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None, causal: bool, dropout: float
 ) -> Tensor:
@@ -37,7 +49,8 @@ def attend(
     # The fused kernel is made for many queries, and here a row has one, or one per hypothesis.
     queries = queries * queries.shape[3] ** -0.5
     if mask is None and queries.shape[2] == 1:
-        return ((queries * keys).sum(3, keepdim=True).softmax(2) * values).sum(2, keepdim=True)
+        queries, keys, values = (each.movedim(2, 0) for each in (queries, keys, values))
+        return ((queries * keys).sum(3, keepdim=True).softmax(0) * values).sum(0)[:, :, None]
     scores = queries @ keys.mT
     if mask is not None:
         scores += torch.where(mask, 0.0, -torch.inf)

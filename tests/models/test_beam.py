@@ -148,6 +148,16 @@ def test_ranking_is_per_token_and_width_one_is_greedy():
     assert search(table, width=2) == [5, 6]
 
 
+@pytest.mark.parametrize(("limit", "expected", "steps"), [(4, [4], 2), (5, [5, 6, 6, 6, 6], 5)])
+def test_the_search_goes_on_only_while_a_hypothesis_could_win(limit, expected, steps, monkeypatch):
+    # [4] ends with 0.8 · 0.6 = 0.48 over two tokens: 0.693 each. [5, 6, …] keeps its 0.2, which is
+    # 0.669 each over four tokens, and 0.725 each over five.
+    table = {(START, 4): 0.8, (START, 5): 0.2, (4, END): 0.6, (5, 6): 1, (6, 6): 1}
+    taken, step = [], Beam.step
+    monkeypatch.setattr(Beam, "step", lambda beam, n: taken.append(n) or step(beam, n))
+    assert search(table, width=2, max_tokens=limit) == expected and len(taken) == steps
+
+
 def test_a_finished_hypothesis_is_not_continued():
     assert search({(START, 4): 0.5, (4, END): 0.5, (END, 5): 1, (5, 5): 1}, width=1) == [4]
 

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn import functional
 
-from aac.models.kernels import WideLinear, attend
+from aac.models.kernels import WideLinear, attend, extend
 
 
 @pytest.mark.parametrize("shape", [(2, 1), (100, 1), (7, 30)])
@@ -24,3 +24,13 @@ def test_attention_for_few_queries_gives_the_fused_kernels_result(count, length,
         found = attend(queries, keys, values, mask, causal=False, dropout=0)
     expected = functional.scaled_dot_product_attention(queries, keys, values, mask)
     torch.testing.assert_close(found, expected)
+
+
+def test_extending_a_cache_in_one_copy_gives_indexing_and_concatenation():
+    found = expected = torch.randn(2, 4, 1, 8)
+    for rows in map(torch.tensor, ([0, 0, 0, 1, 1, 1], [2, 0, 0, 5, 4, 3], [4, 4, 3])):
+        new = torch.randn(len(rows), 4, 1, 8)
+        with torch.no_grad():
+            found = extend(found, rows, new)
+        expected = torch.cat([expected[rows], new], 2)
+        assert torch.equal(found, expected)

@@ -10,7 +10,7 @@ from aac.config.registry import DecoderSpec
 from aac.config.settings import Decoder
 from aac.models.decoders.base import CaptionDecoder
 from aac.models.frames import Frames, to_device
-from aac.models.kernels import WideLinear, attend
+from aac.models.kernels import WideLinear, attend, extend
 from aac.models.packing import Packing, attend_quickly
 
 KeysValues = tuple[Tensor, Tensor]  # each (rows, heads, positions, width / heads)
@@ -78,11 +78,13 @@ class Layer(nn.Module):
         mask: Tensor,
         past: KeysValues | None,
         packing: Packing | None = None,
+        rows: Tensor | None = None,
     ) -> tuple[Tensor, KeysValues]:
         # hidden: (B·K, L, D), K captions for each of the B clips in `audio`; L is 1 after a `past`
+        # rows: (B·K,), the row of `past` that each caption continues, where that is not its own
         keys, values = self.self_attention.keys_values(hidden, packing)
         if past is not None:
-            keys, values = torch.cat([past[0], keys], 2), torch.cat([past[1], values], 2)
+            keys, values = extend(past[0], rows, keys), extend(past[1], rows, values)
         attended = self.self_attention(hidden, (keys, values), None, past is None, packing)
         hidden = self.norms[0](hidden + self.drop(attended))
         heard = self.cross_attention(hidden, audio, mask, packing=packing)
@@ -105,12 +107,6 @@ class Cache:
 
     def reorder(self, rows: Tensor) -> None:
         self.rows = rows if self.rows is None else self.rows[rows]
-
-    def past(self, layer: int) -> KeysValues | None:
-        words = self.words[layer]
-        if words is None or self.rows is None:
-            return words
-        return words[0].index_select(0, self.rows), words[1].index_select(0, self.rows)
 
     def keep(self, clips: Tensor, rows: Tensor) -> None:
         device = self.mask.device
@@ -148,7 +144,12 @@ class TransformerDecoder(CaptionDecoder):
         hidden = self.drop(state.packing.pack(hidden) if state.packing else hidden)
         for index, layer in enumerate(self.layers):
             hidden, state.words[index] = layer(
-                hidden, state.audio[index], state.mask, state.past(index), state.packing
+                hidden,
+                state.audio[index],
+                state.mask,
+                state.words[index],
+                state.packing,
+                state.rows,
             )
         state.position, state.rows = state.position + words.shape[1], None
         return hidden
