@@ -3,6 +3,7 @@
 import argparse
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -45,14 +46,28 @@ def sweep_of(trials: int, folder: Path) -> list[str]:
     return [sys.executable, "many.py", *flags, *map(str, range(_SEEDS))]
 
 
+def fixed_cost(folder: Path) -> str:
+    """The least that a sweep takes: four trials in a new root, three times over."""
+    rounds = []
+    for _ in range(3):
+        rounds.append(timed(sweep_of(_SEEDS, folder), folder)[0])
+        shutil.rmtree(folder / f"root-{_SEEDS}")
+    spread = f"{min(rounds):.1f} to {max(rounds):.1f}"
+    return f"{_SEEDS} trials in a new root: {median(rounds):.1f} s ({spread})"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=100, help="how many to run (default: 100)")
     parser.add_argument("--planned", type=int, default=10_000, help="to plan (default: 10000)")
+    parser.add_argument("--fixed", action="store_true", help="time only the fixed cost")
     flags = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         write_synthetic(folder / "corpus", seed=1, clips={"train": 4, "val": 2, "test": 2})
+        print(fixed_cost(folder), flush=True)
+        if flags.fixed:
+            return
         asking = [str(Path(sys.executable).with_name("aac")), "--help"]
         print(f"aac --help: {median(timed(asking, folder)[0] for _ in range(5)):.2f} s")
         for trials in (flags.planned, 10 * flags.planned):
