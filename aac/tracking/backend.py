@@ -33,6 +33,10 @@ _POSTGRES_DEFAULTS = {
     "PGCLIENTENCODING": "UTF8",
 }
 _LOCK_TIMEOUT = 120
+#: A pooled connection would stay on a database file that has been deleted, so none gets older.
+_POOL_SECONDS = 1
+#: The files that this process may hold pooled connections to.
+_OPENED: set[Path | None] = set()
 
 
 class Unreachable(Exception):
@@ -80,8 +84,7 @@ class Backend:
         os.environ.update(NO_REPORTING)
         defaults = dict(_DEFAULTS)
         if self.database:
-            # A pooled connection would stay on a database file that has been deleted.
-            defaults["MLFLOW_SQLALCHEMYSTORE_POOL_RECYCLE"] = "1"
+            defaults["MLFLOW_SQLALCHEMYSTORE_POOL_RECYCLE"] = str(_POOL_SECONDS)
         if self.uri.startswith("postgresql"):
             defaults |= _POSTGRES_DEFAULTS
         if self.is_databricks:
@@ -100,6 +103,9 @@ class Backend:
             self.load()
             if self.database and sqlite_file.is_absent(self.database):
                 sqlite_file.create(self.database)
+                if self.database in _OPENED:
+                    time.sleep(_POOL_SECONDS)  # until the deleted file's connections have expired
+            _OPENED.add(self.database)
         from mlflow import MlflowClient
 
         if not self.is_sql_server:
