@@ -87,10 +87,7 @@ def summary_markdown(report: Report, most_bytes: int) -> str:
 
 def markdown_table(table: Table, aligned: bool = True) -> str:
     def written(cell: Cell) -> str:
-        mean, rest = cell.text.removesuffix(cell.spread), _escape(cell.spread + cell.mark)
-        if not cell.bold:
-            return _escape(str(cell))
-        return f"**{_escape(mean)}**{' ' * bool(cell.spread)}{rest}"
+        return f"**{_escape(cell.text)}**{_escape(cell.mark)}" if cell.bold else _escape(str(cell))
 
     if not table.rows:
         return ""

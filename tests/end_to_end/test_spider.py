@@ -25,7 +25,7 @@ def test_an_older_root_gains_all_nine_metrics_and_trains_nothing(tmp_path):
     printed = shell.run("python", "grid.py", "--name", "grid")
     assert "Starting Ray" not in printed and [marker.read_bytes() for marker in markers] == made
     assert ["configuration", "n", *NINE] in [line.split() for line in printed.splitlines()]
-    assert "SPIDEr against the baseline" in printed and "best run by validation SPIDEr" in printed
+    assert "Validation SPIDEr chose" in printed and "best run by validation SPIDEr" in printed
     mirrored = mlflow_runs(root, "grid")
     for old, new in zip(before, read_csv(root / "reports/grid/runs.csv"), strict=True):
         assert not old["spice"] and float(new["cider_d"]) == pytest.approx(float(old["cider_d"]))

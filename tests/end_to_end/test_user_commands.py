@@ -147,7 +147,7 @@ def test_the_tables_command(session):
 def test_the_tables_commands_flags(session, tmp_path):
     tables = ["python", "-m", "aac.reports.tables"]
     flags = ["--out", tmp_path, "--test", "welch", "--metric", "bleu_1", "--baseline", "lambda=1"]
-    flags += ["--bootstrap", "200"]
+    flags += ["--bootstrap", "200", "--all"]
     printed = session.shell.run(*tables, NAME, *flags)
     assert "Welch's t-test on BLEU-1" in printed and "lambda=1 (baseline)" in printed
     # An interval is given only where the stored references give back each run's own score.
@@ -174,7 +174,7 @@ def test_mlflow_ui_shows_the_runs_and_is_enough_for_the_tables(session, tmp_path
         search = {"experiment_ids": [json.loads(found)["experiment"]["experiment_id"]]}
         runs = json.loads(fetch(f"{base}/api/2.0/mlflow/runs/search", search))["runs"]
         assert [run["info"]["status"] for run in runs] == ["FINISHED"] * (3 + 9 + 1)
-        child = next(run["info"] for run in runs if run["info"]["run_name"] == "lambda=0 seed 0")
+        child = next(run["info"] for run in runs if run["info"]["run_name"] == "seed 0: lambda=0")
         captions = fetch(f"{base}/get-artifact?run_id={child['run_id']}&path=captions_test.csv")
         whole = next(run["info"] for run in runs if run["info"]["run_name"] == "report")
         page = fetch(f"{base}/get-artifact?run_id={whole['run_id']}&path=report.html")
@@ -184,7 +184,8 @@ def test_mlflow_ui_shows_the_runs_and_is_enough_for_the_tables(session, tmp_path
     for name in ("runs.csv", "report.md"):
         served = tmp_path / "laptop" / "reports" / NAME / name
         assert served.read_bytes() == (tmp_path / "cluster" / name).read_bytes()
-    assert page.count("data:audio/mpeg") == 6 and 'id="learning-curves"' in page
+    assert page.partition("Sample clips</h2>")[2].count("data:audio/mpeg") == 6
+    assert 'id="learning-curves"' in page
     (stored,) = (session.root / runs_of(session)[0]["run_dir"]).rglob("captions_test.csv")
     assert captions == stored.read_text()
 
