@@ -167,3 +167,15 @@ def test_the_example_of_captioning(folder, capsys):
     (code,) = [code for code in blocks("python") if "caption(" in code]
     exec(code, {})
     assert capsys.readouterr().out.count(aac.Caption.__name__ + "(") == 6
+
+
+def test_the_example_of_another_systems_seeds(folder, capsys):
+    (code,) = [code for code in blocks("python") if "theirs" in code]
+    for seed in range(3):
+        shutil.copy(folder / "predictions.csv", folder / f"seed{seed}.csv")
+    exec(code, {})
+    assert tables.report(["--from-csv", "both.csv"]) == 0
+    printed = capsys.readouterr().out
+    assert re.search(r"theirs \(baseline\) +3 ", printed) and re.search(
+        r"encoder=cnn14 +2 ", printed
+    )

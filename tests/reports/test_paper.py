@@ -98,7 +98,8 @@ def test_a_quoted_row_can_be_the_best_only_on_its_own_corpus_and_people_never_ar
     assert bold(main_table(analyse(sweep, Options()))) == [("ours (quoted)", "0.5")]
 
 
-def test_rows_of_different_clips_have_no_best():
+def test_rows_of_different_clips_or_of_one_score_have_no_best():
+    assert bold(main_table(analysis_of({"a": [0.0], "b": [0.0]}))) == []
     rows = [row(name, 0, v, signature=f"clips:{v}") for name, v in [("a", 0.1), ("b", 0.2)]]
     assert bold(main_table(analysis_of({}, rows))) == []
 

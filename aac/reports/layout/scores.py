@@ -124,7 +124,8 @@ def _mark_best(
         if not (sense and scored[1:] and analysis.same_clips(metric)[np.ix_(shown, shown)].all()):
             continue
         printed = [sense * float(wording.number(analysis, metric, r[column].value)) for r in scored]
-        best = max(printed)
+        if (best := max(printed)) == min(printed):
+            continue
         for row, value in zip(scored, printed, strict=True):
             row[column] = row[column]._replace(bold=value == best)
     return any(cell.bold for row in (*ours.values(), *others) for cell in row)

@@ -30,6 +30,10 @@ from aac.reports.sources.results.scores import find_scores
 from aac.reports.sources.results.sheet import RUN_NAMES, Column, Sheet, text_of
 
 _SEED = re.compile(r"(.*_)?seeds?|seed_(everything|value|id)|random_state")
+_ABSENT_SEEDS = (
+    "A seed without a row counts as unfinished; if a configuration has only the first few seeds on "
+    "purpose, add a column state with done in every row."
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -214,14 +218,16 @@ class _File:
             name = f"{name}: {dataset or 'no dataset'}"
         # The first release named the corpus only here.
         corpus = re.match(r"corpus (.+?), size ", about.get("setup", ""))
+        planned = rows if about else with_absent_seeds(rows, bool(reader.state))
+        absent = [_ABSENT_SEEDS] if len(planned) > len(rows) and not reader.state else []
         return SweepRows(
             name=name,
             test_set=("" if self._ours else dataset) or (corpus[1] if corpus else ""),
             setup=about.get("setup", f"results from {self._path.name}"),
             axes=list(axes.values() or dict.fromkeys(axis for row in rows for axis in row.axes)),
             baseline=baseline,
-            notes=[*about.get("notes", []), *self._notes([*used, *axes], retried)],
-            rows=rows if about else with_absent_seeds(rows, bool(reader.state)),
+            notes=[*about.get("notes", []), *self._notes([*used, *axes], retried), *absent],
+            rows=planned,
             split="test" if validation else split,
             extra_metrics=self.scores.extra,
             published=about.get("published", []),
