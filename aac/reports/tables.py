@@ -47,6 +47,7 @@ _SPECS = {
     "digits": Spec(3, "", low=0, high=10),
     "bootstrap": Spec(1000, "", low=200, high=100_000),
 }
+_HIDDEN = Spec("", "", choices=("std", "n"))
 #: The flags that describe a file, and the flag that names that file.
 _OF_A_FILE = {f"{role}_column": "from_csv" for role in ("config", "seed", "split", "dataset")}
 _OF_A_FILE |= {"name_case": "from_csv", "system_column": "published"}
@@ -129,7 +130,6 @@ def make_parser() -> Parser:
         "--hide",
         nargs="+",
         default=[],
-        choices=("std", "n"),
         metavar="std|n",
         help="leave the standard deviations or the number of seeds out of the tables of scores",
     )
@@ -250,7 +250,7 @@ def _options(flags: argparse.Namespace) -> Options:
         correction=flags.correction,
         digits=flags.digits,
         x100=flags.x100,
-        hide=tuple(flags.hide),
+        hide=tuple(str(_HIDDEN.check("--hide", name)) for name in flags.hide),
         bootstrap=flags.bootstrap or 0,
     )
 

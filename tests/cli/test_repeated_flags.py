@@ -20,6 +20,10 @@ def test_every_flag_keeps_both_values_or_refuses_them(command):
     needed = ["x" for action in parser._actions if not action.option_strings and action.required]
     for action in (each for each in parser._actions if each.option_strings and each.nargs != 0):
         flag = action.option_strings[0]
+        if action.nargs == 2:
+            pairs = parser.parse([*needed, flag, "a", "b", flag, "c", "d"])
+            assert getattr(pairs, action.dest) == [["a", "b"], ["c", "d"]]
+            continue
         words = [*needed, flag, "first", flag, "second"]
         if action.nargs in ("+", "*") or isinstance(action, argparse._AppendAction):
             assert getattr(parser.parse(words), action.dest) == ["first", "second"]

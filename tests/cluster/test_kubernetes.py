@@ -184,7 +184,7 @@ def test_the_image_takes_the_torch_build_as_an_argument():
 
 def test_the_image_has_the_driver_that_sqlalchemy_picks_for_mlflows_database():
     flags = dict(word.split("=", 1) for word in container(MLFLOW)["command"][2:])
-    (extra,) = re.fullmatch(r"\.\[(\w+)\]", pip_calls("cu130")[1][-1][-1]).groups()
+    (extra,) = re.fullmatch(r"\.\[lora,(\w+)\]", pip_calls("cu130")[1][-1][-1]).groups()
     project = tomllib.loads((PROJECT / "pyproject.toml").read_text())["project"]
     (installed,) = map(Requirement, project["optional-dependencies"][extra])
     for uri in (flags["--backend-store-uri"], "postgresql://host/database"):

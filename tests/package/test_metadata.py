@@ -100,6 +100,13 @@ def test_no_two_classes_have_the_same_name():
     assert [name for name, count in names.items() if count > 1] == []
 
 
+WITHOUT = """import sys
+from importlib.machinery import PathFinder
+find = PathFinder.find_spec
+PathFinder.find_spec = lambda name, *rest: None if name in %r else find(name, *rest)
+"""
+
+
 def light_requirements():
     lines = (PROJECT / "requirements-light.txt").read_text().splitlines()
     return [Requirement(line) for line in lines if not line.startswith("#")]
@@ -116,9 +123,7 @@ def test_the_light_install_scores_and_reports_and_says_what_a_sweep_needs(tmp_pa
         for m, giving in metadata.packages_distributions().items()
         if set(map(canonicalize_name, giving)) & absent
     ]
-    (tmp_path / "sitecustomize.py").write_text(
-        f"import sys\nsys.modules.update(dict.fromkeys({modules}))"
-    )
+    (tmp_path / "sitecustomize.py").write_text(WITHOUT % modules)
     (tmp_path / "r.csv").write_text("config,seed,cider\na,0,0.1\na,1,0.2\nb,0,0.3\nb,1,0.5")
     (tmp_path / "ours.csv").write_text("file_name,caption\na,a dog barks\nb,it rains")
     (tmp_path / "theirs.csv").write_text("file_name,caption\na,a dog barks twice\nb,rain falls")

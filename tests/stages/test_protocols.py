@@ -34,7 +34,10 @@ def test_a_merged_run_trains_on_both_splits_and_chooses_nothing(tmp_path, corpus
     assert apart.proxy.step.is_due() and apart.step.is_due()
 
     analysis = analyse(read_rows(tmp_path, plan.manifest), Options())
-    assert analysis.chosen is None and "trained on validation too" in main_table(analysis).title
+    assert (
+        analysis.chosen is None
+        and "trained on validation too" in main_table(analysis).for_paper().title
+    )
     assert all(row.test and not row.val for row in analysis.sweep.rows)
 
 

@@ -81,7 +81,7 @@ def test_aac_caption_gives_the_sweeps_ensemble_which_is_none_of_its_members(benc
 
     bench.run(Sweep(), data="b", name="other")
     foreign = bench.plan("other").configurations[0].runs[0].steps(bench.root)[0].folder
-    assert "another vocabulary" in run_aac("caption", copy, *clips, "--with", foreign)[2]
+    assert "a different vocabulary" in run_aac("caption", copy, *clips, "--with", foreign)[2]
 
 
 def test_it_is_scored_on_each_test_set_and_stops_counting_when_a_member_changes(bench, capsys):

@@ -1,5 +1,6 @@
 """Seeds that are added after a report are a further look, wherever the report is made from."""
 
+import re
 import shutil
 from dataclasses import asdict, replace
 
@@ -70,7 +71,7 @@ def test_a_row_gets_no_star_by_leaving_its_failed_seeds_out(study, corpus):
 
     for name in ("study", "renamed"):
         printed = study.run("--seeds", 0, 2, name=name)
-        assert "fusion=low (2/3)" in printed and not price(study.root / "reports" / name)
+        assert re.search(r"fusion=low +2/3 ", printed) and not price(study.root / "reports" / name)
     run_in_process(trial.job)
     assert "2/3" not in study.run("--seeds", 0, 2) and price(study.root / "reports/study")
 
