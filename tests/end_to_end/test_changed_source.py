@@ -71,7 +71,8 @@ def test_the_manuals_encoder_metric_and_stage_are_one_file_each(shell):
     sweep += ["--set", "extra_metric=length_ratio"]
     planned = shell.run(*sweep, "--dry-run")
     assert "Steps to run: 1 train, 1 decode, 2 score, 2 weight_norms" in planned
-    assert "length ratio" in shell.run(*sweep)
+    shell.run(*sweep)
+    assert "length ratio" in (shell.folder / "reports/study/report.md").read_text(encoding="utf-8")
     old, new = runs(shell)
     assert old["run_dir"] == before["run_dir"] and "encoder not pretrained" in new["labels"]
     for run in (old, new):

@@ -59,7 +59,7 @@ def test_a_lower_error_rate_is_chosen_and_called_better():
 def test_without_validation_scores_nothing_is_chosen():
     assert answered(rows_of(a=(0, 0.3), b=(0, 0.3), c=(0, 0.5))) == [
         "No configuration was chosen on validation, because the runs have no validation CIDEr-D.",
-        "Test CIDEr-D is significantly higher than that of the baseline (a) in: c.",
+        "CIDEr-D is significantly higher than the baseline (a) in: c.",
     ]
 
 

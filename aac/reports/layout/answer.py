@@ -8,10 +8,9 @@ from aac.common.errors import count
 from aac.metrics.names import METRICS
 from aac.reports.analysis import Analysis
 from aac.reports.layout import wording
+from aac.reports.layout.comparisons import significant_differences
 from aac.reports.rows import heading
 from aac.reports.stats.t_tests import ALPHA
-
-_NAMED = 3
 
 
 def answer(analysis: Analysis) -> list[str]:
@@ -58,11 +57,13 @@ def _choice(analysis: Analysis) -> str:
 def _why_none(analysis: Analysis) -> str:
     sweep = analysis.sweep
     if sweep.split != "test":
-        return f"these are {wording.split_name(analysis).lower()} scores, with no test set beside"
+        return (
+            f"these are {wording.split_name(analysis).lower()} scores, and there are no test scores"
+        )
     if analysis.own_corpus.sum() < 2:
         return "fewer than two of these validate on this corpus"
     if analysis.lead not in METRICS:
-        return f"{heading(analysis.lead)} is not a metric that chooses"
+        return f"that needs a built-in measure of quality, and {heading(analysis.lead)} is not one"
     scored = sweep.has_score("val").reindex(columns=[analysis.lead], fill_value=False)
     if not scored[analysis.lead].any():
         return f"the runs have no validation {heading(analysis.lead)}"
@@ -115,16 +116,9 @@ def _of_all(analysis: Analysis) -> list[str]:
     family, baseline = analysis.against_baseline[metric], wording.the_baseline(analysis)
     if not family.size:
         return [f"No row can be tested against {baseline}: {wording.requirements(analysis)}."]
-    starred, split = family.p_adjusted < ALPHA, wording.split_name(analysis)
-    sentences = [
-        f"{split} {heading(metric)} is significantly {word} than that of {baseline} in: "
-        f"{wording.first_names(names, _NAMED)}."
-        for word, side in (("higher", family.difference > 0), ("lower", family.difference < 0))
-        if (names := [analysis.names[index] for index in analysis.others[starred & side]])
-    ]
-    return sentences or [
-        f"No difference in {split.lower()} {heading(metric)} from {baseline} is significant, in "
-        f"{count(family.size, 'comparison')}."
+    return significant_differences(analysis) or [
+        f"No difference in {wording.split_name(analysis).lower()} {heading(metric)} from "
+        f"{baseline} is significant, in {count(family.size, 'comparison')}."
     ]
 
 

@@ -74,7 +74,7 @@ def caveats(analysis: Analysis) -> Iterator[Caveat]:
     if large := times_100(analysis.sweep):
         names = and_list([heading(metric) for metric in large])
         text = (
-            f"The source has {names} multiplied by 100, it seems. Scores are shown as it has them."
+            f"The source seems to have {names} multiplied by 100. Its scores are shown unchanged."
         )
         yield Caveat("scores on another scale", text)
 

@@ -60,16 +60,16 @@ def baseline_table(analysis: Analysis) -> Table | None:
         level = wording.level_text(power.alpha)
         over = wording.correction(analysis, count(family.covered, "comparison"))
         notes += [
-            f"p is of the {wording.test_name(analysis)}, and adjusted p is {over}; * marks "
-            f"p < {ALPHA:g} there. The interval is "
-            f"{'adjusted alike' if staged else 'not adjusted'}.",
+            f"The p-values are from a {wording.test_name(analysis)}. Adjusted p is {over}, and * "
+            f"marks an adjusted p < {ALPHA:g}. The interval is "
+            f"{'adjusted in the same way' if staged else 'not adjusted'}.",
             *stages_note(analysis),
             *stops_note(analysis),
             with_hint(
                 "Detectable is the smallest true difference that these seeds would detect with 80% "
                 f"power, at the p < {level} that a single difference needs for a star. Seeds "
-                "needed is about how many on each side the observed difference would take at that "
-                "level. Both are rough, as they rest on a variance estimated from few seeds.",
+                "needed is about how many seeds per row would detect the observed difference at "
+                "that level. Both are rough, as they rest on a variance estimated from few seeds.",
                 "Adding seeds to these runs is a further look, which is held to a stricter level.",
             ),
             *wording.looks_note(analysis),
@@ -203,18 +203,12 @@ def verdict(analysis: Analysis) -> list[str]:
         return [
             *lines,
             f"No difference in {heading(metric)} is shown: the gaps to "
-            f"{wording.the_baseline(analysis)} are not testable. A test needs every planned seed, "
-            "at least two on each side, the same clips, and some variance.",
+            f"{wording.the_baseline(analysis)} are not testable: "
+            f"{wording.requirements(analysis)}, on the same clips.",
             *_incomplete(analysis),
         ]
     starred, against = family.p_adjusted < ALPHA, wording.the_baseline(analysis)
-    for word, side in (("higher", family.difference > 0), ("lower", family.difference < 0)):
-        if names := [analysis.names[index] for index in analysis.others[starred & side]]:
-            which = wording.first_names(names, _NAMED)
-            meaning = _LOWER_IS_BETTER[word] if analysis.sweep.sense(metric) < 0 else ""
-            lines.append(
-                f"{heading(metric)} is significantly {word}{meaning} than {against} in: {which}."
-            )
+    lines += significant_differences(analysis)
     if (open_ := ~starred & ~np.isnan(family.p)).any():
         gaps, scale = analysis.power(metric).detectable[open_], wording.scale(analysis, metric)
         least, most = (
@@ -234,6 +228,21 @@ def verdict(analysis: Analysis) -> list[str]:
     named = analysis.incomplete(metric)[analysis.others]
     if untested := int((np.isnan(family.p) & ~named).sum()):
         lines.append(f"Not testable against the baseline: {count(untested, 'configuration')}.")
+    return lines
+
+
+def significant_differences(analysis: Analysis) -> list[str]:
+    """A sentence on the rows above the baseline in the lead metric, and one on those below it."""
+    metric, lines = analysis.lead, []
+    family, against = analysis.against_baseline[metric], wording.the_baseline(analysis)
+    starred = family.p_adjusted < ALPHA
+    for word, side in (("higher", family.difference > 0), ("lower", family.difference < 0)):
+        if names := [analysis.names[index] for index in analysis.others[starred & side]]:
+            which = wording.first_names(names, _NAMED)
+            meaning = _LOWER_IS_BETTER[word] if analysis.sweep.sense(metric) < 0 else ""
+            lines.append(
+                f"{heading(metric)} is significantly {word}{meaning} than {against} in: {which}."
+            )
     return lines
 
 

@@ -41,8 +41,9 @@ def stops_note(analysis: Analysis) -> list[str]:
     if not (staging := analysis.sweep.staging):
         return []
     return [
-        f"Stopped is why the sweep gave a row no more seeds, by Student's test on "
-        f"{heading(staging.metric)} against its own baseline; no sign of a gap is p ≥ {FUTILE:g}. "
+        "The last column says why a row got no more seeds. The sweep decided that by Student's "
+        f"test on {heading(staging.metric)} against its own baseline, and no sign of a gap means "
+        f"p ≥ {FUTILE:g}. "
         "A row that stopped early as significant tends to overstate its gap."
     ]
 
@@ -57,5 +58,6 @@ def suggestion(analysis: Analysis) -> list[str]:
         return []
     return [
         f"Three seeds left {count(undecided, 'comparison')} open. --seed-stages 3 6 9 adds seeds "
-        "only where one is; as a further look at these runs, it is held to a stricter level."
+        "only to open comparisons. That counts as a second look at these runs, so a star then "
+        "needs a smaller p."
     ]
