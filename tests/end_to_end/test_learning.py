@@ -27,7 +27,8 @@ def test_the_demos_captions_name_the_events_in_the_audio(tmp_path):
     printed = shell.run("python", "sweeps/demo.py", *SWEEP[2:], "--seeds", "0", "1")
     assert "8 trials: 0 done, 8 to run" in printed and "Proxy loss" in printed
     shares, runs = [], read_csv(shell.folder / "reports" / "study" / "runs.csv")
-    assert max(float(run["cider_d"]) for run in runs[6:]) < 1 and runs[6]["preset"] == "blind"
+    scores = [float(run["cider_d"]) for run in runs]
+    assert runs[6]["preset"] == "blind" and max(scores[6:]) < min(scores[:6]) / 2
     for run in runs[:6]:
         (captions,) = (shell.folder / run["run_dir"]).rglob("captions_test.csv")
         right = [
