@@ -54,7 +54,7 @@ _OF_A_FILE |= {"name_case": "from_csv", "system_column": "published"}
 _EXAMPLES = """examples:
   %(prog)s grid_fusion-clotho-paper --metric bleu_4 --test welch
   %(prog)s grid_full-clotho-paper --where encoder=cnn14 --metrics bleu_4 cider_d --x100
-  %(prog)s grid_m_lambda-clotho-paper --label m=4,lambda=0.5 Ours --rows lambda=0 Ours --hide n
+  %(prog)s grid_full-clotho-paper --label encoder=cnn14 Ours --rows encoder=cnn10 Ours --hide n
   %(prog)s --from-csv results.csv --out tables
   %(prog)s --from-csv wandb_export.csv --config-column encoder lr --seed-column trainer.seed"""
 
