@@ -33,7 +33,7 @@ class Workspace:
         self.paths.append(url.path)
         given = dict(parse_qsl(url.query))
         if url.path.startswith("/signed/"):  # cloud storage, which needs no token
-            run, name = url.path.split("/")[2:]
+            run, name = url.path.split("/", 3)[2:]
             self.files.setdefault(run, {})[name] = request.body
             return reply({})
         if not url.path.startswith(API):
@@ -67,9 +67,14 @@ class Workspace:
                 ]
                 return reply({"credential_infos": infos})
             case "/mlflow/artifacts/list":
-                held = self.files.get(given["run_id"], {})
-                return reply({"files": [{"path": n, "file_size": len(held[n])} for n in held]})
+                return self._list(self.files.get(given["run_id"], {}), given.get("path", ""))
         return None
+
+    def _list(self, held, folder):
+        own = [name for name in held if posixpath.dirname(name) == folder]
+        inner = set() if folder else set(map(posixpath.dirname, held)) - {""}
+        files = [{"path": name, "file_size": len(held[name])} for name in own]
+        return reply({"files": files + [{"path": name, "is_dir": True} for name in inner]})
 
     def _check_name(self, name):
         if name.startswith("/"):
