@@ -22,7 +22,7 @@ _IN_A_HURRY = Limits(silence=5, waiting=10, wall=10)
 
 
 def attach_report(root: Path, manifest: Manifest, warn: Callable[[str], None]) -> str | None:
-    """Attach the report that a sweep has just written. Returns its link, or None after a fault."""
+    """Attach the sweep's new report. Returns its link, empty if it has none; None after a fault."""
     backend, lines = Backend(root), list[str]()
     try:
         if backend.is_stuck():

@@ -92,7 +92,7 @@ def test_a_sweep_goes_to_the_users_folder_and_its_report_comes_back(
     assert _mlflow(Backend(root)).state == "ok" and HOME not in workspace.folders
 
     assert Follower(root, manifest, pytest.fail).close()
-    assert attach_report(root, manifest, pytest.fail)
+    assert attach_report(root, manifest, pytest.fail) == ""  # it has no link
     assert (
         contents(root, f"{HOME}/study") == expected and "report.md" in expected["report"]["files"]
     )
