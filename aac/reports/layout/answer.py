@@ -57,9 +57,8 @@ def _choice(analysis: Analysis) -> str:
 def _why_none(analysis: Analysis) -> str:
     sweep = analysis.sweep
     if sweep.split != "test":
-        return (
-            f"these are {wording.split_name(analysis).lower()} scores, and there are no test scores"
-        )
+        split = wording.split_name(analysis).lower()
+        return f"these are {split} scores, and the set that is reported must not also choose"
     if analysis.own_corpus.sum() < 2:
         return "fewer than two of these validate on this corpus"
     if analysis.lead not in METRICS:
