@@ -4,10 +4,8 @@ import re
 from collections import Counter
 
 from aac.config.labels import Label, read_label
-from aac.config.presets import PUBLISHED_NAMES, with_published_name
+from aac.config.presets import with_published_name
 from aac.reports.rows import SweepRows
-from aac.reports.sources.public_corpora import corpus_key
-from aac.store.manifest import Quoted
 
 #: The axis that says which sweep a row of a joined table came from.
 SWEEP = "sweep"
@@ -36,16 +34,6 @@ def shown_names(sweep: SweepRows) -> dict[str, str]:
 
 def labels_of(sweep: SweepRows, config: str) -> tuple[Label, ...]:
     return tuple(map(read_label, sweep.called.get(config, ())))
-
-
-def quoted_name(sweep: SweepRows, row: Quoted) -> str:
-    system = read_label(PUBLISHED_NAMES.get(row.system, row.system)).text
-    place = "" if is_of_corpus(sweep, row) or not row.corpus else f" on {row.corpus}"
-    return f"{system}{place} (quoted)"
-
-
-def is_of_corpus(sweep: SweepRows, row: Quoted) -> bool:
-    return corpus_key(row.corpus) == corpus_key(sweep.known_corpus) != ""
 
 
 def unlabelled_names(sweep: SweepRows) -> dict[str, str]:

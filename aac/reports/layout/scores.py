@@ -18,9 +18,9 @@ from aac.reports.layout.caveats import footnotes, reminder
 from aac.reports.layout.stages import stages_note
 from aac.reports.layout.table import Cell, Table
 from aac.reports.layout.wording import distinct
-from aac.reports.names import is_of_corpus, quoted_name
 from aac.reports.rows import HEADINGS, heading
 from aac.reports.sources.public_corpora import PUBLIC
+from aac.reports.sources.published import is_of_corpus, quoted_name
 from aac.store.manifest import Quoted
 
 BOLD = "Bold marks the best mean"

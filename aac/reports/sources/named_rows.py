@@ -6,8 +6,9 @@ from typing import TypeVar
 
 from aac.common.errors import InputError, suggest
 from aac.config.labels import check_label
-from aac.reports.names import quoted_name, shown_names, unlabelled_names, without_corpus
+from aac.reports.names import shown_names, unlabelled_names, without_corpus
 from aac.reports.rows import SweepRows
+from aac.reports.sources.published import quoted_name
 from aac.reports.sources.selection import same_value
 from aac.store.ancestry import with_arrows
 from aac.store.manifest import Quoted

@@ -5,7 +5,8 @@ from dataclasses import replace
 from math import inf, isfinite
 
 from aac.common.errors import InputError, and_list, listed, suggest
-from aac.config.labels import check_label
+from aac.config.labels import check_label, read_label
+from aac.config.presets import PUBLISHED_NAMES
 from aac.reports.rows import HEADINGS, SweepRows
 from aac.reports.sources.columns import metric_named
 from aac.reports.sources.public_corpora import PUBLIC, corpus_key
@@ -30,6 +31,16 @@ def quoted_rows(given: object) -> list[Quoted]:
             "published=[{'system': 'lhdff', 'source': 'arXiv 2210.05037', 'cider_d': 0.408}]."
         )
     return [quoted_row(f"published[{index}]", row) for index, row in enumerate(given)]
+
+
+def quoted_name(sweep: SweepRows, row: Quoted) -> str:
+    system = read_label(PUBLISHED_NAMES.get(row.system, row.system)).text
+    place = "" if is_of_corpus(sweep, row) or not row.corpus else f" on {row.corpus}"
+    return f"{system}{place} (quoted)"
+
+
+def is_of_corpus(sweep: SweepRows, row: Quoted) -> bool:
+    return corpus_key(row.corpus) == corpus_key(sweep.known_corpus) != ""
 
 
 def for_corpus(quoted: Sequence[Quoted], corpus: str) -> list[Quoted]:
