@@ -1,6 +1,7 @@
 """A label: the name that a user gives a row, and perhaps the LaTeX that prints it."""
 
 import re
+from collections.abc import Mapping, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -48,3 +49,9 @@ def check_label(written: object) -> str:
             "have the name printed as it is."
         )
     return written
+
+
+def differing_axes(rows: Sequence[Mapping[str, object]]) -> list[str]:
+    """The axes that tell apart the rows which share a label."""
+    axes = dict.fromkeys(axis for row in rows for axis in row)
+    return [axis for axis in axes if len({row.get(axis) for row in rows}) > 1]

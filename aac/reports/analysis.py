@@ -16,7 +16,7 @@ from aac.metrics.signature import comparable
 from aac.reports.code_versions import code_of, same_code
 from aac.reports.memory import check_memory
 from aac.reports.names import shown_names
-from aac.reports.rows import SweepRows, by_config, direction, heading
+from aac.reports.rows import SweepRows, by_config, heading
 from aac.reports.sources.columns import metric_named
 from aac.reports.sources.published import is_times_100
 from aac.reports.stats.stages import staged_contrast, threshold, zero_of
@@ -216,7 +216,7 @@ class Analysis:
     @cached_property
     def ranking(self) -> list[int]:
         """The configurations with every seed done, best on validation first."""
-        order = np.argsort(-direction(self.lead) * self.validation, kind="stable")
+        order = np.argsort(-self.sweep.sense(self.lead) * self.validation, kind="stable")
         return order[: np.count_nonzero(~np.isnan(self.validation))].tolist()
 
     @property

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 
-from aac.config.labels import Label, read_label
+from aac.config.labels import Label, differing_axes, read_label
 from aac.config.presets import with_published_name
 from aac.reports.rows import SweepRows
 
@@ -20,8 +20,7 @@ def shown_names(sweep: SweepRows) -> dict[str, str]:
         label = ", ".join(each.text for each in labels_of(sweep, config))
         sharing.setdefault(label, []).append(config)
     for label, configs in sharing.items():
-        keys = dict.fromkeys(key for config in configs for key in axes[config])
-        differing = [key for key in keys if len({axes[c].get(key) for c in configs}) > 1]
+        differing = differing_axes([axes[config] for config in configs])
         for config in configs:
             rest = [f"{key}={axes[config][key]}" for key in differing if key in axes[config]]
             names[config] = ", ".join([label, *map(with_published_name, rest)])

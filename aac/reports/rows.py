@@ -158,11 +158,6 @@ def heading(metric: str) -> str:
     return HEADINGS.get(metric, metric)
 
 
-def direction(metric: str) -> int:
-    """−1 where a lower score is better, else 1."""
-    return -1 if BETTER.get(metric) == "lower" else 1
-
-
 def by_config(rows: Iterable[RunRow]) -> dict[str, list[RunRow]]:
     """Each configuration's rows, in the order in which the configurations first appear."""
     configs: dict[str, list[RunRow]] = {}

@@ -1,9 +1,7 @@
 """Print each sweep's tables and t-tests, and write them as HTML, LaTeX, Markdown and CSV."""
 
 import argparse
-import atexit
 import csv
-import gc
 import re
 import sys
 from collections.abc import Sequence
@@ -341,8 +339,5 @@ def _path(text: str) -> Path:
 
 
 if __name__ == "__main__":
-    # Reading thousands of runs makes millions of objects, and collecting them took half the time.
-    gc.set_threshold(200_000)
-    atexit.register(gc.freeze)  # the collection at exit would take as long as loading pandas
     csv.field_size_limit(2**31 - 1)  # W&B's summary of a run is one cell
     exit_with(lambda: report(sys.argv[1:]))

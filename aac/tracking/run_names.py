@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from aac.config.fields import Value, show
-from aac.config.labels import read_label
+from aac.config.labels import differing_axes, read_label
 from aac.config.presets import PUBLISHED_NAMES, with_published_name
 from aac.store.manifest import Configuration, Manifest
 
@@ -44,8 +44,7 @@ def _by_values(rows: Sequence[Configuration]) -> list[str]:
         groups.setdefault(_label(row), []).append(row)
     names = {}
     for label, group in groups.items():
-        axes = dict.fromkeys(axis for row in group for axis in row.axes)
-        differing = [axis for axis in axes if len({row.axes.get(axis) for row in group}) > 1]
+        differing = differing_axes([row.axes for row in group])
         differing.sort(key=lambda axis: axis == "corpus")
         for row in group:
             values = [_value(axis, row.axes[axis]) for axis in differing if axis in row.axes]
