@@ -30,15 +30,15 @@ class Handler(BaseHTTPRequestHandler):
     """Serves `CONTENT` and a hub model. `server.script` first gives other responses, in order."""
 
     def do_GET(self):
-        server = self.server
-        server.requests.append((f"{self.command} {self.path}", self.headers))
+        server, request = self.server, f"{self.command} {self.path}"
+        with server.lock:  # the hub's client asks for several files at once
+            server.requests.append((request, self.headers))
+            step = server.script.pop(0) if server.script and server.applies_to in request else None
         status, headers, body = self.usual()
-        if server.script and server.applies_to in server.requests[-1][0]:
-            step = server.script.pop(0)
-            if step == "break off":
-                headers, body = {"Content-Length": len(body)}, body[:1000]
-            else:
-                (status, headers), body = step, b""
+        if step == "break off":
+            headers, body = {"Content-Length": len(body)}, body[:1000]
+        elif step:
+            (status, headers), body = step, b""
         self.send_response_only(status)
         for name, value in ({"Content-Length": len(body)} | headers).items():
             self.send_header(name, value)
@@ -73,6 +73,7 @@ def server(monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as httpd:
         httpd.requests, httpd.script, httpd.applies_to = [], [], ""
+        httpd.lock = threading.Lock()
         httpd.url = f"http://127.0.0.1:{httpd.server_port}"
         threading.Thread(target=httpd.serve_forever, args=(0.01,), daemon=True).start()
         yield httpd
