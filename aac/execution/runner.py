@@ -61,7 +61,7 @@ class PlanRunner:
         self.cancellations = Cancellations(plan, self._cancelled)
         unwanted, show = self.cancellations.unwanted, self._progress.show
         self._stalls = StallMonitor(plan.root, plan.manifest.name, self.say, show, unwanted)
-        self._mirror = Follower(plan.root, plan.manifest, warn=self.say, only_at_the_end=here)
+        self._mirror = Follower(plan.root, plan.manifest, warn=self.say, start=False)
         self._scheduler = Scheduler(self, unwanted)
         self._groups: dict[Work, list[Trial]] = {}
         #: By training, the configurations that it is part of.
@@ -72,7 +72,7 @@ class PlanRunner:
         self._prepared = False
         #: Whether a stage has trials that were left to the next runner.
         self.postponed = False
-        self._meteor, self._spice = Meteor(), Spice(parses_folder(plan.root))
+        self._scorers = {"meteor": Meteor(), "spice": Spice(parses_folder(plan.root))}
         self._scoring = TasksAtOnce() if here else TaskThread("scoring")
         self._closing = threading.Event()
         self._failures: list[tuple[Trial, Failure]] = []
@@ -99,6 +99,9 @@ class PlanRunner:
             self.mirrored = self._mirror.close()
 
     def _run(self) -> None:
+        if not self._backend.in_process:
+            self._warm_up_scorers()
+            self._mirror.start()
         self._start(self.plan)
         while True:
             if self._groups:
@@ -114,6 +117,12 @@ class PlanRunner:
             if self.stopped or not self._grow():
                 break
         self._scoring.finish()
+
+    def _warm_up_scorers(self) -> None:
+        """Java loads its tables while MLflow and Ray start, which leaves cores idle."""
+        if trial := next((each for each in self.plan.trials if each.pending_on("device")), None):
+            for name in trial.job.computable() & self._scorers.keys():
+                self._scorers[name].warm_up()
 
     def _expect(self, plan: Plan) -> None:
         epochs = {job.step.key: job.epochs_left() for job in plan.trainings}
@@ -160,10 +169,10 @@ class PlanRunner:
     def _stop_scoring(self) -> None:
         self._closing.set()
         self._stalls.cancel()
-        for metric in (self._meteor, self._spice):
+        for metric in self._scorers.values():
             metric.cancel()
         if self._scoring.abandon(_GRACE_SECONDS):  # or else its subprocesses end with this process
-            for metric in (self._meteor, self._spice):
+            for metric in self._scorers.values():
                 metric.close()
             close_metric_processes()
 
@@ -254,7 +263,7 @@ class PlanRunner:
         while not self._closing.is_set():
             try:
                 with self._stalls.watching(job.step, label):
-                    job.run(scorers={"meteor": self._meteor, "spice": self._spice})
+                    job.run(scorers=self._scorers)
                 break
             except (Held, Lost):
                 self._closing.wait(0.5)

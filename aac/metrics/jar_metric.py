@@ -10,7 +10,7 @@ from pathlib import Path
 from aac.common.errors import InputError
 from aac.metrics.java import ChildProcess, find_java, java_timeout
 from aac.metrics.node import Scratch, Slot, local_folder
-from aac.metrics.score import Failed, Score
+from aac.metrics.score import Failed, Score, Unavailable
 
 #: After this many failures in a row, later calls fail at once and cost no more waiting.
 _ATTEMPTS = 2
@@ -50,6 +50,15 @@ class JarMetric(ABC):
             self._failures.clear()
             return score
 
+    def warm_up(self) -> None:
+        """Let Java load its tables before the first call, which reports whatever fails here."""
+        with self._lock:
+            try:
+                if self._java is None and self._slot.acquire_if_free():
+                    self._start()
+            except (OSError, Unavailable):
+                self._end_java()
+
     def cancel(self) -> None:
         """From another thread: make the call under way, and later ones, raise KeyboardInterrupt."""
         self._cancelled.set()
@@ -81,6 +90,9 @@ class JarMetric(ABC):
         self._end_java()
         find_java()  # without one there is no slot to wait for
         self._slot.acquire(_QUEUEING * java_timeout(), self._cancelled)
+        return self._start()
+
+    def _start(self) -> ChildProcess:
         java = self._java = self._launch()
         if self._cancelled.is_set():
             raise KeyboardInterrupt

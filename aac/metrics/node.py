@@ -78,6 +78,13 @@ class Slot:
         finally:
             queue.release()
 
+    def acquire_if_free(self) -> bool:
+        """Take a slot only if that makes no other process wait, or give up its own."""
+        if self.is_wanted():
+            return False
+        self._held = next(filter(None, map(self._try_lock, range(slot_count()))), None)
+        return self._held is not None
+
     def release(self) -> None:
         if self._held:
             self._held.release()

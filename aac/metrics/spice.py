@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from statistics import fmean
@@ -15,7 +16,7 @@ from aac.metrics.jar_metric import JarMetric
 from aac.metrics.java import ChildProcess, find_java, jar, java_command
 from aac.metrics.parse_store import ParseStore, parses_from
 from aac.metrics.scene_graph import Parse, f_score, propositions
-from aac.metrics.score import Candidates, Score
+from aac.metrics.score import Candidates, Score, Unavailable
 
 MEGABYTES = 2048
 #: A longer caption is parsed in pieces of this many tokens: time grows with the length's cube.
@@ -29,7 +30,7 @@ _BATCH = 2000
 
 
 class Spice(JarMetric):
-    """Java starts at the first caption that the store lacks, and stays up between calls."""
+    """Unless it is warmed up, Java starts at the first caption that the store lacks."""
 
     name = "SPICE"
 
@@ -39,6 +40,11 @@ class Spice(JarMetric):
         self._parses = parses
         self._store: ParseStore | None = None
         self._graph_of_references = lru_cache(maxsize=10_000)(propositions)
+
+    def warm_up(self) -> None:
+        with self._lock, suppress(OSError, Unavailable):
+            self._current_store()
+            super().warm_up()
 
     def _score(self, captions: Sequence[str], references: Sequence[Sequence[str]]) -> Score:
         texts = [*captions, *(text for clip in references for text in clip)]

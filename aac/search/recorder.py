@@ -51,7 +51,7 @@ class Recorder:
         self._lease, self._at_once = lease, at_once
         self._display = Display(self._status, shared=in_process)
         self._journal = Journal(root, manifest.name)
-        self._mirror = Follower(root, manifest, warn=self.say, only_at_the_end=in_process)
+        self._mirror = Follower(root, manifest, warn=self.say, start=not in_process)
         self._told = time.monotonic()
         self._running: Sequence[Silence] = ()
         self._line = -_LINE_LASTS, ""

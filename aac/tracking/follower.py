@@ -42,8 +42,9 @@ class Follower:
         root: Path,
         manifest: Manifest,
         warn: Callable[[str], None],
-        only_at_the_end: bool = False,
+        start: bool = True,
     ) -> None:
+        """Unless it is started, now or later, it mirrors only as it closes."""
         self._root, self._name, self._warn = root, manifest.name, warn
         self._backend = Backend(root)
         self._mirror = Mirror(self._backend, manifest)
@@ -57,10 +58,10 @@ class Follower:
         with suppress(OSError):
             clear_stopping(root, manifest.name)
         self._thread = threading.Thread(target=self._follow, name="mlflow", daemon=True)
-        if not only_at_the_end:
-            self._start()
+        if start:
+            self.start()
 
-    def _start(self) -> None:
+    def start(self) -> None:
         with suppress(Exception):  # the first pass hits the same error, and warns
             self._backend.load()
         self._thread.start()
@@ -88,7 +89,7 @@ class Follower:
         if self._thread.ident is None:
             if self._hurry:
                 return False
-            self._start()
+            self.start()
         try:
             self._backend.timeouts.wait(self._thread, _IN_A_HURRY if self._hurry else _AT_THE_END)
             error = self._last_error

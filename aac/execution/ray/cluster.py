@@ -24,6 +24,8 @@ from aac.execution.waiting import waiting_for
 from aac.planning.resources import OBJECT_STORE_BYTES, Node, own_share
 
 _QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
+#: Ray would start a worker for each CPU in advance, and Tune's trials can use none of them.
+_NO_SPARE_WORKERS = {"RAY_enable_worker_prestart": "0", "RAY_prestart_worker_first_driver": "0"}
 _REPEAT_SECONDS = 5
 
 
@@ -95,7 +97,7 @@ class Cluster(ExitStack):
         own = {"RAY_TMPDIR": str(scratch), "RAY_AUTH_TOKEN": secrets.token_hex(32)}
         self.enter_context(environment(own))
         share = own_share()
-        with RayStartup(daemon_environment(scratch), say):
+        with RayStartup(daemon_environment(scratch) | _NO_SPARE_WORKERS, say):
             import ray
 
             self.callback(ray.shutdown)

@@ -1,4 +1,8 @@
-"""Compute a scheduler's features as Ray tasks, without ever blocking the driver for long."""
+"""Compute a scheduler's features as Ray tasks, without ever blocking the driver for long.
+
+Ray never gives a task's worker to a trial, so each would import torch. For a small corpus that
+takes longer than its features, which `as_trials` therefore leaves to the trials' workers.
+"""
 
 import pickle
 import time
@@ -15,7 +19,7 @@ from aac.common.source import snapshot
 from aac.data.features import are_whole
 from aac.execution.ray import worker
 from aac.execution.scheduler import Scheduler
-from aac.execution.work import Busy, Failure
+from aac.execution.work import Busy, Failure, Work
 from aac.stages.features import FeaturesJob
 
 
@@ -43,11 +47,7 @@ class FeatureTasks:
 
     def advance(self, patience: float = 0) -> None:
         """Raises `InputError` where the corpus is at fault, once every split has had its turn."""
-        if jobs := self._scheduler.features:
-            clips = sum(len(job.split.clips) for job in jobs)
-            self._scheduler.client.say(f"Computing features of {clips} clips")
-            self._splits += map(self._begin, jobs)
-            self._scheduler.features = []
+        self._splits += map(self._begin, self._take())
         tasks = [t for split in self._splits for t in (*split.parts, split.joining) if t]
         if tasks:
             ray.wait(tasks, timeout=patience)
@@ -59,6 +59,26 @@ class FeatureTasks:
             self._meter(self._done, self._total)
         if self._faults and not self._splits:
             raise InputError("\n".join(self._faults))
+
+    def as_trials(self) -> list[Work]:
+        """The features that are due, if no split has more than one part. Else they stay due."""
+        if any(len(job.parts()) > 1 for job in self._scheduler.features):
+            return []
+        return [Work(job) for job in self._take()]
+
+    def trial_ended(self, job: FeaturesJob) -> None:
+        """If the trial did not finish them, a task meets the same fault and reports it."""
+        if job.is_due():
+            self._splits.append(self._begin(job))
+        else:
+            self._scheduler.shared_ended(job.step, None)
+
+    def _take(self) -> list[FeaturesJob]:
+        jobs, self._scheduler.features = self._scheduler.features, []
+        if jobs:
+            clips = sum(len(job.split.clips) for job in jobs)
+            self._scheduler.client.say(f"Computing features of {clips} clips")
+        return jobs
 
     def _begin(self, job: FeaturesJob) -> _Split:
         parts = [part for part in job.parts() if not are_whole(part.folder)]

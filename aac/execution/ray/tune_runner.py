@@ -28,6 +28,7 @@ from aac.execution.scheduler import Scheduler
 from aac.execution.stalls import StallMonitor
 from aac.execution.turn import shipped
 from aac.execution.work import Death, Ending, Failure, Order, Work
+from aac.stages.features import FeaturesJob
 
 _TUNE_ENVIRONMENT = {
     # The run folders are the record: no TensorBoard files, and no state for `Tuner.restore`.
@@ -55,7 +56,10 @@ def carry_out(scheduler: Scheduler, capacity: Capacity, monitor: StallMonitor) -
     while not scheduler.stopped:
         # Without GPUs, trials would only take the CPUs that the features are using.
         if (capacity.runtime.gpus or not features.busy) and (first := scheduler.take()):
-            TuneRunner(scheduler, features, capacity, monitor, first).run()
+            TuneRunner(scheduler, features, capacity, monitor, [first]).run()
+        # Only here, where the workers are new, and no plug-in can have changed torch's settings.
+        elif not capacity.runtime.gpus and (small := features.as_trials()):
+            TuneRunner(scheduler, features, capacity, monitor, small).run()
         elif scheduler.waiting:
             features.advance(patience=0.2)
         else:
@@ -71,11 +75,11 @@ class TuneRunner:
         features: FeatureTasks,
         capacity: Capacity,
         monitor: StallMonitor,
-        first: Work,
+        first: list[Work],
     ) -> None:
         self._scheduler, self._features, self._capacity = scheduler, features, capacity
         self._runtime, self._monitor = capacity.runtime, monitor
-        self._first: Work | None = first
+        self._first = first
         #: By the key under which its trial finds it.
         self._out: dict[str, Work] = {}
         self._progress_files: dict[str, Path] = {}
@@ -117,8 +121,7 @@ class TuneRunner:
         if self._error:
             raise self._error
         self._features.advance()
-        work, self._first = self._first or self._take(), None
-        if work is None:
+        if (work := self._take()) is None:
             return None if self._out else Searcher.FINISHED
         key = uuid.uuid4().hex
         order = cloudpickle.dumps(self._order(key, work))
@@ -137,12 +140,17 @@ class TuneRunner:
     def _take(self) -> Work | None:
         if len(self._out) >= self._capacity.limit():
             return None
+        if self._first:
+            return self._first.pop(0)
         return self._scheduler.take(ask=len(self._out) < self._capacity.slots())
 
     def on_result(self, key: str, result: dict[str, Any]) -> None:
         with self._kept_for_later():
             if "ending" in result:
                 self._endings[key] = cloudpickle.loads(result["ending"])
+                # At once, because Tune keeps only one worker for which it has no next trial.
+                if isinstance(job := self._out[key].job, FeaturesJob):
+                    self._features.trial_ended(job)
             elif "entry" in result:
                 self._scheduler.epoch_ended(self._out[key], dict(result["entry"]))
             elif "node" in result:
@@ -169,11 +177,12 @@ class TuneRunner:
             work, node = self._out.pop(key), self._nodes.pop(key, None)
             internal_kv._internal_kv_del(key, namespace=NAMESPACE)
             self._monitor.release(self._progress_files.pop(key))
-            said = key in self._endings
-            self._scheduler.ended(
-                work,
-                self._endings.pop(key) if said else _unreported_ending(work, node, error, trace),
-            )
+            said, ending = key in self._endings, self._endings.pop(key, None)
+            if not isinstance(work.job, FeaturesJob):
+                ending = ending if said else _unreported_ending(work, node, error, trace)
+                self._scheduler.ended(work, ending)
+            elif not said:
+                self._features.trial_ended(work.job)
 
     @contextmanager
     def _kept_for_later(self) -> Iterator[None]:
