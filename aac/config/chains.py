@@ -1,6 +1,7 @@
 """A run's ancestors: the trainings that `train.init` asks for when it is an `Experiment`."""
 
 from collections.abc import Hashable
+from functools import cache
 
 from aac.config.corpora import corpus_names
 from aac.config.experiment import (
@@ -29,6 +30,10 @@ def parent_of(experiment: Experiment) -> Experiment | None:
     return respelled(experiment, inherited | with_preset(named.settings))
 
 
+#: A plan asks for the same few values several times for each trial.
+_corpus_names = cache(corpus_names)
+
+
 def chain_of(experiment: Experiment) -> list[Experiment]:
     """Its ancestors, the earliest first, and then itself."""
     parent = parent_of(experiment)
@@ -37,7 +42,7 @@ def chain_of(experiment: Experiment) -> list[Experiment]:
 
 def trained_on(experiment: Experiment) -> list[str]:
     """The names of its corpora. There are none where the command's only corpus is meant."""
-    return corpus_names("corpus", experiment.train.corpus)
+    return list(_corpus_names("corpus", experiment.train.corpus))
 
 
 def own_corpus(experiment: Experiment) -> str:
@@ -48,7 +53,7 @@ def own_corpus(experiment: Experiment) -> str:
 def tested_on(experiment: Experiment) -> list[str]:
     """The names of its further test sets."""
     own = own_corpus(experiment)
-    return [name for name in corpus_names("test_on", experiment.score.test_on) if name != own]
+    return [name for name in _corpus_names("test_on", experiment.score.test_on) if name != own]
 
 
 def settings_in_effect(experiment: Experiment) -> dict[str, Value]:

@@ -26,6 +26,7 @@ Effort = Literal["all", "built-in", "none"]
 _MANY = 4
 #: The usual sizes of a GPU in GiB, and the shares of one that are suggested.
 _CARDS, _SHARES, _MARGIN = (11, 16, 24, 40, 80), (0.5, 0.25), 1.25
+_NO_ESTIMATE = "Time: no estimate yet, as no similar run is stored under this root"
 
 
 class DiskNeed(NamedTuple):
@@ -98,6 +99,8 @@ def disk_outlook(line: str, too_small: bool, always: bool) -> list[str]:
 def time_lines(plan: Plan, runtime: Runtime, at_once: int, label: str = "Time") -> list[str]:
     manifest = plan.manifest
     paces = Paces(plan.root, [manifest, *readable_manifests(plan.root)], runtime.gpus > 0)
+    if paces.are_unknown:
+        return [_NO_ESTIMATE] if in_running_order(plan) or plan.trainings else []
     configurations, parents = {c.name: c for c in manifest.configurations}, parents_in(manifest)
     groups = {group[0].training.step.key: group for group in in_running_order(plan)}
     due = {job.step.key: job for job in plan.trainings}
@@ -120,9 +123,7 @@ def time_lines(plan: Plan, runtime: Runtime, at_once: int, label: str = "Time") 
             untimed_trials += len(trials)
             untimed_parents += not trials
     if (seconds := seconds_left(turns, at_once)) is None:
-        return (
-            ["Time: no estimate yet, as no similar run is stored under this root"] if turns else []
-        )
+        return [_NO_ESTIMATE] if turns else []
     return [
         f"{label}: about {duration(seconds)} of training at {at_once} at once, "
         f"judged by stored runs{untimed_note(untimed_trials, untimed_parents)}"

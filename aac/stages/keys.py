@@ -8,7 +8,14 @@ from typing import Any
 
 from aac.common.files import digest
 from aac.config.chains import CORPUS, TEST_ON
-from aac.config.experiment import Experiment, effective, is_neutral, options_of, plugins_of
+from aac.config.experiment import (
+    Experiment,
+    after_training,
+    effective,
+    is_neutral,
+    options_of,
+    plugins_of,
+)
 from aac.config.fields import Value
 from aac.config.registry import HUB_PREFIX, STAGES, AugmentSpec, Component
 from aac.data.corpus import Corpus
@@ -33,6 +40,8 @@ class RunPlanner:
     parent: Any
     #: The experiment's settings, as keys hash them.
     settings: dict[str, Value]
+    #: Those of them that training can see.
+    training_settings: dict[str, Value]
     #: By stage, the run's jobs so far.
     jobs: dict[str, list[Any]]
 
@@ -43,6 +52,7 @@ class RunPlanner:
         self._stages = {name: stage.load() for name, stage in STAGES.items()}
         self._shared: dict[str, Step] = {}
         self._code: dict[str, dict[str, str]] = {}
+        self._by_groups: dict[tuple[str, ...], dict[str, Value]] = {}
 
     def runs(
         self,
@@ -55,7 +65,13 @@ class RunPlanner:
         """For each seed, the jobs by stage. `parents` has the parent's training at each seed."""
         self.experiment, self.data, runs = experiment, data, []
         self.settings = keyed_settings(experiment, _after(sources, parents[0] if parents else None))
+        self.training_settings = {
+            path: value
+            for path, value in self.settings.items()
+            if not after_training(path, experiment)
+        }
         self._code.clear()
+        self._by_groups.clear()
         for seed, parent in zip_longest(seeds, parents):
             self.seed, self.parent, self.jobs = seed, parent, {}
             self.sources = _after(sources, parent)
@@ -73,8 +89,11 @@ class RunPlanner:
         return self.jobs | {"score": list(self._stages["score"].plan(self))}
 
     def settings_of(self, *groups: str) -> dict[str, Value]:
-        starts = tuple(f"{group}." for group in groups)
-        return {path: value for path, value in self.settings.items() if path.startswith(starts)}
+        if groups not in self._by_groups:
+            starts = tuple(f"{group}." for group in groups)
+            own = {path: value for path, value in self.settings.items() if path.startswith(starts)}
+            self._by_groups[groups] = own
+        return dict(self._by_groups[groups])
 
     def step(
         self,

@@ -6,7 +6,6 @@ from typing import Self
 
 from aac.config.experiment import (
     Experiment,
-    after_training,
     components_of,
     effective,
     selecting_metric,
@@ -60,7 +59,7 @@ class TrainJob(Job):
             "train",
             reads,
             uses,
-            settings={p: v for p, v in run.settings.items() if not after_training(p, experiment)},
+            settings=run.training_settings,
             seed=run.seed,
             captions=[split.caption_digest for split in texts],
             features=[job.features_key for job in heard],

@@ -102,6 +102,11 @@ class Paces:
                 keys = (run.parents[place] for run in each.runs)
                 self._store(sweep, ancestor, {key: set() for key in keys if key in begun})
 
+    @property
+    def are_unknown(self) -> bool:
+        """Whether no training of any of the sweeps has begun."""
+        return not self._trainings
+
     def _store(
         self, sweep: Manifest, training: Configuration | Ancestor, stored: Mapping[str, set[str]]
     ) -> None:
