@@ -158,6 +158,7 @@ def _report(ending: SweepEnding) -> None:
     from aac.reports.analysis import Options
     from aac.reports.publish import prepare_report, publish_report
     from aac.reports.sources.runs import read_blocks
+    from aac.reports.tables import update_paper
 
     print()
     plan = ending.plan
@@ -169,6 +170,8 @@ def _report(ending: SweepEnding) -> None:
     record_look(plan.root, [manifest])
     folder = report_folder(plan.root, manifest.label)
     publish_report(report, folder, not ending.unchanged, keeps_earlier=True)
+    if not ending.unchanged:
+        update_paper(plan.root, manifest.label)
     link = None if ending.unchanged or displaced else attach_report(plan.root, manifest, print)
     if receipt and link:
         receipt.leave(link)

@@ -5,8 +5,9 @@ import math
 import os
 import shutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from aac.common.errors import InputError, and_list
 from aac.common.files import replacing, temporary_beside, write_text
@@ -37,6 +38,7 @@ def publish_report(
     write: bool = True,
     keeps_earlier: bool = False,
     whole: bool = False,
+    flags: Mapping[str, Any] | None = None,
 ) -> None:
     """The terminal gets the answer and the main table, unless `whole`. The files get everything.
 
@@ -44,14 +46,7 @@ def publish_report(
     """
     width = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
     print_text(as_text(report, width, whole))
-    page = folder / _PAGE
-    try:
-        page = _write_report(report, folder, keeps_earlier) if write else page
-    except OSError as error:
-        raise InputError(
-            f"Cannot write the report to {folder}: {error.strerror}. "
-            "Write it elsewhere with `python -m aac.reports.tables --out DIR`."
-        ) from error
+    page = write_report(report, folder, keeps_earlier, flags or {}) if write else folder / _PAGE
     if (paired := metrics_of_pairs(report.analyses)) != [each.metrics for each in report.analyses]:
         alone = and_list(list(dict.fromkeys(metrics[0] for metrics in paired)))
         print_text(f"note: for its size, ttest.csv has {alone} alone. --metrics names others.")
@@ -61,8 +56,20 @@ def publish_report(
         print_text("`python -m aac.reports.tables --all` prints the t-tests and the other tables.")
 
 
-def _write_report(report: Report, folder: Path, keeps_earlier: bool) -> Path:
-    """Write all the files, and return the path of the HTML report."""
+def write_report(
+    report: Report, folder: Path, keeps_earlier: bool, flags: Mapping[str, Any]
+) -> Path:
+    """Write all the files, and return the path of the HTML report. Its index keeps the `flags`."""
+    try:
+        return _write_report(report, folder, keeps_earlier, dict(flags))
+    except OSError as error:
+        raise InputError(
+            f"Cannot write the report to {folder}: {error.strerror}. "
+            "Write it elsewhere with `python -m aac.reports.tables --out DIR`."
+        ) from error
+
+
+def _write_report(report: Report, folder: Path, keeps_earlier: bool, flags: dict[str, Any]) -> Path:
     sweep, shown = report.analyses[0].sweep, read_index(folder)
     done = sum(len(each.sweep.done) for each in report.analyses)
     other_plan = shown.plan not in ("", sweep.plan)
@@ -88,6 +95,7 @@ def _write_report(report: Report, folder: Path, keeps_earlier: bool) -> Path:
             summary=summary_markdown(report, LONGEST_SUMMARY),
             metric=report.analyses[0].lead,
             chosen=[a.runs[a.chosen][0].config for a in report.analyses if a.chosen is not None],
+            flags=flags,
         )
         places, warnings = install(draft, report_names(draft), folder, shows, kept)
     finally:

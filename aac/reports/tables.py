@@ -7,6 +7,7 @@ import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from aac.common.arguments import Parser, add_root_flag
 from aac.common.errors import InputError, exit_with
@@ -15,8 +16,9 @@ from aac.config.flags import choose_root
 from aac.metrics.names import METRICS
 from aac.reports.analysis import Options
 from aac.reports.csv_files import CLIPS, FILES, TRIALS
+from aac.reports.layout.report import Report
 from aac.reports.memory import REMEDY
-from aac.reports.publish import prepare_report, print_text, publish_report
+from aac.reports.publish import prepare_report, print_text, publish_report, write_report
 from aac.reports.render import plain
 from aac.reports.rows import SweepRows
 from aac.reports.sources.named_rows import (
@@ -35,6 +37,7 @@ from aac.store.blocks import by_test_set
 from aac.store.layout import report_folder
 from aac.store.looks import earlier_looks, record_look
 from aac.store.manifest import Manifest, load_manifests
+from aac.store.report_index import read_index
 from aac.store.upgrade import upgrade_root
 from aac.tracking.reader import MirrorReader
 
@@ -49,6 +52,10 @@ _HIDDEN = Spec("", "", choices=("std", "n"))
 #: The flags that describe a file, and the flag that names that file.
 _OF_A_FILE = {f"{role}_column": "from_csv" for role in ("config", "seed", "split", "dataset")}
 _OF_A_FILE |= {"name_case": "from_csv", "system_column": "published"}
+#: The subfolder for a report with chosen rows or names. A plain report must not undo those.
+_PAPER = "paper"
+#: With any of these, a report is not simply that of one sweep, in the sweep's own folder.
+_ELSEWHERE = ("from_csv", "tracking_uri", "together", "where", "out")
 _EXAMPLES = """examples:
   %(prog)s grid_fusion-clotho-paper --metric bleu_4 --test welch
   %(prog)s grid_full-clotho-paper --where encoder=cnn14 --metrics bleu_4 cider_d --x100
@@ -192,7 +199,54 @@ def report(argv: Sequence[str]) -> int:
     return 0
 
 
+def update_paper(root: Path, sweep: str) -> None:
+    """Write the sweep's `paper` folder again with its own flags, if it has one."""
+    folder = report_folder(root, sweep) / _PAPER
+    if not (kept := read_index(folder).flags):
+        return
+    flags = make_parser().parse([])
+    vars(flags).update(kept, names=[sweep])
+    try:
+        (made,), _, _ = _prepare(flags, _options(flags), root)
+        page = write_report(made, folder, True, kept)
+    except InputError as error:
+        print_text(f"warning: {folder} could not be updated, and has earlier results. {error}")
+    else:
+        print_text(f"Your choice of rows and names is applied to these results in {page.parent}")
+
+
 def _report(flags: argparse.Namespace, options: Options, root: Path) -> None:
+    reports, names, summaries = _prepare(flags, options, root)
+    folders = [_folder(flags, root, name, len(names) > 1) for name in names]
+    own = not any(getattr(flags, name) for name in _ELSEWHERE)
+    kept = _kept_flags(flags) if own and _is_for_a_paper(flags) else {}
+    for index, (name, folder) in enumerate(zip(names, folders, strict=True)):
+        print(end="\n" if index else "")
+        publish_report(
+            reports.pop(0), folder, keeps_earlier=not flags.out, whole=flags.all, flags=kept
+        )
+        if own and not kept:
+            update_paper(root, name)
+    for summary in summaries:
+        print_text(plain(summary))
+
+
+def _is_for_a_paper(flags: argparse.Namespace) -> bool:
+    return bool(flags.label or flags.rows or flags.hide)
+
+
+def _kept_flags(flags: argparse.Namespace) -> dict[str, Any]:
+    kept = {name: value for name, value in vars(flags).items() if name not in ("names", "root")}
+    return kept | {"published": flags.published and str(_path(flags.published))}
+
+
+def _prepare(
+    flags: argparse.Namespace, options: Options, root: Path
+) -> tuple[list[Report], list[str], list[str]]:
+    """The reports, their folders' names, and a line on each file that was read.
+
+    Every sweep is checked here, before any report is replaced.
+    """
     if flags.human and (flags.from_csv or flags.tracking_uri):
         raise InputError(
             "--human needs the test references, and only the run folders have those. Use --root, "
@@ -223,14 +277,7 @@ def _report(flags: argparse.Namespace, options: Options, root: Path) -> None:
     if flags.rows:
         sweeps = [with_shown_rows(blocks, flags.rows) for blocks in sweeps]
     sweeps = [with_compared(blocks, flags.compare) for blocks in sweeps]
-    # Every sweep is checked before any report is replaced.
-    reports = [prepare_report(blocks, options) for blocks in sweeps]
-    folders = [_folder(flags, root, name, len(sweeps) > 1) for name in names]
-    for index, folder in enumerate(folders):
-        print(end="\n" if index else "")
-        publish_report(reports.pop(0), folder, keeps_earlier=not flags.out, whole=flags.all)
-    for summary in summaries:
-        print_text(plain(summary))
+    return [prepare_report(blocks, options) for blocks in sweeps], names, summaries
 
 
 def _flag(name: str) -> str:
@@ -318,8 +365,8 @@ def _folder(flags: argparse.Namespace, root: Path, name: str, several: bool) -> 
         folder /= name if several else ""
     if flags.where:  # a filtered report never replaces the full one
         folder /= re.sub(r"[^\w.=,+-]+", "_", "+".join(["where", *flags.where]))[:120]
-    if flags.label or flags.rows or flags.hide:  # nor does the next report undo a paper's tables
-        folder /= "paper"
+    if _is_for_a_paper(flags):
+        folder /= _PAPER
     if flags.out:
         folder = _path(flags.out) / (name if several else "")
     for given in filter(None, (flags.from_csv, flags.published)):

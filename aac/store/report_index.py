@@ -2,6 +2,7 @@
 
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
+from typing import Any
 
 from aac.common.files import read_json, write_json
 from aac.common.shared_disk import exists
@@ -28,6 +29,8 @@ class ReportIndex:
     summary: str = ""
     metric: str = ""
     chosen: list[str] = field(default_factory=list)
+    #: In a report's `paper` folder: the flags with which it is written again, by their names.
+    flags: dict[str, Any] = field(default_factory=dict)
     format: int = FORMAT
 
     def save(self, folder: Path) -> None:

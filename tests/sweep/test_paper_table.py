@@ -130,3 +130,36 @@ def check_the_clips(bench, chosen):
     assert compared.count("<audio") == compared.count('class="clip"') > 0
     with pytest.raises(InputError, match="only the run folders have each clip's captions"):
         tables.report(["--from-csv", str(folder / "runs.csv"), *flags, "--compare", "Ours"])
+
+
+def test_the_papers_tables_follow_later_runs_with_their_flags(study, tmp_path, monkeypatch, capsys):
+    study.run("--seeds", 0, 1)
+    (tmp_path / "quoted.csv").write_text("system,cider_d\nTheirs,0.123\n")
+    flags = "--label fusion=low Mine --metrics cider_d --x100 --published quoted.csv".split()
+    with monkeypatch.context() as patch:
+        patch.chdir(tmp_path)
+        tables.report(["--root", str(study.root), *flags])
+    folder = study.root / "reports" / "study"
+
+    def check_mine(seeds):
+        runs = [run for run in read_csv(folder / "runs.csv") if run["config"] == "fusion=low"]
+        table = (folder / "paper/tables/scores.md").read_text()
+        (row,) = (line for line in table.splitlines() if "Mine" in line and line.startswith("|"))
+        mean = 100 * fmean(float(run["cider_d"]) for run in runs)
+        assert len(runs) == seeds and f" {seeds} |" in row and f"{mean:.1f} ±" in row
+        assert "12.3" in table and "BLEU" not in table
+        assert "Mine" not in (folder / "tables/scores.md").read_text()
+
+    check_mine(2)
+    assert f"applied to these results in {folder / 'paper'}" in study.run("--seeds", 0, 1, 2)
+    check_mine(3)
+    (earlier,) = folder.glob("paper@*")
+    assert len(read_csv(earlier / "runs.csv")) == 4
+    (folder / "paper/tables/scores.md").unlink()
+    tables.report(["study", "--root", str(study.root)])
+    check_mine(3)
+
+    (tmp_path / "quoted.csv").unlink()
+    printed = study.run("--seeds", 0, 1)
+    assert "paper could not be updated, and has earlier results" in printed
+    assert "quoted.csv" in printed and len(read_csv(folder / "paper/runs.csv")) == 6
