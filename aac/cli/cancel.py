@@ -85,7 +85,8 @@ def _cancel(root: Path, plan: Manifest, chosen: Configuration) -> list[str]:
             "run it again."
         )
     done = sum(run.is_done(root) for run in chosen.runs)
-    if done == len(chosen.runs) and chosen.scored[-1].is_done(root):
+    may_grow = plan.staging and chosen.name not in plan.staging.stops
+    if done == len(chosen.runs) and chosen.scored[-1].is_done(root) and not may_grow:
         raise InputError(f"{chosen.name} has finished at every seed, so nothing is left to cancel.")
     if cancelled_in(root, plan, [chosen]):
         return [f"{chosen.name} is already cancelled in {plan.label}."]

@@ -1,6 +1,7 @@
 """A sweep with `--seed-stages`. Each run is given the score that the test wants."""
 
 import json
+import shutil
 
 import pytest
 from scipy import stats
@@ -125,6 +126,26 @@ def test_the_baseline_begins_no_stage_for_a_cancelled_row(study, before_epoch):
     assert run_aac(*cancel, "--undo")[0] == 0
     study.run(grid, *FLAGS)
     assert begun[5:] == [(0, 2), (0.3, 2)]
+
+
+@pytest.mark.usefixtures("scripted")
+def test_an_open_row_can_be_cancelled_while_it_waits_for_the_baseline(study, before_epoch):
+    grid, begun = GRID | {"lambda": [0, 0.3]}, []
+    study.run(grid, *FLAGS, "--name", "earlier")
+    plan = stored_manifest(study.root, "earlier")
+    shutil.rmtree(plan.configurations[0].runs[2].steps(study.root)[0].folder)
+
+    def hook(experiment, seed, epoch):
+        begun.append((experiment.proxy.weight, seed))
+        raise KeyboardInterrupt
+
+    before_epoch(hook)
+    study.run(grid, *FLAGS, status=130)
+    assert begun == [(0, 2)]
+    status, printed, _ = run_aac("cancel", "study", "lambda=0.3", "--root", study.root)
+    assert status == 0 and "with 3 of 3 seeds finished" in printed
+    status, _, errors = run_aac("cancel", "earlier", "lambda=0.3", "--root", study.root)
+    assert status == 2 and "nothing is left to cancel" in errors
 
 
 def test_rows_that_cannot_be_compared_get_no_more_seeds(study):
