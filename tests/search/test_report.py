@@ -9,6 +9,7 @@ import pytest
 from aac import Sweep
 from aac.reports.analysis import Options
 from aac.reports.figures.search import best_so_far
+from aac.reports.layout.search import summary
 from aac.reports.publish import prepare_report, publish_report
 from aac.reports.stats.importance import importances
 from aac.store.study import Dimension, RungResult, SearchTrial, Study, Terms
@@ -32,6 +33,16 @@ def study_of(space, trials):
 
 def report_of(study):
     return prepare_report([replace(sweep_of(), searched=True, study=study)], Options())
+
+
+def test_the_cost_counts_each_parent_that_was_trained_once():
+    study = study_of({"lr": Dimension([1, 2, 3, 4])}, [({"lr": lr}, 0.1) for lr in (1, 2, 3, 4)])
+    assert "parent" not in summary(study)
+    for trial, parent in zip(study.trials, "aabc", strict=True):
+        trial.keys["train"].append(parent)
+        trial.parents = {"pretraining": {"train.epochs": 20}}
+    study.trials[3].scores = []
+    assert summary(study).endswith("Training 2 parent runs took 40 epochs more.")
 
 
 def test_importance_is_kruskal_and_wallis_eta_squared():

@@ -7,6 +7,7 @@ from aac.common.errors import count
 from aac.common.progress import duration
 from aac.config.experiment import SHORT_KEYS, SPECS
 from aac.config.fields import Value, show
+from aac.config.self_critical import epochs_in
 from aac.reports.analysis import Analysis
 from aac.reports.layout import wording
 from aac.reports.layout.audience import with_hint
@@ -36,10 +37,18 @@ def summary(study: Study) -> str:
     tally = ", ".join(f"{states.count(state):,} {state}" for state in sorted(set(states)))
     whole = sum(trial.rungs[-1] for trial in study.trials)
     so_far = "" if study.over else " is not over. So far it"
+    parents = {
+        key: epochs_in(settings)
+        for trial in study.trials
+        if trial.scores
+        for key, settings in zip(trial.parent_keys, trial.parents.values(), strict=True)
+    }
+    more = f" Training {count(len(parents), 'parent run')} took "
+    more += f"{count(sum(parents.values()), 'epoch')} more."
     return (
         f"The {kind}{so_far} has {count(len(states), 'trial')}{tally and f' ({tally})'}, which "
         f"cost {count(study.epochs, 'epoch')} of the {whole:,} that training them all in full "
-        f"would, in {duration(study.seconds)}."
+        f"would, in {duration(study.seconds)}.{more if parents else ''}"
     )
 
 
