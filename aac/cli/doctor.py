@@ -37,6 +37,7 @@ from aac.tracking.health import store_fault
 
 _LOW_GIB = 10
 _PROBE_SECONDS = 300
+_ABSENT = "is not installed"
 
 
 class Finding(NamedTuple):
@@ -72,6 +73,10 @@ def _findings(root: Path) -> Iterator[Finding]:
 
 
 def _torch() -> Iterator[Finding]:
+    if _version("torch") == _ABSENT:
+        remedy = "install aac-sweep again without --no-deps"
+        yield Finding("torch", "lacking", f"not installed; to train or caption, {remedy}")
+        return
     versions = ", ".join(f"{name} {_version(name)}" for name in ("torch", "torchaudio"))
     found = _probe()
     if name := found.get("broken"):
@@ -128,7 +133,7 @@ def _version(name: str) -> str:
     try:
         return metadata.version(name)
     except metadata.PackageNotFoundError:
-        return "is not installed"
+        return _ABSENT
 
 
 def _attempt(topic: str, look: Callable[[], str]) -> Finding:

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from aac.cli.output import checked_output, guarded_name, save_csv
+from aac.common.arguments import SURPLUS_HINT
 from aac.common.errors import InputError
 from aac.config.settings import SENTENCE_MODEL
 from aac.inference.score import Scores, score
@@ -27,6 +28,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     ]
     for file in files:
         file.required = False  # for --human; with nargs="?" no flag could stand between the two
+    one_system = "Name one file of predictions and one of references, and score each seed alone. "
+    parser.set_defaults(**{SURPLUS_HINT: one_system})
     add(
         "--human",
         metavar="REFERENCES",

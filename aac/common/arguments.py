@@ -10,6 +10,8 @@ ROOT_HELP = (
     "the folder that holds runs/, reports/ and mlflow.db (default: $AAC_ROOT, else aac.toml's "
     "root, else the current folder)"
 )
+#: A command's default of this name is the advice for an argument too many.
+SURPLUS_HINT = "_surplus_hint"
 _GIVEN = "_given"
 
 
@@ -45,7 +47,8 @@ class Parser(argparse.ArgumentParser):
         known, unknown = self.parse_known_args(argv)
         if unknown:
             flag = nearest(unknown[0].partition("=")[0], self._option_string_actions)
-            hint = f"Did you mean {flag}? " if unknown[0].startswith("-") else ""
+            surplus = getattr(known, SURPLUS_HINT, "")
+            hint = f"Did you mean {flag}? " if unknown[0].startswith("-") else surplus
             raise InputError(f"'{unknown[0]}' is not understood here. {hint}See --help.")
         vars(known).pop(_GIVEN, None)
         return known

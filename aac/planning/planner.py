@@ -27,7 +27,7 @@ from aac.stages.base import with_upstream
 from aac.stages.lineage import share_fingerprints
 from aac.stages.train import ParentJob, TrainJob
 from aac.store.code_identity import RootCode
-from aac.store.layout import prepare_root, runs_folder
+from aac.store.layout import FORMAT, prepare_root, runs_folder, stored_format
 from aac.store.manifest import Configuration, Manifest, stored_manifest
 from aac.store.staging import Staging
 
@@ -71,7 +71,13 @@ class Planner:
     def settle(self) -> None:
         """Make the root ready. Plans of the built-in corpora must then be made again."""
         root = self.flags.root
+        older = (stored_format(root) or FORMAT) < FORMAT
         prepare_root(root)
+        if older:
+            print(
+                f"note: {root} now has storage format {FORMAT}. Its runs are unchanged, but "
+                "earlier releases refuse it, so upgrade every machine that uses it."
+            )
         self._code.save()
         if not self.flags.data:
             self.corpora.settle()

@@ -1,5 +1,6 @@
 import re
 from collections import namedtuple
+from importlib import metadata
 
 import pytest
 
@@ -81,3 +82,12 @@ def test_what_is_broken_is_named(no_java, tmp_path, monkeypatch):
     status, found = findings()
     assert (status, found["torch"][0], found["cnn10"][0]) == (1, "broken", "broken")
     assert re.search("torchaudio does not import .*libcudart.*pip install", found["torch"][1])
+
+
+def test_the_light_install_lacks_torch_and_is_not_broken(no_java, monkeypatch):
+    def not_installed(name):
+        raise metadata.PackageNotFoundError(name)
+
+    monkeypatch.setattr("aac.cli.doctor.metadata.version", not_installed)
+    status, found = findings()
+    assert (status, found["torch"][0]) == (0, "lacking") and "--no-deps" in found["torch"][1]

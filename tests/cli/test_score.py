@@ -271,6 +271,8 @@ def test_a_flag_may_stand_between_the_files_and_neither_may_be_missing(files, no
     for given in ([], files[:1]):
         status, _, errors = run_aac("score", *given)
         assert status == 2 and "Name two files" in errors
+    status, _, errors = run_aac("score", files[0], *files)
+    assert status == 2 and "score each seed alone" in errors
 
 
 def test_the_human_row(files, tmp_path):

@@ -105,7 +105,9 @@ def test_its_reports_refresh_in_place_and_an_edit_to_one_is_not_lost(root):
 
 def test_its_plan_its_report_and_its_look_outlive_a_new_plan(shell, root):
     old = (root / "reports/grid/tables.tex").read_bytes()
-    shell.run("python", "grid.py", "--name", "grid", "--seeds", 0)
+    older = json.loads((root / "runs/format.json").read_text())["format"] < FORMAT
+    printed = shell.run("python", "grid.py", "--name", "grid", "--seeds", 0)
+    assert printed.count(f"now has storage format {FORMAT}") == older
     (kept,) = root.glob("reports/grid@*/tables.tex")
     assert kept.read_bytes() == old and len(read_csv(root / "reports/grid/runs.csv")) == 4
     assert f"8 of 8 runs done, report in reports/{kept.parent.name}" in shell.run("aac", "status")
