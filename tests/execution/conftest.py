@@ -38,7 +38,7 @@ def mirrored_study(tmp_path, corpus_folder, capsys, monkeypatch, no_java):
 @pytest.fixture
 def study(mirrored_study, monkeypatch):
     """Without MLflow, which would take most of each command's time."""
-    monkeypatch.setattr("aac.tracking.follower.Follower._start", lambda self: self._thread.start())
+    monkeypatch.setattr("aac.tracking.follower.Follower.start", lambda self: self._thread.start())
     monkeypatch.setattr("aac.tracking.follower.Follower._follow", lambda _: None)
     monkeypatch.setattr("aac.cli.sweep.attach_report", lambda *_: False)
     return mirrored_study

@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 
 from aac.common.files import file_digest
+from aac.data.synthetic import write_synthetic
+from aac.stages.features import PART_CLIPS
 from tests.end_to_end.shell import PATIENCE, wait_for
 from tests.support import read_csv, run_aac
 
@@ -34,6 +36,41 @@ def test_local_gives_rays_results_bit_for_bit_and_ray_points_to_it_at_a_breakpoi
     for name in ("summary.csv", "baseline.csv"):
         a, b = (shell.folder / root / "reports/study" / name for root in ("ray", "here"))
         assert a.read_bytes() == b.read_bytes()
+
+
+def test_a_split_of_several_parts_gets_the_same_features_on_ray(shell, tmp_path):
+    write_synthetic(
+        tmp_path / "large", seed=2, clips={"train": 4, "val": 2, "test": PART_CLIPS + 1}
+    )
+    for root, *flags in (["ray"], ["here", "--local"]):
+        command = shell.sweep(root, "--seeds", 0, "--set", "lambda=0", *flags, features=False)
+        command[command.index("--data") + 1] = tmp_path / "large"
+        assert f"Computing features of {PART_CLIPS + 7} clips" in shell.run(*command)
+    found = stored_results(shell.folder / "ray")
+    assert sum(path.name == "frames.f32" for path in found) == 3
+    assert stored_results(shell.folder / "here") == found
+
+
+def test_audio_that_changes_while_ray_starts_gives_one_error(shell, corpus_folder, tmp_path):
+    data = shutil.copytree(corpus_folder, tmp_path / "changing")
+    command = shell.sweep("root", "--seeds", 0, "--set", "lambda=0", features=False)
+    command[command.index("--data") + 1] = data
+    # The sweep file changes the audio at a moment that does not depend on the machine's speed.
+    first, second = sorted(data.rglob("*.wav"))[:2]
+    (file := shell.folder / "debugged_sweep.py").write_text(
+        file.read_text().replace(
+            "    sweep.main()",
+            "    import shutil\n"
+            "    from aac.execution.ray.cluster import Cluster\n"
+            "    connect = Cluster.connect\n"
+            f"    change = lambda: shutil.copy({str(first)!r}, {str(second)!r})\n"
+            "    Cluster.connect = lambda *given: (change(), connect(*given))\n"
+            "    sweep.main()",
+        )
+    )
+    printed = shell.run(*command, status=2)
+    assert printed.count("have changed since the sweep began") == 1 and second.name in printed
+    assert "FAILED" not in printed and "Traceback" not in printed
 
 
 def test_a_slow_row_and_a_hung_row_are_shown_and_cancelled_and_the_rest_goes_on(shell):

@@ -152,3 +152,35 @@ def test_the_wait_for_a_slot_is_bounded(tmp_path, monkeypatch):
         Meteor()(*CLIP)
     other.release()
     assert not started_by_fake_java(tmp_path)
+
+
+def test_a_warmed_up_java_answers_the_first_call(tmp_path, monkeypatch):
+    fake_java(monkeypatch, tmp_path, ANSWERS)
+    with closing(Meteor()) as meteor:
+        meteor.warm_up()
+        eventually(lambda: alive(tmp_path))
+        assert meteor(*CLIP).corpus == 0.5
+    assert len(started_by_fake_java(tmp_path)[::2]) == 1
+    all_end(tmp_path)
+
+
+def test_a_warmed_up_spice_is_not_started_again(stand_in_corenlp, tmp_path):
+    with closing(Spice(tmp_path / "parses")) as spice:
+        spice.warm_up()
+        warm = spice._java
+        assert warm and spice(["a dog"], [["a dog"]]).corpus == 1 and spice._java is warm
+
+
+@pytest.mark.parametrize("metric", [Meteor, Spice])
+def test_warming_up_waits_for_no_slot_and_needs_no_java(tmp_path, monkeypatch, metric):
+    fake_java(monkeypatch, tmp_path, "wait")
+    monkeypatch.setenv("AAC_JAVA_SLOTS", "1")
+    (other := Slot(metric.name.lower())).acquire(1, threading.Event())
+    (cold := metric()).warm_up()
+    other.release()
+    monkeypatch.setenv("PATH", "")
+    monkeypatch.delenv("JAVA_HOME", raising=False)
+    cold.warm_up()
+    assert cold._java is None
+    other.acquire(0, threading.Event())  # the failed start has given its slot back
+    other.release()

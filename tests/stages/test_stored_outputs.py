@@ -1,6 +1,8 @@
 """`encoder.stored`: a frozen encoder's outputs, computed once for every run that has it."""
 
 import shutil
+from contextlib import contextmanager
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -11,6 +13,7 @@ from aac.common.files import read_json
 from aac.config.experiment import Experiment, listed_settings, resolve
 from aac.config.presets import PRESETS
 from aac.config.runtime import Runtime
+from aac.data.features import writing
 from aac.models.encoders.panns import Cnn10
 from aac.planning.grid import expand
 from aac.reports.sources.runs import read_rows
@@ -90,6 +93,33 @@ def test_the_run_keeps_its_encoder_and_captions_sound_as_it_captioned_the_output
     heard = aac.caption(job.decoding.training.step.folder, [c.path for c in corpus.test.clips])
     assert [each.text for each in heard] == captions(job)
     assert len(set(captions(job))) > 1, "the clips must be told apart"
+
+
+def test_the_time_per_clip_includes_the_encoder_but_not_the_writing(tmp_path, corpus, monkeypatch):
+    clock, forward = SimpleNamespace(now=0.0), Cnn10.forward
+
+    def a_second_per_clip(encoder, features, *rest):
+        clock.now += len(features.lengths)
+        return forward(encoder, features, *rest)
+
+    @contextmanager
+    def writing_slowly(*place):
+        def add_slowly(*row):
+            clock.now += 100
+            add(*row)
+
+        with writing(*place) as add:
+            yield add_slowly
+
+    monkeypatch.setattr(Cnn10, "forward", a_second_per_clip)
+    monkeypatch.setattr("aac.stages.encode.writing", writing_slowly)
+    for stage in ("encode", "decode"):
+        monkeypatch.setattr(
+            f"aac.stages.{stage}.time", SimpleNamespace(perf_counter=lambda: clock.now)
+        )
+    for settings in (STORED, FROZEN):
+        run_in_process(job := quick_job(tmp_path, corpus, settings))
+        assert job.decoding.step.require().details["clip_seconds"] == 1
 
 
 def test_they_are_those_of_the_run_that_training_starts_from(tmp_path, corpus):

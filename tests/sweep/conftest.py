@@ -80,6 +80,6 @@ def mirrored_bench(three_corpora, tmp_path, capsys, monkeypatch, no_java, no_pic
 def bench(mirrored_bench, monkeypatch):
     """Without MLflow too."""
     monkeypatch.setattr("aac.tracking.follower.Follower._follow", lambda _: None)
-    monkeypatch.setattr("aac.tracking.follower.Follower._start", lambda self: self._thread.start())
+    monkeypatch.setattr("aac.tracking.follower.Follower.start", lambda self: self._thread.start())
     monkeypatch.setattr("aac.cli.sweep.attach_report", lambda *_: False)
     return mirrored_bench
