@@ -23,6 +23,9 @@ from aac.store.watchdog import DUMP_HEADING
 
 _SUFFIX = ".progress"
 _DUMP = re.compile(rf"Timeout \(\d.*\)!\n|\] {DUMP_HEADING} .*\n")
+#: faulthandler's timer writes its dump piece by piece, and marks no end.
+_ENDS_IN_A_DUMP = re.compile(r"Timeout \(\d.*\)!\n(?:^(?:Thread|  ).*|\n)*\Z", re.MULTILINE)
+_DUMPING_SECONDS = 0.25
 _THREAD = re.compile(r"hread 0x(\w+) .*\(most recent call first\):\n((?:  .*\n)*)")
 _FRAME = re.compile(r'File "(.*)", line .*')
 _LIBRARY = re.compile(r"/(site|dist)-packages/|/lib(64)?/python3\.\d+/|^<")
@@ -93,10 +96,11 @@ def read_silence(file: Path) -> Silence | None:
     if not content:
         return None
     record = json.loads(content)
-    seconds = record["silent"] + max(0, disk_time(file.parent) - written)
+    now = disk_time(file.parent)
+    seconds = record["silent"] + max(0, now - written)
     log = file.parents[2] / record["log"]
     # The step's process decides that it is stalled, by dumping its stack. A stopped one cannot.
-    dump = _dump_in(log, record["log_bytes"]) if seconds >= record["threshold"] else ""
+    dump = _dump_in(log, record["log_bytes"], now) if seconds >= record["threshold"] else ""
     stalled = bool(dump) or seconds > record["limit"] + record["threshold"]
     process = f"process {record['pid']} on {record['host']}"
     frames = _frames(dump, record)
@@ -117,12 +121,17 @@ def doubt(estimate: float | None, running: Sequence[Silence]) -> str | None:
     return None
 
 
-def _dump_in(log: Path, start: int) -> str:
+def _dump_in(log: Path, start: int, now: float) -> str:
+    """The last stack dump, unless it may be incomplete. `now` is by the disk's clock."""
     if not exists(log):
         return ""
     with log.open("rb") as file:
         file.seek(start)
         text = file.read(_MOST_LOG_BYTES).decode(errors="replace")
+        if now - os.fstat(file.fileno()).st_mtime < _DUMPING_SECONDS and _ENDS_IN_A_DUMP.search(
+            text
+        ):
+            return ""
     return _DUMP.split(text)[-1] if _DUMP.search(text) else ""
 
 

@@ -205,7 +205,7 @@ class Watch:
             self._limit = max(limits)
             if self._timer and self._dumped != self._last:
                 left = max(0, self._last + self._limit - time.monotonic())
-                faulthandler.dump_traceback_later(left + 2 * self._interval, file=2)
+                faulthandler.dump_traceback_later(left + max(2 * self._interval, 1), file=2)
             elif self._timer:
                 faulthandler.cancel_dump_traceback_later()
 
@@ -221,13 +221,14 @@ class Watch:
         last = self._last
         self._arm()
         stalled = time.monotonic() - last > self._limit and last == self._last != self._dumped
+        if stalled:
+            self._dumped = last
+            self._arm()
         if stalled or last != self._written:
             with suppress(OSError):  # a full disk is for the step to report
                 self._write(last)
                 self._written = last
         if stalled:
-            self._dumped = last
-            self._arm()
             with suppress(OSError):
                 dump = self._dump()
                 self._step.note(f"{DUMP_HEADING} {duration(time.monotonic() - last)}\n{dump}")

@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import sys
+import threading
 import time
 from types import SimpleNamespace
 
@@ -102,6 +103,26 @@ def test_a_hung_process_is_seen_with_the_line_that_it_hangs_in(tmp_path, step, f
     assert f'File "{script}", line {line} in {hang}' in silence.frames
     assert all(str(script) in frame and "bystander" not in frame for frame in silence.frames)
     assert "in bystander" in step.log.read_text()
+
+
+def test_a_dump_that_is_still_being_written_is_not_shown(step, file, clock):
+    def stack(thread, function):
+        frame = f'File "mine.py", line 1 in {function}'
+        return f"Thread 0x{thread:016x} (most recent call first):\n  {frame}\n"
+
+    def frames_after(text, seconds):
+        step.log.write_text(text)
+        os.utime(step.log, (time.time() - seconds,) * 2)
+        return [frame.split()[-1] for frame in read_silence(file).frames]
+
+    with Watch(file, step, 60) as watch:
+        clock.seconds += 61
+        watch._write(1000.0)
+        begun = f"Timeout (0:01:00)!\n{stack(1, 'bystander')}\n"
+        whole = begun + stack(threading.get_ident(), "hangs")
+        # The time of a write that is still to come keeps the log fresh on a machine of any speed.
+        assert frames_after(begun, -60) == frames_after(f"{begun}Thread 0x", -60) == []
+        assert frames_after(whole, 1) == frames_after(f"{whole}native output\n", -60) == ["hangs"]
 
 
 @pytest.mark.parametrize(
