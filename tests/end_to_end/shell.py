@@ -19,6 +19,10 @@ from tests.support import PROJECT
 PATIENCE = 900
 #: For a head that takes no `ray job submit`. The dashboard is about ten processes.
 NO_DASHBOARD = "--include-dashboard=false"
+# Each of pytest's processes has ports of its own. They lie above those of Ray's workers, and below
+# those that the kernel hands out, so that nothing takes one before its server has started.
+_FIRST_PORT = 20_000 + 500 * (int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]) % 25)
+_PORTS = iter(range(_FIRST_PORT, _FIRST_PORT + 500))
 
 
 class Shell:
@@ -102,9 +106,11 @@ def descendants(process):
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    for port in _PORTS:
+        with socket.socket() as probe, suppress(OSError):
+            probe.bind(("127.0.0.1", port))
+            return port
+    raise AssertionError("this process has used all its ports")
 
 
 def wait_for(condition, process):

@@ -131,7 +131,7 @@ def test_the_baseline_begins_no_stage_for_a_cancelled_row(study, before_epoch):
 @pytest.mark.usefixtures("scripted")
 def test_an_open_row_can_be_cancelled_while_it_waits_for_the_baseline(study, before_epoch):
     grid, begun = GRID | {"lambda": [0, 0.3]}, []
-    study.run(grid, *FLAGS, "--name", "earlier")
+    study.run(grid, *FLAGS, name="earlier")
     plan = stored_manifest(study.root, "earlier")
     shutil.rmtree(plan.configurations[0].runs[2].steps(study.root)[0].folder)
 

@@ -1,8 +1,10 @@
 """On two corpora of real recordings, a sweep is killed in the middle of a chain."""
 
+import psutil
 import pytest
 
 from benchmarks.two_corpora import write_halves
+from tests.end_to_end.shell import all_ended
 from tests.faults.lab import Lab
 from tests.support import mlflow_runs, read_csv, run_aac
 
@@ -40,8 +42,10 @@ def test_it_resumes_and_gives_the_same_tables(tmp_path, reference_data, head):
     with lab.holding("epoch 2"), lab.start(*command(lab, second)) as sweep:
         (held,) = lab.held("epoch 2", 1, sweep)
         assert "parent first → second seed" in run_aac("status", "--root", lab.root)[1]
+        worker = psutil.Process(held.pid)
         sweep.kill()
         sweep.wait()
+        assert all_ended([worker])
     lab.run(*command(lab, second))
 
     assert lab.repeated() == {(held.run, 2): 1}

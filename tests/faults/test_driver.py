@@ -44,7 +44,8 @@ def test_ctrl_c_sigterm_and_sigkill_each_lose_at_most_an_epoch(lone_lab, undistu
             assert sweep.wait(300) == (-stop if stop == signal.SIGKILL else 130), sweep.output()
             if stop == signal.SIGKILL:  # Ray's agents take a minute or two to notice
                 for agent in (each for each in family if "Agent" in name_of(each)):
-                    agent.kill()
+                    with suppress(psutil.NoSuchProcess):
+                        agent.kill()
             assert "Traceback" not in sweep.output() and all_ended(family)
         stopped_in.append((held.run, epoch))
         printed = run_aac("status", "--root", lab.root)[1]

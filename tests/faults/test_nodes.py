@@ -5,7 +5,9 @@ import re
 import shlex
 import shutil
 from collections import Counter
+from contextlib import suppress
 
+import psutil
 import pytest
 
 from tests.end_to_end.shell import descendants, wait_for
@@ -55,7 +57,8 @@ def test_a_lost_node_costs_its_trials_an_epoch(lab, head, undisturbed):
     ):
         (lost,) = [event for event in lab.held("epoch 2", 2, sweep) if event.node == "b"]
         for process in descendants(node):
-            process.kill()
+            with suppress(psutil.NoSuchProcess):  # the raylet's children end with it
+                process.kill()
         node.kill()
         (lab.watch / "epoch 2").unlink()
         assert sweep.wait(600) == 0, sweep.output()

@@ -66,6 +66,15 @@ def test_a_broken_java_is_named_and_ended(tmp_path, monkeypatch, metric, script,
     fake_java(monkeypatch, tmp_path, script)
     find_java()  # with the usual time-out
     monkeypatch.setenv("AAC_JAVA_TIMEOUT", str(seconds))
+    launch = metric._launch
+
+    def launch_and_wait(self):
+        """Or else the short time-out could end it before it has said that it runs."""
+        java = launch(self)
+        eventually(lambda: started_by_fake_java(tmp_path))
+        return java
+
+    monkeypatch.setattr(metric, "_launch", launch_and_wait)
     with closing(metric()) as broken:
         with pytest.raises(Failed, match=f"{metric.name}'s Java process failed: .*({message})"):
             broken(*CLIP)
