@@ -85,12 +85,20 @@ def _cancel(root: Path, plan: Manifest, chosen: Configuration) -> list[str]:
             "run it again."
         )
     done = sum(run.is_done(root) for run in chosen.runs)
-    may_grow = plan.staging and chosen.name not in plan.staging.stops
-    if done == len(chosen.runs) and chosen.scored[-1].is_done(root) and not may_grow:
+    finished = done == len(chosen.runs) and chosen.scored[-1].is_done(root)
+    staging = plan.staging
+    may_grow = staging and chosen.name not in staging.stops and done < staging.stages[-1]
+    if finished and not may_grow:
         raise InputError(f"{chosen.name} has finished at every seed, so nothing is left to cancel.")
     if cancelled_in(root, plan, [chosen]):
         return [f"{chosen.name} is already cancelled in {plan.label}."]
     cancel(root, plan, chosen)
+    if finished:
+        return [
+            f"{chosen.name} gets no more seeds in {plan.label}. The baseline finishes the stage of "
+            f"{count(done, 'seed')}, which this row has finished. If that stage does not decide "
+            "their comparison, the row is marked as cancelled and is not tested."
+        ]
     return [
         f"Cancelled {chosen.name} in {plan.label}, with {done} of "
         f"{count(len(chosen.runs), 'seed')} finished. Finished runs and checkpoints are kept.",

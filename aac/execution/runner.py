@@ -150,7 +150,7 @@ class PlanRunner:
             return False
         grown.manifest.update(grown.root)
         record_look(grown.root, [grown.manifest])
-        for line in stage_lines(self.plan.manifest, grown.manifest):
+        for line in stage_lines(grown.root, self.plan.manifest, grown.manifest):
             self.say(line)
         known = {trial.label for trial in self.plan.trials}
         new = [trial for trial in grown.trials if trial.label not in known]

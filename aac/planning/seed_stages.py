@@ -8,6 +8,7 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cache, partial
+from pathlib import Path
 
 from aac.common.errors import InputError, count, suggest
 from aac.common.files import read_json
@@ -163,12 +164,13 @@ def cost_line(least: Plan, most: Plan, metric: str) -> str:
     )
 
 
-def stage_lines(before: Manifest, after: Manifest) -> Iterator[str]:
+def stage_lines(root: Path, before: Manifest, after: Manifest) -> Iterator[str]:
     """What has been decided between two plans of one sweep."""
     had = {each.name: len(each.runs) for each in before.configurations}
     stopped, stops = (each.staging.stops if each.staging else {} for each in (before, after))
+    cancelled = cancelled_in(root, after)
     for each in after.configurations:
         if each.name in stops.keys() - stopped.keys():
             yield f"  {each.name} stops at {count(len(each.runs), 'seed')}: {stops[each.name]}"
-        elif len(each.runs) > had[each.name]:
+        elif len(each.runs) > had[each.name] and each.name not in cancelled:
             yield f"  {each.name} goes on to {count(len(each.runs), 'seed')}"

@@ -264,6 +264,7 @@ class Analysis:
             found = staged_contrast(scores, planned, *terms)
             # A stage's seeds count only in the pairs that have reached it.
             missing &= staging.mixed | planned[:, ~np.isin(self.seeds, staging.seeds)].any(axis=1)
+            missing[self.cancelled] = True  # even if the baseline never began the row's last stage
         else:
             found = contrast(scores, *terms)
         tested = self.comparable(metric)[a, b] & ~(missing[a] | missing[b])

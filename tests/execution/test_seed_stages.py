@@ -122,6 +122,10 @@ def test_the_baseline_begins_no_stage_for_a_cancelled_row(study, before_epoch):
     assert run_aac(*cancel)[0] == 0
     study.run(grid, *FLAGS)
     assert (begun[5:], seeds_of(study.root)) == ([], [2, 3])
+    # The two seeds that both rows have would give p = 0.03.
+    report = study.root / "reports" / "study"
+    assert {row["p"] for row in read_csv(report / "baseline.csv")} == {""}
+    assert {row["p"] for row in read_csv(report / "ttest.csv")} <= {""}
 
     assert run_aac(*cancel, "--undo")[0] == 0
     study.run(grid, *FLAGS)
@@ -143,7 +147,7 @@ def test_an_open_row_can_be_cancelled_while_it_waits_for_the_baseline(study, bef
     study.run(grid, *FLAGS, status=130)
     assert begun == [(0, 2)]
     status, printed, _ = run_aac("cancel", "study", "lambda=0.3", "--root", study.root)
-    assert status == 0 and "with 3 of 3 seeds finished" in printed
+    assert status == 0 and "gets no more seeds" in printed
     status, _, errors = run_aac("cancel", "earlier", "lambda=0.3", "--root", study.root)
     assert status == 2 and "nothing is left to cancel" in errors
 
