@@ -170,8 +170,8 @@ def _report(ending: SweepEnding) -> None:
     record_look(plan.root, [manifest])
     folder = report_folder(plan.root, manifest.label)
     publish_report(report, folder, not ending.unchanged, keeps_earlier=True)
-    if not ending.unchanged:
-        update_paper(plan.root, manifest.label)
+    if not (ending.unchanged or update_paper(plan.root, manifest.label)):
+        receipt = None  # so that the next command tries again
     link = None if ending.unchanged or displaced else attach_report(plan.root, manifest, print)
     if receipt and link:
         receipt.leave(link)

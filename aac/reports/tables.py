@@ -199,11 +199,11 @@ def report(argv: Sequence[str]) -> int:
     return 0
 
 
-def update_paper(root: Path, sweep: str) -> None:
-    """Write the sweep's `paper` folder again with its own flags, if it has one."""
+def update_paper(root: Path, sweep: str) -> bool:
+    """Write the sweep's `paper` folder again, if it has one. False if it is left outdated."""
     folder = report_folder(root, sweep) / _PAPER
     if not (kept := read_index(folder).flags):
-        return
+        return True
     flags = make_parser().parse([])
     vars(flags).update(kept, names=[sweep])
     try:
@@ -211,8 +211,9 @@ def update_paper(root: Path, sweep: str) -> None:
         page = write_report(made, folder, True, kept)
     except InputError as error:
         print_text(f"warning: {folder} could not be updated, and has earlier results. {error}")
-    else:
-        print_text(f"Your choice of rows and names is applied to these results in {page.parent}")
+        return False
+    print_text(f"Your choice of rows and names is applied to these results in {page.parent}")
+    return True
 
 
 def _report(flags: argparse.Namespace, options: Options, root: Path) -> None:

@@ -128,10 +128,9 @@ def _dump_in(log: Path, start: int, now: float) -> str:
     with log.open("rb") as file:
         file.seek(start)
         text = file.read(_MOST_LOG_BYTES).decode(errors="replace")
-        if now - os.fstat(file.fileno()).st_mtime < _DUMPING_SECONDS and _ENDS_IN_A_DUMP.search(
-            text
-        ):
-            return ""
+        age = now - os.fstat(file.fileno()).st_mtime
+    if age < _DUMPING_SECONDS and _ENDS_IN_A_DUMP.search(text):
+        return ""
     return _DUMP.split(text)[-1] if _DUMP.search(text) else ""
 
 

@@ -132,7 +132,10 @@ def check_the_clips(bench, chosen):
         tables.report(["--from-csv", str(folder / "runs.csv"), *flags, "--compare", "Ours"])
 
 
-def test_the_papers_tables_follow_later_runs_with_their_flags(study, tmp_path, monkeypatch, capsys):
+def test_the_papers_tables_follow_later_runs_with_their_flags(
+    mirrored_study, tmp_path, monkeypatch
+):
+    study = mirrored_study
     study.run("--seeds", 0, 1)
     (tmp_path / "quoted.csv").write_text("system,cider_d\nTheirs,0.123\n")
     flags = "--label fusion=low Mine --metrics cider_d --x100 --published quoted.csv".split()
@@ -163,3 +166,6 @@ def test_the_papers_tables_follow_later_runs_with_their_flags(study, tmp_path, m
     printed = study.run("--seeds", 0, 1)
     assert "paper could not be updated, and has earlier results" in printed
     assert "quoted.csv" in printed and len(read_csv(folder / "paper/runs.csv")) == 6
+    (tmp_path / "quoted.csv").write_text("system,cider_d\nTheirs,0.123\n")
+    study.run("--seeds", 0, 1)
+    check_mine(2)
